@@ -1,0 +1,1 @@
+"""The Streamlit pages. They draw, and hold no rule and no SQL."""

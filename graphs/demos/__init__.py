@@ -1,0 +1,1 @@
+"""Small graphs that each show a subgraph pattern and pause for a person."""

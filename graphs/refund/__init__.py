@@ -1,0 +1,1 @@
+"""The refund graph and its payment providers."""

@@ -1,0 +1,68 @@
+"""Errors that a person can act on. Each carries the command line's exit status and the API's code."""
+
+from pydantic import ValidationError
+
+
+class DeskError(Exception):
+    """Something failed. The message says what, and how to fix it where that is known."""
+
+    exit_status = 1
+    code = "failed"
+
+
+class Unavailable(DeskError):
+    """A database cannot be used just now. Recorded work stays recorded and is tried again."""
+
+    code = "unavailable"
+
+
+class Unreadable(DeskError):
+    """A stored row cannot be decoded."""
+
+    code = "unreadable"
+
+
+class BadInput(DeskError):
+    """The request, file or setting is wrong, and nothing was changed."""
+
+    exit_status = 2
+    code = "bad_input"
+
+
+class Refused(DeskError):
+    """The request was understood and turned down."""
+
+    exit_status = 3
+    code = "refused"
+
+
+class NotFound(Refused):
+    """There is no such thing, or this person may not know of it."""
+
+    code = "not_found"
+
+
+class NotAllowed(Refused):
+    """This person may not do that."""
+
+    code = "not_allowed"
+
+
+class Stale(Refused):
+    """The thread has moved on since the person saw it."""
+
+    code = "stale"
+
+
+class AlreadyDecided(Refused):
+    """Another decision won the race."""
+
+    code = "already_decided"
+
+
+def explain(error: ValidationError) -> str:
+    """Name each bad key and what is wrong with it, on one line."""
+    problems = (
+        (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")) for problem in error.errors()
+    )
+    return "; ".join(f"{key}: {message}" if key else message for key, message in problems)

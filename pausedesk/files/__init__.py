@@ -1,0 +1,1 @@
+"""Reads payments and refund requests from files as people save them."""

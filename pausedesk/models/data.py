@@ -1,0 +1,53 @@
+"""Plain data: what a graph's state looks like once nothing in it is an object."""
+
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+# Values longer than this many characters are cut in lists and on pages.
+DISPLAY_LIMIT = 20_000
+UNKNOWN = "unknown"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def plain(value: Any) -> Any:
+    """A copy of the value that JSON can hold."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, bytes | bytearray):
+        return "base64:" + base64.b64encode(value).decode()
+    return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
+
+
+def canonical(value: Any) -> str:
+    """The one spelling of a plain value. Stored hashes depend on it, so it never changes."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def digest(value: Any) -> str:
+    """A short URL-safe hash of a plain value."""
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:24]
+
+
+def as_text(value: Any, indent: int | None = None) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,52 @@
+"""Money is an integer of minor units with an ISO 4217 currency, never a float."""
+
+import re
+from decimal import Decimal
+
+from babel.numbers import format_currency
+from iso4217 import Currency
+
+from pausedesk.errors import BadInput
+
+# Far above any real refund, and low enough for SQL to add up thousands of them in 64 bits.
+MAX_MINOR_UNITS = 10**15
+
+
+def exponent(currency: str) -> int:
+    """The number of decimals in the currency."""
+    try:
+        decimals: int | None = Currency(currency).exponent
+    except ValueError:
+        decimals = None
+    if decimals is None:
+        raise BadInput(f"{currency!r} is not an ISO 4217 currency code, such as GBP")
+    return decimals
+
+
+def to_minor(amount: Decimal | str, currency: str, *, allow_zero: bool = False) -> int:
+    """Turn major units, as in "25.50", into minor units. Nothing is ever rounded."""
+    if isinstance(amount, str):
+        if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", amount.strip()):
+            raise BadInput(f"{amount!r} is not an amount; write it like 25.50")
+        amount = Decimal(amount)
+    if not amount.is_finite():
+        raise BadInput(f"{amount} is not an amount")
+    if amount < 0 or (amount == 0 and not allow_zero):
+        raise BadInput(f"the amount {amount} must be more than zero")
+    decimals = exponent(currency)
+    if amount > Decimal(MAX_MINOR_UNITS).scaleb(-decimals):
+        raise BadInput(f"the amount {amount} is too large")
+    if amount != round(amount, decimals):
+        raise BadInput(f"the amount {amount} has more decimals than {currency}, which has {decimals}")
+    return int(amount.scaleb(decimals))
+
+
+def to_major(minor: int, currency: str) -> Decimal:
+    """The amount in major units, whose `str` has exactly the currency's decimals."""
+    return Decimal(minor).scaleb(-exponent(currency))
+
+
+def show(minor: int, currency: str) -> str:
+    """The amount as people read it: £1,250.00."""
+    major = to_major(minor, currency)
+    return format_currency(major, currency, locale="en", decimal_quantization=False)

@@ -1,0 +1,30 @@
+"""Who is acting."""
+
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+
+
+def same_name(name: str) -> str:
+    """One spelling per person, so that "Reviewer-1" is no second approver."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Person:
+    name: str
+    roles: frozenset[str]
+    teams: frozenset[str] = frozenset()
+    expires_at: datetime | None = None
+    """When the sign-in behind this person ends."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """The threads that a person sees: those of no team, of their teams, and their own."""
+
+    name: str
+    teams: frozenset[str]
+
+    def covers(self, *, owner: str | None, team: str | None) -> bool:
+        return team is None or team in self.teams or owner == self.name

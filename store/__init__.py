@@ -1,0 +1,1 @@
+"""Everything that speaks SQL, for SQLite and PostgreSQL alike."""

@@ -1,0 +1,227 @@
+"""The desk database's tables. A change here needs a migration in `migrations/versions/`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """An instant, kept as microseconds since 1970 so that both databases compare and hash it alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else (value - EPOCH) // MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else EPOCH + value * MICROSECOND
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+def _unique_where(name: str, condition: str, *columns: str) -> Index:
+    where = sa.text(condition)
+    return Index(name, *columns, unique=True, sqlite_where=where, postgresql_where=where)
+
+
+metadata = sa.MetaData()
+
+# The index: a cache that can be deleted. A view is one checkpoint store as one set of graphs and settings reads it.
+
+views = Table(
+    "desk_views",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "store", "signature"),
+    *_optional(JSON, "cursor", "scan"),
+    *_required(Moment, "opened_at"),
+    Index("desk_views_name", "store", "signature", unique=True),
+    sqlite_autoincrement=True,
+)
+
+threads = Table(
+    "desk_threads",
+    metadata,
+    Column("view", Integer, primary_key=True),
+    Column("thread_id", Text, primary_key=True),
+    *_required(Text, "status", "summary", "search"),
+    *_optional(Text, "graph", "owner", "team"),
+    *_required(Moment, "created_at", "updated_at"),
+    Index("desk_threads_recent", "view", "updated_at"),
+    Index("desk_threads_open", "view", "status", "thread_id", sqlite_where=sa.text("status != 'done'")),
+    sqlite_with_rowid=False,
+)
+
+pauses = Table(
+    "desk_pauses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("view", Integer, primary_key=True),
+    *_required(Text, "thread_id", "lane", "kind", "status", "checkpoint_ns", "checkpoint_id", "title", "search"),
+    *_optional(Text, "interrupt_id", "graph", "owner", "team", "customer", "currency"),
+    *_required(Integer, "risk", "needed"),
+    *_required(BigInteger, "amount"),
+    *_required(Moment, "since", "due_at"),
+    *_required(Boolean, "value_cut"),
+    *_required(JSON, "path", "value"),
+    Index("desk_pauses_thread", "view", "thread_id"),
+    Index("desk_pauses_count", "view", "lane", "status", "team", "owner", "graph", "currency", "risk", "amount"),
+    Index("desk_pauses_since", "view", "lane", "since", "id"),
+    Index("desk_pauses_amount", "view", "lane", "amount", "id"),
+    Index("desk_pauses_risk", "view", "lane", "risk", "id"),
+    Index("desk_pauses_due", "view", "lane", "due_at", "id"),
+)
+
+# What people did.
+
+votes = Table(
+    "desk_votes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "store", "pause_id", "voter", "verdict", "reason"),
+    *_required(JSON, "answer"),
+    *_required(Moment, "at"),
+    *_required(Boolean, "void"),
+    Index("desk_votes_pause", "store", "pause_id"),
+    _unique_where("desk_votes_once", "NOT void", "store", "pause_id", "voter"),
+)
+
+decisions = Table(
+    "desk_decisions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "store", "pause_id", "thread_id", "title", "verdict", "reason", "tier", "status"),
+    *_optional(Text, "graph", "owner", "team", "currency", "detail"),
+    *_required(JSON, "path", "answer", "decided_by", "policy"),
+    *_optional(BigInteger, "amount"),
+    *_required(Integer, "attempts"),
+    *_required(Moment, "asked_at", "decided_at"),
+    *_optional(Moment, "finished_at"),
+    # A failed decision never reached the graph, so its pause can be decided again.
+    _unique_where("desk_decisions_once", "status != 'failed'", "store", "pause_id"),
+    Index("desk_decisions_pause", "store", "pause_id"),
+    Index("desk_decisions_thread", "store", "thread_id"),
+    Index("desk_decisions_status", "store", "status"),
+)
+
+launches = Table(
+    "desk_launches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "store", "key", "thread_id", "graph", "owner", "status"),
+    *_optional(Text, "team", "base", "detail"),
+    *_required(JSON, "input"),
+    *_optional(JSON, "progress"),
+    *_required(Integer, "attempts"),
+    *_required(Moment, "created_at"),
+    *_optional(Moment, "finished_at"),
+    Index("desk_launches_key", "store", "key", unique=True),
+    Index("desk_launches_thread", "store", "thread_id"),
+    Index("desk_launches_status", "store", "status"),
+)
+
+claims = Table(
+    "desk_claims",
+    metadata,
+    Column("store", Text, primary_key=True),
+    Column("pause_id", Text, primary_key=True),
+    *_required(Text, "holder"),
+    *_required(Moment, "until"),
+)
+
+audit = Table(
+    "desk_audit",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    *_required(Moment, "at"),
+    *_required(Text, "actor", "action", "store", "detail", "hash"),
+    *_optional(Text, "thread_id", "pause_id", "owner", "team"),
+    Index("desk_audit_thread", "thread_id"),
+    Index("desk_audit_pause", "pause_id"),
+)
+
+tokens = Table(
+    "desk_tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "hash", "person"),
+    *_required(JSON, "roles", "teams"),
+    *_required(Moment, "created_at"),
+    *_optional(Moment, "expires_at", "revoked_at"),
+    Index("desk_tokens_hash", "hash", unique=True),
+)
+
+notices = Table(
+    "desk_notices",
+    metadata,
+    Column("store", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("pause_id", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    *_required(Integer, "attempts"),
+    *_required(Moment, "created_at", "next_at"),
+    *_optional(Moment, "sent_at"),
+    Index("desk_notices_unsent", "store", "sent_at"),
+)
+
+# The refund ledger.
+
+payments = Table(
+    "ledger_payments",
+    metadata,
+    Column("payment_id", Text, primary_key=True),
+    *_optional(Text, "customer_id"),
+    *_required(BigInteger, "amount", "refunded_elsewhere"),
+    *_required(Text, "currency"),
+    *_optional(Moment, "paid_at"),
+    Index("ledger_payments_customer", "customer_id"),
+)
+
+refunds = Table(
+    "ledger_refunds",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    *_required(
+        Text, "request_id", "payment_id", "thread_id", "currency", "reason", "requested_by", "decision", "detail"
+    ),
+    *_required(BigInteger, "requested", "amount", "cumulative"),
+    *_required(JSON, "decided_by"),
+    *_optional(Text, "payment_status", "provider", "provider_id"),
+    *_required(Moment, "requested_at"),
+    *_optional(Moment, "sent_at"),
+    Index("ledger_refunds_request", "request_id", unique=True),
+    Index("ledger_refunds_payment", "payment_id"),
+    Index("ledger_refunds_thread", "thread_id"),
+    Index("ledger_refunds_status", "payment_status"),
+)
+
+# The sandbox provider's own records.
+
+sandbox_payouts = Table(
+    "sandbox_payouts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_required(Text, "request_id", "payment_id", "currency"),
+    *_required(BigInteger, "amount"),
+    Index("sandbox_payouts_request", "request_id", unique=True),
+)
+
+sandbox_faults = Table(
+    "sandbox_faults",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    *_required(Text, "fault"),
+    *_required(Integer, "times"),
+)
