@@ -113,7 +113,7 @@ class Database:
         with self.read() as connection:
             if not sa.inspect(connection).has_table(VERSION_TABLE):
                 return None
-            return connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
+            return str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
 
     def _migrate(self) -> None:
         from alembic import command, util

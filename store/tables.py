@@ -9,6 +9,11 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table,
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
+# The decisions that keep others off a pause which the checkpoint store still shows. Once a decision has reached the
+# graph, the store itself does that; if the same pause comes back, as after a rejected answer, it is open again.
+STANDING = "(status = 'recorded' OR (status = 'applied' AND verdict = 'refuse'))"
+UNFINISHED = sa.text("status != 'done'")
+
 
 class Moment(sa.TypeDecorator[datetime]):
     """An instant, kept as microseconds since 1970 so that both databases compare and hash it alike."""
@@ -60,7 +65,7 @@ threads = Table(
     *_optional(Text, "graph", "owner", "team"),
     *_required(Moment, "created_at", "updated_at"),
     Index("desk_threads_recent", "view", "updated_at"),
-    Index("desk_threads_open", "view", "status", "thread_id", sqlite_where=sa.text("status != 'done'")),
+    Index("desk_threads_open", "view", "thread_id", sqlite_where=UNFINISHED, postgresql_where=UNFINISHED),
     sqlite_with_rowid=False,
 )
 
@@ -93,9 +98,9 @@ votes = Table(
     *_required(Text, "store", "pause_id", "voter", "verdict", "reason"),
     *_required(JSON, "answer"),
     *_required(Moment, "at"),
-    *_required(Boolean, "void"),
+    *_required(Boolean, "counts"),
     Index("desk_votes_pause", "store", "pause_id"),
-    _unique_where("desk_votes_once", "NOT void", "store", "pause_id", "voter"),
+    _unique_where("desk_votes_once", "counts", "store", "pause_id", "voter"),
 )
 
 decisions = Table(
@@ -109,8 +114,7 @@ decisions = Table(
     *_required(Integer, "attempts"),
     *_required(Moment, "asked_at", "decided_at"),
     *_optional(Moment, "finished_at"),
-    # A failed decision never reached the graph, so its pause can be decided again.
-    _unique_where("desk_decisions_once", "status != 'failed'", "store", "pause_id"),
+    _unique_where("desk_decisions_once", STANDING, "store", "pause_id"),
     Index("desk_decisions_pause", "store", "pause_id"),
     Index("desk_decisions_thread", "store", "thread_id"),
     Index("desk_decisions_status", "store", "status"),
@@ -120,7 +124,7 @@ launches = Table(
     "desk_launches",
     metadata,
     Column("id", Integer, primary_key=True),
-    *_required(Text, "store", "key", "thread_id", "graph", "owner", "status"),
+    *_required(Text, "store", "key", "fingerprint", "thread_id", "graph", "owner", "status"),
     *_optional(Text, "team", "base", "detail"),
     *_required(JSON, "input"),
     *_optional(JSON, "progress"),

@@ -1,1 +1,15 @@
-"""x"""
+"""The `pausedesk` command."""
+
+import typer
+
+from pausedesk.cli import audit, doctor, history, imports, pauses, refunds, serve, tokens, worker
+
+app = typer.Typer(
+    help="The approval desk for LangGraph.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for module in (serve, pauses, imports, refunds, history, audit, doctor, tokens, worker):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    app()

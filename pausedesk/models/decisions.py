@@ -89,6 +89,11 @@ class Decision:
     finished_at: datetime | None
 
     @property
+    def stands(self) -> bool:
+        """Whether it keeps other votes off a pause that the checkpoint store still shows."""
+        return self.status == "recorded" or (self.status == "applied" and self.verdict == "refuse")
+
+    @property
     def summary(self) -> str:
         return f"{PAST_TENSE[self.verdict]} by {' and '.join(self.decided_by)}"
 
@@ -100,6 +105,14 @@ class Tally:
     votes: int
     needed: int
     decision: Decision | None
+    voided: tuple[str, ...] = ()
+    """Who had voted for another answer, and must vote again."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        voided = f" It differs from the vote of {' and '.join(self.voided)}, which is now void." if self.voided else ""
+        return f"Vote {self.votes} of {self.needed} is counted.{voided}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +120,8 @@ class Launch:
     """A request to start a thread, or to give a finished one new input."""
 
     id: int
+    fingerprint: str
+    """Of what was asked for, to tell a repeated request from a reused key."""
     thread_id: str
     graph: str
     input: Any

@@ -48,7 +48,7 @@ class Headline:
     risk: str | None = None
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(slots=True)
 class Listed:
     """A pause as the index lists it: masked, and with a huge value cut."""
 
@@ -73,6 +73,26 @@ class Listed:
     needed: int
     votes: int
     claimed_by: str | None
+
+    def as_json(self) -> dict[str, Any]:
+        """The keys that `pending --json` and the API promise."""
+        return {
+            "id": self.id,
+            "thread_id": self.thread_id,
+            "status": self.status,
+            "checkpoint_ns": self.checkpoint_ns,
+            "checkpoint_id": self.checkpoint_id,
+            "interrupt_id": self.interrupt_id,
+            "path": self.path,
+            "value": self.value,
+            "value_cut": self.value_cut,
+            "kind": self.kind,
+            "graph": self.graph,
+            "since": self.since.isoformat(),
+            "due_at": self.due_at and self.due_at.isoformat(),
+            "votes": self.votes,
+            "votes_needed": self.needed,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, Protocol
 
 from pausedesk.errors import DeskError
+from pausedesk.models.money import show
 
 PaymentStatus = Literal["pending", "succeeded", "failed", "unknown"]
 RefundDecision = Literal["reserved", "approved", "rejected", "refused"]
@@ -78,6 +79,16 @@ class Balance:
     @property
     def left(self) -> int:
         return self.payment.amount - self.refunded - self.reserved
+
+    def sentence(self, amount: int) -> str:
+        """What refunding this amount would do to the payment."""
+        currency = self.payment.currency
+        reserved = f"{show(self.reserved, currency)} reserved by other requests; " if self.reserved else ""
+        return (
+            f"Refund {show(amount, currency)} of {show(self.payment.amount, currency)}; "
+            f"{show(self.refunded, currency)} already refunded; {reserved}"
+            f"{show(self.left - amount, currency)} left after this."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

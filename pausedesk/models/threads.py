@@ -30,10 +30,18 @@ class Level:
     checkpoint_id: str
     node: str
     task_id: str
-    state: dict[str, Any]
+    step: int | None
+    """Set where the task id is stored and derives from the node's triggers, so that a graph can be held to it."""
+    call: bool
+    """An `@task` or an error handler, which is no node of the graph."""
+    values: dict[str, Any]
+    """The state, decoded but not yet made plain."""
     channels: frozenset[str]
     """Every channel that the graph has written so far."""
-    ran: frozenset[str]
+    started: bool
+    """The graph has taken its edges from START."""
+    begun: bool
+    """The task has left rows, so no breakpoint holds it."""
     just_ran: frozenset[str]
     deltas: tuple[str, ...]
     """State keys whose value only the graph's reducer can rebuild."""
@@ -55,11 +63,13 @@ class Pause:
     response_schema: dict[str, Any] | None = None
     state: Any = None
     """What the node was given, or None where the rows cannot tell."""
+    given_graph_state: bool = False
+    """As opposed to the argument of a `Send` or of an entrypoint."""
     levels: tuple[Level, ...] = ()
     task_id: str = ""
     error: str | None = None
     answered: bool = False
-    """The node failed after it took an answer, which LangGraph will hand to it again."""
+    """The node has taken an answer, which LangGraph hands to it again whenever it runs."""
     guarded: bool | None = None
     """Whether a static breakpoint holds the node; None where no loaded graph can tell."""
     obstacle: str | None = None
@@ -68,6 +78,20 @@ class Pause:
     @property
     def status(self) -> PauseStatus:
         return STATUS_OF[self.kind]
+
+    def details(self) -> dict[str, Any]:
+        """The promised JSON keys that need a fresh reading of the store."""
+        return {
+            "state": self.state,
+            "response_schema": self.response_schema,
+            "error": self.error,
+            "read_only": self.obstacle,
+        }
+
+    @property
+    def is_plain_failure(self) -> bool:
+        """A failure that no breakpoint can lie behind, so retrying it approves nothing new."""
+        return self.kind == "error" and self.guarded is False
 
 
 @dataclass(kw_only=True, slots=True)
@@ -82,11 +106,13 @@ class Thread:
     first: str
     metadata: dict[str, Any]
     values: dict[str, Any]
-    """The parent's channel values, decoded but not yet made plain."""
+    """The parent's state, decoded but not yet made plain."""
     channels: frozenset[str]
     graph: str | None = None
     owner: str | None = None
     team: str | None = None
+    busy: bool = False
+    """The desk has begun a run on this thread and not finished it."""
 
     def pause(self, pause_id: str) -> Pause | None:
         return next((pause for pause in self.pauses if pause.id == pause_id), None)

@@ -65,8 +65,8 @@ def upgrade() -> None:
         "desk_decisions",
         ["store", "pause_id"],
         unique=True,
-        sqlite_where=sa.text("status != 'failed'"),
-        postgresql_where=sa.text("status != 'failed'"),
+        sqlite_where=sa.text("(status = 'recorded' OR (status = 'applied' AND verdict = 'refuse'))"),
+        postgresql_where=sa.text("(status = 'recorded' OR (status = 'applied' AND verdict = 'refuse'))"),
     )
     op.create_index("desk_decisions_pause", "desk_decisions", ["store", "pause_id"])
     op.create_index("desk_decisions_status", "desk_decisions", ["store", "status"])
@@ -76,6 +76,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("store", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("graph", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -160,7 +161,11 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index(
-        "desk_threads_open", "desk_threads", ["view", "status", "thread_id"], sqlite_where=sa.text("status != 'done'")
+        "desk_threads_open",
+        "desk_threads",
+        ["view", "thread_id"],
+        sqlite_where=sa.text("status != 'done'"),
+        postgresql_where=sa.text("status != 'done'"),
     )
     op.create_index("desk_threads_recent", "desk_threads", ["view", "updated_at"])
     op.create_table(
@@ -198,7 +203,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("answer", sa.JSON(), nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
-        sa.Column("void", sa.Boolean(), nullable=False),
+        sa.Column("counts", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
@@ -206,8 +211,8 @@ def upgrade() -> None:
         "desk_votes",
         ["store", "pause_id", "voter"],
         unique=True,
-        sqlite_where=sa.text("NOT void"),
-        postgresql_where=sa.text("NOT void"),
+        sqlite_where=sa.text("counts"),
+        postgresql_where=sa.text("counts"),
     )
     op.create_index("desk_votes_pause", "desk_votes", ["store", "pause_id"])
     op.create_table(

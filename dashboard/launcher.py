@@ -1,0 +1,132 @@
+"""The sidebar's launcher: scenarios, a refund form, any loaded graph, and the live progress of the last launch."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+import streamlit as st
+from streamlit.elements.lib.mutable_expander_container import ExpanderContainer
+
+from pausedesk.dashboard import fields, render, session
+from pausedesk.dashboard.identity import who
+from pausedesk.desk.samples import SCENARIOS
+from pausedesk.graphs.inputs import input_schema
+from pausedesk.graphs.registry import Attached
+from pausedesk.models.decisions import Launch
+
+_REFUND_FIELDS = {
+    "payment_id": "Payment id",
+    "amount": "Amount",
+    "currency": "Currency",
+    "reason": "Reason for the refund",
+}
+
+
+def sidebar() -> None:
+    desk, person = session.desk(), who()
+    graphs = {attached.name: attached for attached in desk.launcher.graphs(person)}
+    with st.container():
+        if launch_id := st.session_state.get("launch"):
+            _progress(launch_id)
+    # A closed section is not drawn, which keeps every click on a review quick.
+    if desk.samples.available(person) and (section := _section("Try a scenario", "science")).open:
+        with section:
+            for name in SCENARIOS:
+                st.button(
+                    name,
+                    width="stretch",
+                    on_click=_launch,
+                    args=(lambda name=name: desk.samples.scenario(who(), name),),
+                )
+            st.caption("Each makes a generated payment, and a refund request for it.")
+    if desk.has_refunds and "refund" in graphs and (section := _section("New refund", "add")).open:
+        with section:
+            _refund_form()
+    if graphs and desk.may(person, "launch"):
+        if (section := _section("Launch a graph", "play_arrow")).open:
+            with section:
+                _any_graph(graphs[st.selectbox("Graph to launch", graphs)])
+    elif len(desk.parts.registry.graphs) > len(graphs):
+        st.caption("Developers can launch graphs here.")
+
+
+def _section(title: str, icon: str) -> ExpanderContainer:
+    return st.expander(title, icon=f":material/{icon}:", key=f"section-{title}", on_change="rerun")
+
+
+def _refund_form() -> None:
+    def launch() -> Launch:
+        given = {key: st.session_state[f"refund-{key}"] for key in _REFUND_FIELDS}
+        return session.desk().launcher.launch(who(), "refund", given, team=st.session_state.get("team"), watch=True)
+
+    with st.form("new-refund", border=False, enter_to_submit=False):
+        for key, title in _REFUND_FIELDS.items():
+            st.text_input(title, "GBP" if key == "currency" else "", key=f"refund-{key}")
+        _team("team")
+        with st.container(key="decide-new-refund"):
+            st.form_submit_button("Request refund", type="primary", width="stretch", on_click=_launch, args=(launch,))
+    st.caption("You are the requester, so others must approve it.")
+
+
+def _any_graph(attached: Attached) -> None:
+    render.text(attached.description, "muted text")
+    schema, key = input_schema(attached), f"input-{attached.name}"
+    example = dict(attached.example) if attached.example else fields.EMPTY
+    ways = ("Form", "JSON") if schema else ("JSON",)
+    way = st.segmented_control("Input", ways, default=ways[0], required=True, key=f"way-{key}")
+    if schema and way == "Form":
+        # A state's keys are mostly written by its nodes, so an empty field is left out.
+        read = fields.draw(schema | {"required": []}, key, "Input", example)
+    else:
+        read = fields.json_field(f"json-{key}", "Input", example)
+    st.text_input(
+        "Thread id", key="launch-thread", placeholder="New", help="A finished thread's id starts its next turn."
+    )
+    _team("launch-team")
+
+    def launch() -> Launch:
+        given, thread_id = read(), st.session_state["launch-thread"].strip() or None
+        team = st.session_state.get("launch-team")
+        given = {} if given is fields.EMPTY else given
+        return session.desk().launcher.launch(who(), attached.name, given, thread_id=thread_id, team=team, watch=True)
+
+    st.button(
+        "Launch", key=f"launch-{attached.name}", type="primary", width="stretch", on_click=_launch, args=(launch,)
+    )
+
+
+def _team(key: str) -> None:
+    if teams := sorted(who().teams):
+        st.selectbox("Limit to a team", teams, None, key=key, placeholder="Everyone sees it")
+
+
+def _launch(record: Callable[[], Launch]) -> None:
+    with session.telling():
+        st.session_state["launch"] = record().id
+
+
+@st.fragment(run_every=1)
+def _progress(launch_id: int) -> None:
+    desk = session.desk()
+    with st.container(border=True, key="progress"), session.showing_errors():
+        launch = desk.launcher.status(who(), launch_id)
+        render.text(launch.thread_id, "mono")
+        runs = groupby(launch.progress or (), key=lambda step: step["namespace"])
+        lines = [
+            render.span(render.path(namespace.split("|")) or "parent", "muted")
+            + render.span(", ".join(step["node"] for step in steps))
+            for namespace, steps in runs
+        ]
+        render.html(*lines[-8:])
+        if launch.status == "recorded":
+            render.notice("Running. It goes on if you close this tab.", "blue")
+            return
+        if launch.detail and launch.attempts == 0:
+            render.notice(launch.detail, "red")
+            return
+        pauses = desk.parts.thread(who(), launch.thread_id).pauses
+        tone: render.Tone = "green" if not pauses else "red" if pauses[0].error else "blue"
+        render.notice(desk.inbox.outcome(who(), launch.thread_id), tone)
+        with st.container(horizontal=True):
+            if pauses:
+                session.link("review", "Open it", icon=":material/rule:", pause=pauses[0].id)
+            session.link("thread", "Its history", icon=":material/history:", id=launch.thread_id)

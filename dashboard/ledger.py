@@ -1,0 +1,5 @@
+"""A page."""
+
+
+def page() -> None:
+    pass

@@ -1,0 +1,79 @@
+"""What pages share: the process's desk, and each browser session's links and messages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import streamlit as st
+
+from pausedesk.dashboard import render
+from pausedesk.desk import Desk
+from pausedesk.errors import DeskError
+from pausedesk.service.loops import Loop
+
+
+@dataclass
+class _Process:
+    desk: Desk | None = None
+    loops: list[Loop] = field(default_factory=list)
+
+
+process = _Process()
+
+
+def desk() -> Desk:
+    assert process.desk is not None, "the server sets the desk before it takes requests"
+    return process.desk
+
+
+def link(page: str, label: str, *, icon: str | None = None, **query: str) -> None:
+    """A link to one of the shell's pages. It names its target in the URL, so it never opens another."""
+    st.page_link(st.session_state["pages"][page], label=label, icon=icon, query_params=query)
+
+
+def tell(message: object, tone: render.Tone = "green") -> None:
+    """Show a message at the top of the page that is drawn next."""
+    st.session_state.setdefault("messages", []).append((message, tone))
+
+
+def show_messages() -> None:
+    # The container is always there, so that a message does not shift the page's elements.
+    with st.container():
+        for message, tone in st.session_state.pop("messages", ()):
+            render.notice(message, tone)
+
+
+@contextmanager
+def telling() -> Iterator[None]:
+    """Around an action in a callback: a refusal becomes a message."""
+    try:
+        yield
+    except DeskError as error:
+        tell(str(error), "red")
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """Around a page or a fragment: a refusal or an outage is drawn in its place."""
+    try:
+        yield
+    except DeskError as error:
+        render.notice(str(error), "red")
+
+
+def page_offset(key: str, size: int, *filters: Any) -> int:
+    """Where the current page of a list starts. Changing a filter goes back to the first page."""
+    if st.session_state.get(f"{key}-filters") != filters:
+        st.session_state[f"{key}-filters"], st.session_state[key] = filters, 1
+    return int(st.session_state.get(key, 1) - 1) * size
+
+
+def pager(key: str, size: int, total: int) -> None:
+    """The control that goes with `page_offset`."""
+    pages = max(1, -(-total // size))
+    if st.session_state.get(key, 1) > pages:
+        st.session_state[key] = pages
+        st.rerun()
+    if pages > 1:
+        st.pagination(pages, key=key)

@@ -1,0 +1,66 @@
+"""The frame around every page: navigation, the sidebar and messages."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from pausedesk.dashboard import (
+    audit,
+    graph_page,
+    identity,
+    importer,
+    inbox,
+    insights,
+    launcher,
+    ledger,
+    review,
+    session,
+    thread,
+    threads,
+)
+
+HERE = Path(__file__).parent
+STYLE = f"<style>{(HERE / 'style.css').read_text()}</style>"
+LOGO = (HERE / "logo.svg").read_text()
+
+
+def main() -> None:
+    desk = session.desk()
+    st.set_page_config(
+        page_title="Pausedesk",
+        page_icon=LOGO.replace('width="160"', 'width="32"').replace("160 32", "32 32"),
+        layout="wide",
+    )
+    st.logo(LOGO, size="large")
+    st.html(STYLE)
+    specs = {
+        "inbox": (inbox.page, "inbox", True),
+        "review": (review.page, "rule", False),
+        "refunds": (ledger.page, "payments", desk.has_refunds),
+        "import": (importer.page, "upload_file", desk.has_refunds),
+        "threads": (threads.page, "history", True),
+        "thread": (thread.page, "timeline", False),
+        "insights": (insights.page, "monitoring", True),
+        "audit": (audit.page, "verified", True),
+        "graphs": (graph_page.page, "account_tree", True),
+    }
+    pages = st.session_state["pages"] = {
+        name: st.Page(
+            draw,
+            title=name.capitalize(),
+            icon=f":material/{icon}:",
+            url_path=name,
+            default=name == "inbox",
+            visibility="visible" if listed else "hidden",
+        )
+        for name, (draw, icon, listed) in specs.items()
+    }
+    page = st.navigation(list(pages.values()), expanded=True)
+    with st.sidebar, session.showing_errors():
+        identity.sidebar()
+        launcher.sidebar()
+    for problem in dict.fromkeys(loop.problem for loop in session.process.loops if loop.problem):
+        session.tell(f"Background work is failing, and is being retried. {problem}", "orange")
+    session.show_messages()
+    with session.showing_errors():
+        page.run()

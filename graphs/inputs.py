@@ -1,0 +1,40 @@
+"""Checks a launch's input before anything is recorded."""
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from pausedesk.errors import BadInput, explain
+from pausedesk.formats.base import check_storable
+from pausedesk.graphs.registry import Attached
+
+
+def input_schema(attached: Attached) -> dict[str, Any] | None:
+    """The JSON Schema of the graph's input, if it has one."""
+    if attached.input_model:
+        return attached.input_model.model_json_schema()
+    try:
+        return attached.graph.get_input_jsonschema()
+    except Exception:
+        # State can hold any Python type, and Pydantic can describe only some.
+        return None
+
+
+def checked_input(attached: Attached, given: Any, owner: str) -> Any:
+    """The graph's input, as plain data."""
+    check_storable(given, "input")
+    if attached.input_model:
+        try:
+            checked = attached.input_model.model_validate_json(json.dumps(given))
+            return attached.prepare(checked, owner) if attached.prepare else checked.model_dump(mode="json")
+        except ValidationError as error:
+            raise BadInput(f"The input does not fit {attached.name}: {explain(error)}") from None
+    if given is None:
+        raise BadInput("The input cannot be null, which LangGraph reads as: continue")
+    builder = getattr(attached.graph, "builder", None)
+    keys = builder.schemas[builder.input_schema] if builder else {"__root__": None}
+    # LangGraph drops unknown keys in silence. Their types are its to check: it turns text into messages, for one.
+    if "__root__" not in keys and (not isinstance(given, dict) or given.keys() - keys.keys()):
+        raise BadInput(f"The input of {attached.name} is an object with keys among: {', '.join(keys)}")
+    return given

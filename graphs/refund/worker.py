@@ -1,0 +1,179 @@
+"""The refund worker: reserve, score, ask, pay, check, reflect, summarise."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
+
+from pausedesk import ApprovalRequest, ask_approval
+from pausedesk.errors import BadInput
+from pausedesk.graphs.anatomy import Graph
+from pausedesk.graphs.refund.paying import pay_once
+from pausedesk.graphs.refund.reflection import build_reflection
+from pausedesk.graphs.refund.request import RefundInput
+from pausedesk.graphs.refund.risk import build_risk
+from pausedesk.graphs.workers import WorkerFailure, log
+from pausedesk.models.money import show, to_major
+from pausedesk.models.refunds import Provider, ProviderUnavailable, Refund, RefundLedger
+from pausedesk.policy import Policy
+
+MAX_TRIES = 5
+FIRST_WAIT_SECONDS = 0.05
+
+
+class WorkerInput(TypedDict):
+    request_id: str
+    payment_id: str
+    amount: str
+    currency: str
+    reason: str
+    requested_at: str | None
+    requested_by: str
+
+
+class WorkerOutput(TypedDict):
+    status: str
+    result_summary: str
+    confidence_score: float
+    artifacts: dict[str, Any]
+
+
+class WorkerState(WorkerInput, WorkerOutput, total=False):
+    refund: dict[str, Any]
+    """The ledger's row, as of the last step. Its amounts are in minor units."""
+    payment: dict[str, Any]
+    history: dict[str, Any]
+    flags: list[str]
+    risk: Literal["low", "medium", "high"]
+    tier: str
+    approvers: int
+    tries: int
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class RefundWorker:
+    ledger: RefundLedger
+    provider: Provider
+    policy: Policy
+
+    def build(self) -> Graph:
+        builder = StateGraph(WorkerState, input_schema=WorkerInput, output_schema=WorkerOutput)
+        builder.add_node(self.reserve).add_node("score_risk", build_risk(self.ledger)).add_node(self.triage)
+        builder.add_node(self.approve).add_node(self.pay).add_node(quality_gate)
+        builder.add_node("reflect", build_reflection()).add_node(summarise)
+        builder.add_edge(START, "reserve").add_edge("score_risk", "triage")
+        builder.add_edge("pay", "quality_gate").add_edge("reflect", "summarise")
+        return builder.compile(name="refund worker")
+
+    def reserve(self, state: WorkerInput, config: RunnableConfig) -> Command[Literal["score_risk", "pay", "reflect"]]:
+        given, thread_id = RefundInput.model_validate(state), config["configurable"]["thread_id"]
+        try:
+            refund = self.ledger.reserve(given.request(), thread_id=thread_id, requested_by=given.requested_by)
+        except BadInput as conflict:
+            raise WorkerFailure("conflict", str(conflict), retryable=False) from None
+        if refund.thread_id != thread_id:
+            detail = f"Request {refund.request_id} is already handled by the thread {refund.thread_id}"
+            raise WorkerFailure("duplicate", detail, retryable=False)
+        log.info("the request is %s", refund.status)
+        update: dict[str, Any] = {"refund": _row(refund)}
+        if balance := self.ledger.balance(refund):
+            payment = balance.payment
+            update["payment"] = {"customer_id": payment.customer_id, "amount": payment.amount, "left": balance.left}
+        if refund.decision == "reserved":
+            return Command(update=update, goto="score_risk")
+        # A retry or a replay finds the decision in the ledger, and asks nobody twice.
+        return Command(update=update, goto="pay" if refund.decision == "approved" else "reflect")
+
+    def triage(self, state: WorkerState) -> Command[Literal["approve", "pay"]]:
+        refund = state["refund"]
+        name, tier = self.policy.tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
+        update = {"tier": name, "approvers": tier.approvers}
+        if tier.approvers:
+            return Command(update=update, goto="approve")
+        approved = self.ledger.decide(state["request_id"], amount=refund["amount"], by=[], reason=f"Automatic: {name}")
+        return Command(update={**update, "refund": _row(approved)}, goto="pay")
+
+    def approve(self, state: WorkerState) -> Command[Literal["pay", "reflect"]]:
+        answer = ask_approval(_question(state))
+        amount = answer.amount if answer.approved else None
+        refund = self.ledger.decide(state["request_id"], amount=amount, by=answer.decided_by, reason=answer.reason)
+        log.info("%s by %s", refund.decision, ", ".join(refund.decided_by))
+        return Command(update={"refund": _row(refund)}, goto="pay" if refund.decision == "approved" else "reflect")
+
+    def pay(self, state: WorkerState) -> dict[str, Any]:
+        tries = state.get("tries", 0) + 1
+        try:
+            refund = pay_once(self.ledger, self.provider, state["request_id"])
+        except ProviderUnavailable as error:
+            log.warning("try %s of %s gave no clear answer: %s", tries, MAX_TRIES, error)
+            return {"tries": tries, "last_error": str(error)}
+        log.info("the payment is %s", refund.status)
+        return {"tries": tries, "last_error": None, "refund": _row(refund)}
+
+
+def quality_gate(state: WorkerState) -> Command[Literal["pay", "reflect"]]:
+    if state["last_error"] is None:
+        return Command(goto="reflect")
+    if state["tries"] >= MAX_TRIES:
+        detail = f"The payment's outcome is unknown after {MAX_TRIES} tries: {state['last_error']}"
+        raise WorkerFailure("provider_unavailable", detail, retryable=True)
+    time.sleep(FIRST_WAIT_SECONDS * 2 ** (state["tries"] - 1))
+    return Command(goto="pay")
+
+
+def summarise(state: WorkerState) -> dict[str, Any]:
+    refund, currency = state["refund"], state["currency"]
+    amount, people = show(refund["amount"], currency), " and ".join(refund["decided_by"])
+    approval = f"approved by {people}" if people else "approved automatically"
+    summaries = {
+        "succeeded": f"Refunded {amount}, {approval}",
+        "pending": f"Sent {amount}, {approval}; the provider has not confirmed it yet",
+        "failed": f"The payment of {amount} failed: {refund['detail']}",
+        "rejected": f"Rejected by {people}: {refund['detail']}",
+        "refused": f"Refused. {refund['detail']}",
+    }
+    artifacts = {
+        "amount": str(to_major(refund["amount"], currency)),
+        "currency": currency,
+        "provider_id": refund["provider_id"],
+        "risk_level": state.get("risk"),
+        "approval": {"decision": refund["decision"], "decided_by": refund["decided_by"]},
+    }
+    return {"status": refund["status"], "result_summary": summaries[refund["status"]], "artifacts": artifacts}
+
+
+def _row(refund: Refund) -> dict[str, Any]:
+    keys = ("amount", "cumulative", "decision", "decided_by", "status", "provider_id", "detail")
+    return {key: getattr(refund, key) for key in keys}
+
+
+def _question(state: WorkerState) -> ApprovalRequest:
+    """Made from the state alone, so that it is the same question when the node runs again."""
+    refund, currency, approvers = state["refund"], state["currency"], state["approvers"]
+    people = "one reviewer" if approvers == 1 else f"{approvers} different people"
+    total = f"Refunds on this payment come to {show(refund['cumulative'], currency)} with this one"
+    flagged = " A refund with a risk flag is never automatic." if state["flags"] else ""
+    facts = {
+        "request_id": state["request_id"],
+        "payment_id": state["payment_id"],
+        "payment_amount": state["payment"]["amount"],
+        "cumulative": refund["cumulative"],
+        "reason": state["reason"],
+        "history": state["history"],
+    }
+    return ApprovalRequest(
+        title=f"Refund {state['request_id']}" + (f": {state['reason']}" if state["reason"] else ""),
+        amount=refund["amount"],
+        currency=currency,
+        customer=state["payment"]["customer_id"],
+        requested_by=state["requested_by"],
+        why=f"{total}. The tier “{state['tier']}” needs {people}.{flagged}",
+        flags=state["flags"],
+        risk=state["risk"],
+        approvers=approvers,
+        details={"refund": facts},
+    )

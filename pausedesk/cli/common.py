@@ -1,0 +1,146 @@
+"""What every command shares: the options that find a desk, and how results are printed."""
+
+import functools
+import inspect
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from pausedesk.errors import BadInput, DeskError
+
+if TYPE_CHECKING:
+    from pausedesk.desk import Desk
+    from pausedesk.settings import Settings
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
+_STDOUT = sys.stdout
+_PANEL = "Where the desk is"
+
+
+def _settings(
+    home: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the desk keeps its files.", rich_help_panel=_PANEL)
+    ] = None,
+    checkpoints: Annotated[
+        str | None, typer.Option(metavar="PATH_OR_URL", help="An existing checkpoint store.", rich_help_panel=_PANEL)
+    ] = None,
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="The desk database.", rich_help_panel=_PANEL)
+    ] = None,
+    graph_options: Annotated[
+        list[str] | None,
+        typer.Option("--graph", metavar="NAME=TARGET", help="Load a graph; repeatable.", rich_help_panel=_PANEL),
+    ] = None,
+    demos: Annotated[
+        bool | None,
+        typer.Option("--demos", help="Use the built-in graphs on the --checkpoints store too.", rich_help_panel=_PANEL),
+    ] = None,
+) -> "Settings":
+    from pausedesk.settings import GraphSettings, load_settings
+
+    settings = load_settings(home=home, checkpoints=checkpoints, database=database, demos=demos or None)
+    graphs = dict(settings.graphs)
+    for option in graph_options or ():
+        name, _, target = option.partition("=")
+        if not name or not target:
+            raise BadInput(f"Write --graph {option} as NAME=path/to/file.py:attr or NAME=package.module:attr")
+        graphs[name] = graphs.get(name, GraphSettings()).model_copy(update={"target": target})
+    return settings.model_copy(update={"graphs": graphs})
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options in place of its first parameter, `settings`, and an exit status for errors."""
+    shared = inspect.signature(_settings).parameters
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        logging.basicConfig(format="%(levelname)s %(message)s", level=logging.WARNING)
+        try:
+            # Whatever a user's graph prints must not end up inside JSON.
+            with redirect_stdout(sys.stderr):
+                function(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+            _STDOUT.flush()
+        except DeskError as error:
+            say(f"Error: {error}")
+            raise typer.Exit(error.exit_status) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT.fileno())
+
+    own = list(inspect.signature(function).parameters.values())[1:]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+@contextmanager
+def opened(settings: "Settings", *, index: bool = False) -> Iterator["Desk"]:
+    """The desk; with `index`, brought up to date with the checkpoint store first."""
+    from pausedesk.bootstrap import open_desk
+
+    with open_desk(settings) as desk:
+        if index:
+            with progress_bar(transient=True) as bar:
+                task = bar.add_task("Reading the checkpoint store", visible=False)
+                desk.parts.indexer.catch_up(
+                    lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+                )
+        yield desk
+
+
+def progress_bar(*, transient: bool = False) -> Progress:
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=console, transient=transient, disable=transient and not console.is_terminal)
+
+
+def parse_json(text: str, option: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{option} is not JSON: {error}. Text needs its own quotes, as in '\"yes\"'") from None
+
+
+def stdout() -> TextIO:
+    """Where results go. Inside a command, `sys.stdout` is standard error."""
+    return _STDOUT
+
+
+def say(message: str) -> None:
+    """A message for the person, on standard error."""
+    print(harmless(message), file=sys.stderr)
+
+
+def print_json(items: Iterable[Any]) -> None:
+    """One array, written an item at a time."""
+    opening = "["
+    for item in items:
+        _STDOUT.write(f"{opening}\n{json.dumps(item, default=lambda moment: moment.isoformat())}")
+        opening = ","
+    _STDOUT.write("[]\n" if opening == "[" else "\n]\n")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for position, header in enumerate(headers):
+        # The first column holds an id, which must stay whole to be copied.
+        table.add_column(header, no_wrap=position == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(harmless("" if cell is None else str(cell))) for cell in row))
+    Console(file=_STDOUT, width=None if _STDOUT.isatty() else 400).print(table)
+
+
+def harmless(text: str) -> str:
+    """Other people's text, without the control characters that a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in text)

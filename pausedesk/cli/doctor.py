@@ -1,0 +1,5 @@
+"""`doctor`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`history`."""
+
+import typer
+
+app = typer.Typer()

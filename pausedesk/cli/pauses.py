@@ -1,0 +1,164 @@
+"""`pending`, `decide`, `launch` and `reindex`."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, get_args
+
+import typer
+
+from pausedesk.access import OPERATOR
+from pausedesk.cli.common import JsonFlag, command, opened, parse_json, print_json, print_table, say, stdout
+from pausedesk.errors import BadInput, DeskError, Refused
+from pausedesk.models.data import cut
+from pausedesk.models.decisions import Reply
+from pausedesk.models.inbox import PauseQuery
+from pausedesk.models.money import show
+from pausedesk.models.people import Person
+from pausedesk.models.threads import PauseStatus
+from pausedesk.settings import Settings
+
+if TYPE_CHECKING:
+    from pausedesk.desk import Desk
+
+app = typer.Typer()
+
+
+@app.command()
+@command
+def pending(
+    settings: Settings,
+    status: Annotated[str, typer.Option(help="Any of waiting, stopped and failed, with commas.")] = "waiting",
+    limit: Annotated[int, typer.Option(min=0, help="0 lists all.")] = 50,
+    as_json: JsonFlag = False,
+) -> None:
+    """List pauses, oldest first, fresh from the checkpoint store."""
+    named = {word.strip().lower() for word in status.split(",")}
+    statuses = tuple(known for known in get_args(PauseStatus) if known in named)
+    if len(statuses) != len(named):
+        raise BadInput(f"--status takes waiting, stopped and failed, not {status!r}")
+    with opened(settings, index=True) as desk:
+        found = desk.inbox.fresh(OPERATOR, statuses)
+        shown = islice(found, limit or None)
+        if as_json:
+            print_json(
+                item.as_json() | {"value": pause.value, "value_cut": False} | pause.details() for item, pause in shown
+            )
+        elif rows := [
+            (
+                item.id,
+                item.thread_id,
+                item.status,
+                "/".join(item.path),
+                item.amount and item.currency and show(item.amount, item.currency),
+                f"{item.votes}/{item.needed}",
+                cut(item.title, 80),
+            )
+            for item, _ in shown
+        ]:
+            print_table(("ID", "THREAD", "STATUS", "NODE", "AMOUNT", "VOTES", "QUESTION"), rows)
+        else:
+            say(f"Nothing is {' or '.join(statuses)}.")
+        if next(found, None):
+            say(f"These are the oldest {limit}; --limit 0 lists all.")
+        failed = desk.inbox.page(OPERATOR, PauseQuery(lanes=("trouble",), statuses=("failed",), limit=1))
+        if failed.total and "failed" not in statuses:
+            first = failed.items[0]
+            say(f"{failed.total} failed or unreadable, listed by --status failed. {first.thread_id}: {first.title}")
+
+
+@app.command()
+@command
+def decide(
+    settings: Settings,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Pause ids from `pending`.")],
+    name: Annotated[str, typer.Option("--as", metavar="NAME", help="Who decides.")],
+    approve: Annotated[bool, typer.Option("--approve", help="Say yes, in the question's own format.")] = False,
+    reject: Annotated[bool, typer.Option("--reject", help="Say no, or refuse a breakpoint; needs --reason.")] = False,
+    value: Annotated[str | None, typer.Option(metavar="JSON", help="Answer with this value.")] = None,
+    go_on: Annotated[bool, typer.Option("--continue", help="Pass a breakpoint, or retry a failed thread.")] = False,
+    ask_again: Annotated[bool, typer.Option("--ask-again", help="Take back the answer that a node failed on.")] = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT")] = "",
+    amount: Annotated[
+        str | None, typer.Option(metavar="25.50", help="With --approve and --reason: approve less.")
+    ] = None,
+) -> None:
+    """Vote on pauses, and apply each decision before returning."""
+    if sum((approve, reject, value is not None, go_on, ask_again)) != 1:
+        raise BadInput("Give exactly one of --approve, --reject, --value, --continue and --ask-again")
+    if reject and not reason.strip():
+        raise BadInput("--reject needs --reason")
+    if amount is not None and not approve:
+        raise BadInput("--amount goes with --approve")
+    reply = Reply(
+        action="approve"
+        if approve
+        else "reject"
+        if reject
+        else "continue"
+        if go_on
+        else "ask_again"
+        if ask_again
+        else "value",
+        reason=reason,
+        amount=amount,
+        value=None if value is None else parse_json(value, "--value"),
+    )
+    who, statuses = settings.local_person(name), set()
+    with opened(settings, index=True) as desk:
+        desk.finish_work()
+        for pause_id in dict.fromkeys(ids):
+            try:
+                say(f"{pause_id}: {_decide(desk, who, pause_id, reply)}")
+            except DeskError as error:
+                say(f"{pause_id}: {error}")
+                statuses.add(error.exit_status)
+    raise typer.Exit(min(statuses, default=0))
+
+
+def _decide(desk: "Desk", who: Person, pause_id: str, reply: Reply) -> str:
+    tally = desk.voting.vote(who, pause_id, reply)
+    for warning in tally.warnings:
+        say(f"Warning: {warning}")
+    if tally.decision is None:
+        return tally.summary
+    desk.parts.applier.settle(tally.decision.thread_id)
+    decision = desk.inbox.decision(OPERATOR, pause_id)
+    if decision.status == "recorded":
+        return f"{decision.summary}, and not applied yet. {decision.detail}"
+    if decision.status == "stale":
+        raise Refused(f"Not applied. {decision.detail}")
+    if decision.detail:
+        ending = "but not applied" if decision.status == "failed" else "and then the run failed"
+        raise DeskError(f"{decision.summary}, {ending}: {decision.detail}")
+    return f"{decision.summary}. {desk.inbox.outcome(OPERATOR, decision.thread_id)}"
+
+
+@app.command()
+@command
+def launch(
+    settings: Settings,
+    graph: Annotated[str, typer.Argument(help="The name of a loaded graph, such as refund.")],
+    given: Annotated[str, typer.Option("--input", metavar="JSON")],
+    thread_id: Annotated[str | None, typer.Option(metavar="ID", help="A new id, or that of a finished thread.")] = None,
+    name: Annotated[str, typer.Option("--as", metavar="NAME", help="Who owns the thread.")] = "developer",
+    team: Annotated[str | None, typer.Option(help="Limit the thread to this team.")] = None,
+) -> None:
+    """Start a thread, run it until it pauses or ends, and print its id."""
+    payload = parse_json(given, "--input")
+    with opened(settings) as desk:
+        desk.finish_work()
+        recorded = desk.launcher.launch(settings.local_person(name), graph, payload, thread_id=thread_id, team=team)
+        desk.parts.applier.settle(recorded.thread_id)
+        print(recorded.thread_id, file=stdout())
+        if error := desk.launcher.status(OPERATOR, recorded.id).detail:
+            raise DeskError(error)
+        say(desk.inbox.outcome(OPERATOR, recorded.thread_id))
+
+
+@app.command()
+@command
+def reindex(settings: Settings) -> None:
+    """Delete the index and read the checkpoint store again. Votes, decisions and the ledger are not part of it."""
+    with opened(settings) as desk:
+        desk.parts.indexer.rebuild()
+    with opened(settings, index=True):
+        say("The index is rebuilt.")

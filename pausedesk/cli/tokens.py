@@ -1,0 +1,5 @@
+"""`tokens`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`worker`."""
+
+import typer
+
+app = typer.Typer()

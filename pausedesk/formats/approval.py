@@ -1,0 +1,85 @@
+"""The format of `ask_approval`."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pausedesk.errors import BadInput, explain
+from pausedesk.formats.base import Ballot, Format
+from pausedesk.models import money
+from pausedesk.models.approval import ApprovalAnswer, ApprovalRequest
+from pausedesk.models.data import digest
+from pausedesk.models.decisions import Reply
+from pausedesk.models.inbox import Headline
+from pausedesk.models.threads import Pause
+
+
+class _Given(BaseModel):
+    """An answer given as a value. The desk itself says who decided, and on what."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    approved: bool
+    amount: int | None = None
+    reason: str = ""
+
+
+class Approval(Format):
+    def __init__(self, pause: Pause, request: ApprovalRequest) -> None:
+        super().__init__(pause)
+        self.request = request
+
+    @classmethod
+    def of(cls, pause: Pause) -> Self | None:
+        if not (isinstance(pause.value, dict) and pause.value.get("type") == "pausedesk.approval"):
+            return None
+        try:
+            return cls(pause, ApprovalRequest.model_validate(pause.value))
+        except ValidationError:
+            return None
+
+    @property
+    def refund(self) -> dict[str, Any] | None:
+        """What the refund worker adds to its question."""
+        found = self.request.details.get("refund")
+        is_ours = isinstance(found, dict) and {"request_id", "cumulative"} <= found.keys() and self.request.currency
+        return found if isinstance(found, dict) and is_ours else None
+
+    def headline(self) -> Headline:
+        ask = self.request
+        return Headline(title=ask.title, customer=ask.customer, amount=ask.amount, currency=ask.currency, risk=ask.risk)
+
+    def ballot(self, reply: Reply) -> Ballot:
+        if reply.action in ("continue", "ask_again"):
+            return super().ballot(reply)
+        given = self._given(reply)
+        if not given.approved:
+            if not (reply.reason or given.reason):
+                raise BadInput("Give a reason for rejecting")
+            return Ballot("reject", {"approved": False, "amount": None}, given.reason)
+        asked, currency = self.request.amount, self.request.currency
+        amount = asked if given.amount is None else given.amount
+        if amount != asked:
+            if asked is None or currency is None or amount is None:
+                raise BadInput("This question names no amount to lower")
+            if not 0 < amount < asked:
+                raise BadInput(f"Approve more than nothing and at most the {money.show(asked, currency)} asked for")
+            if not (reply.reason or given.reason):
+                raise BadInput("Give a reason for approving less")
+        return Ballot("approve", {"approved": True, "amount": amount}, given.reason)
+
+    def resume_value(self, ballot: Ballot, *, decided_by: list[str], reason: str) -> Any:
+        seen = digest(self.pause.value)
+        return ApprovalAnswer(**ballot.answer, request_digest=seen, decided_by=decided_by, reason=reason).model_dump()
+
+    def _given(self, reply: Reply) -> _Given:
+        if reply.action != "value":
+            if reply.amount is not None and self.request.currency is None:
+                raise BadInput("This question names no amount to lower")
+            amount = None if reply.amount is None else money.to_minor(reply.amount, self.request.currency or "")
+            return _Given(approved=reply.action == "approve", amount=amount)
+        try:
+            return _Given.model_validate({"approved": reply.value} if isinstance(reply.value, bool) else reply.value)
+        except ValidationError as error:
+            shape = '{"approved": true, "amount": minor units, "reason": text}'
+            raise BadInput(f"An approval is answered with {shape}: {explain(error)}") from None

@@ -1,0 +1,199 @@
+"""The formats that ask about an agent's tool calls: Agent Inbox, and `HumanInTheLoopMiddleware` in both modes."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+from pausedesk.errors import BadInput
+from pausedesk.formats.base import Format, check_schema
+from pausedesk.masking import restore
+from pausedesk.models.data import as_text
+from pausedesk.models.decisions import Verdict
+from pausedesk.models.inbox import Headline
+from pausedesk.models.threads import Pause
+
+Kind = Literal["approve", "edit", "reject", "respond"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_WRONG_SHAPE = (KeyError, TypeError, AttributeError, ValueError)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    name: str
+    args: dict[str, Any]
+    description: str
+    allowed: tuple[Kind, ...]
+    args_schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What to do with one action. `respond` tells the model that the tool succeeded, so it is never a refusal."""
+
+    kind: Kind
+    args: Any = None
+    message: Any = ""
+    name: str | None = None
+
+
+class ToolCalls(Format):
+    example: str
+
+    def __init__(self, pause: Pause, actions: list[Action]) -> None:
+        super().__init__(pause)
+        self.actions = actions
+
+    @abstractmethod
+    def encode(self, choices: list[Choice]) -> Any:
+        """The answer that makes one choice for each action, in order."""
+
+    @abstractmethod
+    def decode(self, answer: Any) -> list[Choice]: ...
+
+    def headline(self) -> Headline:
+        calls = (f"{a.name}({', '.join(f'{k}={as_text(v)}' for k, v in a.args.items())})" for a in self.actions)
+        return Headline(title="; ".join(calls))
+
+    def _yes(self) -> Any:
+        return self.encode([Choice("approve") for _ in self.actions])
+
+    def _no(self, reason: str) -> Any:
+        return self.encode([Choice("reject", message=reason) for _ in self.actions])
+
+    def _checked(self, answer: Any) -> Any:
+        try:
+            choices = self.decode(answer)
+        except _WRONG_SHAPE:
+            raise BadInput(f"This question is answered like {self.example}") from None
+        if len(choices) != len(self.actions):
+            raise BadInput(f"Give one decision for each of the {len(self.actions)} tool calls, in order")
+        return self.encode([_checked(choice, action) for choice, action in zip(choices, self.actions, strict=True)])
+
+    def _verdict(self, answer: Any) -> Verdict:
+        kinds = {choice.kind for choice in self.decode(answer)}
+        return "reject" if kinds == {"reject"} else "approve" if kinds <= {"approve", "edit"} else "answer"
+
+
+def _checked(choice: Choice, action: Action) -> Choice:
+    if choice.kind not in action.allowed:
+        raise BadInput(f"{action.name} does not allow {choice.kind!r}; it allows {', '.join(action.allowed)}")
+    if not isinstance(choice.message, str) or (choice.kind == "respond" and not choice.message):
+        raise BadInput(f"The message for {action.name} must be text, and a response cannot be empty")
+    if choice.kind != "edit":
+        return choice
+    if choice.name not in (None, action.name) or not isinstance(choice.args, dict):
+        raise BadInput(f"An edit of {action.name} keeps that name and gives its arguments as an object")
+    args = restore(choice.args, action.args)
+    if action.args_schema:
+        check_schema(args, action.args_schema, f"The arguments do not fit {action.name}")
+    return replace(choice, args=args)
+
+
+class AgentInbox(ToolCalls):
+    example = '[{"type": "accept"}], with accept, edit, response or ignore'
+
+    def encode(self, choices: list[Choice]) -> Any:
+        answers = []
+        for choice, action in zip(choices, self.actions, strict=True):
+            call = {"action": action.name, "args": choice.args if choice.kind == "edit" else action.args}
+            args = {"respond": choice.message, "reject": None}.get(choice.kind, call)
+            answers.append({"type": _INBOX_TYPES[choice.kind][0], "args": args})
+        return answers
+
+    def decode(self, answer: Any) -> list[Choice]:
+        kinds = {spelling: kind for kind, (spelling, _) in _INBOX_TYPES.items()}
+        choices = []
+        for item in answer:
+            kind = kinds[item["type"]]
+            if kind == "edit":
+                choices.append(Choice(kind, args=item["args"]["args"], name=item["args"]["action"]))
+            else:
+                choices.append(Choice(kind, message=item["args"] if kind == "respond" else ""))
+        return choices
+
+
+_INBOX_TYPES: dict[Kind, tuple[str, str]] = {
+    "approve": ("accept", "allow_accept"),
+    "edit": ("edit", "allow_edit"),
+    "reject": ("ignore", "allow_ignore"),
+    "respond": ("response", "allow_respond"),
+}
+
+
+class Batched(ToolCalls):
+    example = '{"decisions": [{"type": "approve"}]}, with approve, edit, reject or respond'
+
+    def encode(self, choices: list[Choice]) -> Any:
+        return {"decisions": [_decision(*pair) for pair in zip(choices, self.actions, strict=True)]}
+
+    def decode(self, answer: Any) -> list[Choice]:
+        return [_choice(decision) for decision in answer["decisions"]]
+
+
+class PerCall(ToolCalls):
+    example = '{"type": "approve"}, with approve, edit, reject or respond'
+
+    def encode(self, choices: list[Choice]) -> Any:
+        return _decision(choices[0], self.actions[0])
+
+    def decode(self, answer: Any) -> list[Choice]:
+        return [_choice(answer)]
+
+
+def _decision(choice: Choice, action: Action) -> dict[str, Any]:
+    if choice.kind == "edit":
+        return {"type": "edit", "edited_action": {"name": action.name, "args": choice.args}}
+    return {"type": choice.kind} | ({"message": choice.message} if choice.message and choice.kind != "approve" else {})
+
+
+def _choice(decision: Any) -> Choice:
+    if decision["type"] == "edit":
+        return Choice("edit", args=decision["edited_action"]["args"], name=decision["edited_action"]["name"])
+    return Choice(decision["type"], message=decision.get("message") or "")
+
+
+def tool_calls(pause: Pause) -> ToolCalls | None:
+    value = pause.value
+    try:
+        if isinstance(value, str) and "action_request" in value:
+            value = json.loads(value)
+        if isinstance(value, dict) and value.get("type") == "tool_approval":
+            named = set(_constants(pause.response_schema))
+            return PerCall(pause, [_action(value, value["name"], [kind for kind in KINDS if kind in named] or KINDS)])
+        if isinstance(value, dict) and value.get("action_requests"):
+            configs = {config["action_name"]: config for config in value["review_configs"]}
+            return Batched(pause, [_reviewed(call, configs[call["name"]]) for call in value["action_requests"]])
+        if actions := [_inbox_action(item) for item in (value if isinstance(value, list) else [value])]:
+            return AgentInbox(pause, actions)
+    except _WRONG_SHAPE:
+        pass
+    return None
+
+
+def _action(call: dict[str, Any], name: str, allowed: Any, args_schema: Any = None) -> Action:
+    return Action(
+        name=str(name),
+        args=dict(call["args"]),
+        description=as_text(call.get("description") or ""),
+        allowed=tuple(kind for kind in KINDS if kind in allowed),
+        args_schema=args_schema,
+    )
+
+
+def _reviewed(call: dict[str, Any], config: dict[str, Any]) -> Action:
+    return _action(call, call["name"], config["allowed_decisions"], config.get("args_schema"))
+
+
+def _inbox_action(item: dict[str, Any]) -> Action:
+    call = {**item["action_request"], "description": item.get("description")}
+    return _action(call, call["action"], [kind for kind, (_, flag) in _INBOX_TYPES.items() if item["config"].get(flag)])
+
+
+def _constants(schema: dict[str, Any] | None) -> Iterator[str]:
+    """The values of `type` that a per-call schema accepts."""
+    if schema:
+        for member in schema.get("oneOf") or schema.get("anyOf") or [schema]:
+            member = schema["$defs"][member["$ref"].rpartition("/")[2]] if "$ref" in member else member
+            yield member["properties"]["type"]["const"]

@@ -1,0 +1,106 @@
+"""Reads a checkpoint store, which may belong to another application. Nothing here writes to it."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from pausedesk.errors import BadInput, Unavailable
+from pausedesk.models.threads import Thread
+from pausedesk.store.database import BUSY_SECONDS, outages, parse_url, postgres_engine
+from pausedesk.store.decode import Decoder
+from pausedesk.store.dialects import POSTGRES, SQLITE
+from pausedesk.store.snapshot import Snapshot
+
+
+class NoTables(BadInput):
+    """There is no checkpoint store at the location yet."""
+
+
+class CheckpointStore:
+    def __init__(self, location: str, decoder: Decoder) -> None:
+        self.url = parse_url(location)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        self.decoder = decoder
+        self._sql = POSTGRES if self.is_postgres else SQLITE
+        self._has_task_path = False
+        if self.is_postgres:
+            options = {"isolation_level": "REPEATABLE READ", "execution_options": {"postgresql_readonly": True}}
+            self.engine = postgres_engine(self.url, **options)
+        else:
+            if not self.path.is_file():
+                cause = "is a folder" if self.path.is_dir() else "does not exist"
+                raise (BadInput if self.path.is_dir() else NoTables)(f"The checkpoint store {self.path} {cause}")
+            self.engine = sa.create_engine(self.url, creator=self.open_read_only, max_overflow=-1)
+        self._check_tables()
+
+    @property
+    def path(self) -> Path:
+        return Path(self.url.database or "")
+
+    @property
+    def name(self) -> str:
+        """Where the store is, without credentials."""
+        if self.is_postgres:
+            schema = self.url.query.get("options", "")
+            return f"postgresql://{self.url.host or ''}:{self.url.port or 5432}/{self.url.database} {schema}".strip()
+        return str(self.path)
+
+    def open_read_only(self) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode=ro"
+        return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """One consistent view of the store."""
+        with outages("checkpoint store"), self.engine.connect() as connection:
+            if not self.is_postgres:
+                connection.exec_driver_sql("BEGIN")
+            snapshot = Snapshot(connection, self._sql, self.decoder)
+            # A newer saver adds the column the first time it opens the store.
+            self._has_task_path = self._has_task_path or "task_path" in snapshot.columns("{writes}")
+            if not self._has_task_path:
+                snapshot.sql = self._sql.without_task_path
+            yield snapshot
+
+    def threads(self, thread_ids: Sequence[str], names: Collection[str] = ()) -> list[Thread]:
+        """Those of the threads that exist, each with its pauses. `names` helps to name `@task`s."""
+        with self.snapshot() as snapshot:
+            return snapshot.threads(thread_ids, names)
+
+    def thread_ids(self, after: str | None, limit: int) -> list[str]:
+        with self.snapshot() as snapshot:
+            first = "SELECT min(thread_id) FROM checkpoints"
+            # Hopping from thread to thread reads one index entry for each, however long its history.
+            hops = f"""
+                WITH RECURSIVE hop(id) AS (
+                    {first} {"" if after is None else "WHERE thread_id > ?"}
+                    UNION ALL SELECT ({first} WHERE thread_id > hop.id) FROM hop WHERE hop.id IS NOT NULL
+                ) SELECT id FROM hop WHERE id IS NOT NULL LIMIT {int(limit)}"""
+            return [row[0] for row in snapshot.rows(hops, *([] if after is None else [after]))]
+
+    def count_threads(self) -> int:
+        with self.snapshot() as snapshot:
+            return int(snapshot.rows("SELECT count(*) FROM (SELECT DISTINCT thread_id FROM checkpoints) AS t")[0][0])
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _check_tables(self) -> None:
+        try:
+            with self.snapshot() as snapshot:
+                columns = snapshot.columns("checkpoints")
+        except Unavailable as error:
+            if "no such table" not in str(error):
+                raise
+            columns = []
+        except sa.exc.ProgrammingError as error:
+            if "does not exist" not in str(error.orig):
+                raise BadInput(f"{self.name} cannot be read: {str(error.orig).splitlines()[0]}") from error
+            columns = []
+        except sa.exc.DatabaseError as error:
+            raise BadInput(f"{self.name} is not a checkpoint store: {error.orig}") from error
+        if not {"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint", "metadata"} <= set(columns):
+            raise NoTables(f"{self.name} is not a checkpoint store: it lacks the tables of LangGraph's saver")

@@ -1,0 +1,80 @@
+"""Locks and savers on PostgreSQL. Only imported with the `postgres` extra."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from pausedesk.errors import BadInput
+from pausedesk.store.checkpoints import CheckpointStore
+from pausedesk.store.database import outages, postgres_engine
+from pausedesk.store.savers import DeskSaver
+
+try:
+    import psycopg
+    from langgraph.checkpoint.postgres import PostgresSaver
+except ImportError:
+    raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
+
+_KEY = "hashtextextended('pausedesk:' || %s, 0)"
+# The server frees the locks of a machine that has gone silent after about 20 seconds.
+_KEEPALIVE = "SET tcp_keepalives_idle = 8; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4"
+
+
+class PostgresDeskSaver(DeskSaver, PostgresSaver):
+    outage = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.InsufficientPrivilege)
+
+
+class AdvisoryLocks:
+    """Session advisory locks. The saver writes through the locked session, so losing the lock stops its writes."""
+
+    def __init__(
+        self, store: CheckpointStore, serializer: Callable[[CheckpointStore, str], SerializerProtocol]
+    ) -> None:
+        self._store = store
+        self._serializer = serializer
+        self._engine = postgres_engine(store.url, isolation_level="AUTOCOMMIT")
+        sa.event.listen(self._engine, "connect", lambda connection, _: connection.execute(_KEEPALIVE))
+
+    @contextmanager
+    def hold(self, thread_id: str, *, wait: bool) -> Iterator[DeskSaver | None]:
+        with outages("checkpoint store"), self._engine.connect() as connection:
+            take = f"SELECT true FROM pg_advisory_lock({_KEY})" if wait else f"SELECT pg_try_advisory_lock({_KEY})"
+            if not connection.exec_driver_sql(take, (thread_id,)).scalar():
+                yield None
+                return
+            try:
+                yield PostgresDeskSaver(_driver(connection), serde=self._serializer(self._store, thread_id))
+            except BaseException:
+                # Ending the session frees the lock, whatever state the connection is in.
+                connection.invalidate()
+                raise
+            connection.exec_driver_sql(f"SELECT pg_advisory_unlock({_KEY})", (thread_id,))
+
+    @contextmanager
+    def viewer(self) -> Iterator[BaseCheckpointSaver[str]]:
+        with outages("checkpoint store"), self._store.engine.connect() as connection:
+            yield PostgresSaver(_driver(connection), serde=self._store.decoder)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def create_tables(url: sa.URL) -> None:
+    engine = postgres_engine(url, isolation_level="AUTOCOMMIT")
+    try:
+        with outages("checkpoint store"), engine.connect() as connection:
+            # A session that waited for the lock would deadlock with the saver's CREATE INDEX CONCURRENTLY.
+            while not connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_KEY} + 1)", ("",)).scalar():
+                time.sleep(0.1)
+            PostgresSaver(_driver(connection)).setup()
+    finally:
+        engine.dispose()
+
+
+def _driver(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
