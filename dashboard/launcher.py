@@ -24,9 +24,6 @@ _REFUND_FIELDS = {
 def sidebar() -> None:
     desk, person = session.desk(), who()
     graphs = {attached.name: attached for attached in desk.launcher.graphs(person)}
-    with st.container():
-        if launch_id := st.session_state.get("launch"):
-            _progress(launch_id)
     # A closed section is not drawn, which keeps every click on a review quick.
     if desk.samples.available(person) and (section := _section("Try a scenario", "science")).open:
         with section:
@@ -47,6 +44,8 @@ def sidebar() -> None:
                 _any_graph(graphs[st.selectbox("Graph to launch", graphs)])
     elif len(desk.parts.registry.graphs) > len(graphs):
         st.caption("Developers can launch graphs here.")
+    if launch_id := st.session_state.get("launch"):
+        _progress(launch_id)
 
 
 def _section(title: str, icon: str) -> ExpanderContainer:

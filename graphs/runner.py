@@ -1,12 +1,13 @@
 """Runs a graph on a thread. The caller holds the thread's lock."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphDrained
+from langgraph.pregel._loop import AsyncPregelLoop, SyncPregelLoop
 from langgraph.runtime import RunControl
 from langgraph.types import Command
 
@@ -23,6 +24,22 @@ OnStep = Callable[[str, str], None]
 
 _LANGGRAPH_KEYS = ("source", "step", "parents", "run_id", "writes")
 _LANGGRAPH_PREFIXES = ("langgraph_", "checkpoint_", "ls_", "lc_", "delta_", "__")
+
+
+class _NothingToSave:
+    """Stands for a finished save, to `result()` and to `await` alike."""
+
+    def result(self) -> None:
+        pass
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+# With durability="sync", LangGraph 1.3 waits after each step for a save that a stateless subgraph never starts, and
+# raises AttributeError. This default is used only until a loop makes its first save.
+for _loop in (SyncPregelLoop, AsyncPregelLoop):
+    _loop._put_checkpoint_fut = _NothingToSave()  # type: ignore[assignment]
 
 
 def answer(interrupt_id: str, value: Any) -> Command[Any]:

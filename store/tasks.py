@@ -1,6 +1,9 @@
 """The tasks of one head checkpoint: those that it schedules, joined with those that left writes. Pure."""
 
+import ast
+import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +25,14 @@ def state_of(channel_values: dict[str, Any]) -> dict[str, Any]:
 def node_of(task_path: str) -> str | None:
     """The node that a stored task path names. A `Send` and an `@task` have no name there."""
     return task_path.removeprefix(_PULL) if task_path.startswith(_PULL) else None
+
+
+def readable(error: str) -> str:
+    """LangGraph stores an exception's `repr`. This gives `Name: message`, as a traceback ends."""
+    if match := re.fullmatch(r"(\w+)\(('.*'|\".*\")\)", error):
+        with suppress(ValueError, SyntaxError):
+            return f"{match[1]}: {ast.literal_eval(match[2])}"
+    return error
 
 
 @dataclass(slots=True)
@@ -159,7 +170,7 @@ class Head:
             elif channel == RESUME:
                 task.answers = len(value) if isinstance(value, list) else 1
             elif channel == ERROR:
-                task.error = str(value)
+                task.error = readable(str(value))
             elif channel == ERROR_SOURCE:
                 task.handled = True
             else:

@@ -610,6 +610,19 @@ def subgraph_in_task(checkpointer):
     return flow
 
 
+@case(ORDER, waiting(start(), At("approve", "ship?")), done(answer()))
+def stateless_subgraph_after_question(checkpointer):
+    return chain(approve=asks("ship?"), ship=chain(a=notes("sent")).compile(checkpointer=False)).compile(checkpointer)
+
+
+@case(ORDER, waiting(start(), At("approve", "ship?")), done(answer()), is_async=True)
+def async_stateless_subgraph(checkpointer):
+    async def send(state):
+        return {"log": ["sent"]}
+
+    return chain(approve=asks("ship?"), ship=chain(send=send).compile(checkpointer=False)).compile(checkpointer)
+
+
 @case(ORDER, waiting(start(), At("make/approve", "ship?", LOCAL)), done(answer()))
 def subgraph_built_in_node(checkpointer):
     return chain(make=lambda state: review().compile().invoke(state)).compile(checkpointer)
