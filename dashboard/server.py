@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pausedesk import service
-from pausedesk.dashboard import session, shell
+from pausedesk.dashboard import downloads, session, shell
 from pausedesk.desk import Desk
 from pausedesk.files import MAX_BYTES
 
@@ -54,7 +54,7 @@ def wiring(desk: Desk) -> dict[str, Any]:
         finally:
             await asyncio.to_thread(stack.close)
 
-    return {"lifespan": lifespan, "middleware": [Middleware(_with_policy)]}
+    return {"lifespan": lifespan, "routes": [downloads.ROUTE], "middleware": [Middleware(_with_policy)]}
 
 
 def _with_policy(app: ASGIApp) -> ASGIApp:

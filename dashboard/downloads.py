@@ -1,0 +1,54 @@
+"""Streams an export to the browser. `st.download_button` would hold all of it in memory first."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+import streamlit as st
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from pausedesk.errors import DeskError
+from pausedesk.export import Kind, Rows, lines
+
+TICKET_SECONDS = 1800
+_KINDS: dict[Kind, tuple[str, str]] = {"csv": ("CSV", "text/csv"), "jsonl": ("JSON Lines", "application/x-ndjson")}
+_tickets: dict[str, tuple[float, str, Callable[[], Rows]]] = {}
+
+
+def buttons(name: str, rows: Callable[[], Rows]) -> None:
+    """Offer the rows as files. `rows` runs outside the session, so it must close over the person, not call `who()`."""
+    ticket = st.session_state.setdefault(f"ticket-{name}", secrets.token_urlsafe())
+    for old, (expires, _, _) in list(_tickets.items()):
+        if expires < time.monotonic():
+            _tickets.pop(old, None)
+    _tickets[ticket] = (time.monotonic() + TICKET_SECONDS, name, rows)
+    with st.container(horizontal=True, width="content"):
+        for kind, (title, _) in _KINDS.items():
+            st.link_button(title, f"/download/{ticket}/{kind}", icon=":material/download:")
+
+
+def _download(request: Request) -> Response:
+    ticket, kind = _tickets.get(request.path_params["ticket"]), request.path_params["kind"]
+    if ticket is None or ticket[0] < time.monotonic() or kind not in _KINDS:
+        return PlainTextResponse("This link has expired. Reload the page that it came from.", 404)
+    _, name, rows = ticket
+    try:
+        text = lines(rows(), kind)
+        first = next(text, "")
+    except DeskError as error:
+        return PlainTextResponse(str(error), 403)
+    # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
+    content = chain(["\ufeff" * (kind == "csv") + first], _chunks(text))
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{kind}"', "Cache-Control": "no-store"}
+    return StreamingResponse(content, media_type=_KINDS[kind][1], headers=headers)
+
+
+def _chunks(text: Iterator[str]) -> Iterator[str]:
+    while chunk := "".join(islice(text, 500)):
+        yield chunk
+
+
+ROUTE = Route("/download/{ticket}/{kind}", _download)
