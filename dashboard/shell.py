@@ -20,7 +20,7 @@ from pausedesk.dashboard import (
 )
 
 HERE = Path(__file__).parent
-STYLE = f"<style>{(HERE / 'style.css').read_text()}</style>"
+STYLE = f"<style>{''.join(sheet.read_text() for sheet in sorted(HERE.glob('*.css')))}</style>"
 LOGO = (HERE / "logo.svg").read_text()
 
 
