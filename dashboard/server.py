@@ -9,9 +9,11 @@ from typing import Any
 import streamlit as st
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
+from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pausedesk import service
+from pausedesk.api import api
 from pausedesk.dashboard import downloads, session, shell
 from pausedesk.desk import Desk
 from pausedesk.files import MAX_BYTES
@@ -54,7 +56,8 @@ def wiring(desk: Desk) -> dict[str, Any]:
         finally:
             await asyncio.to_thread(stack.close)
 
-    return {"lifespan": lifespan, "routes": [downloads.ROUTE], "middleware": [Middleware(_with_policy)]}
+    routes = [Mount("/api", api(desk)), downloads.ROUTE]
+    return {"lifespan": lifespan, "routes": routes, "middleware": [Middleware(_with_policy)]}
 
 
 def _with_policy(app: ASGIApp) -> ASGIApp:
