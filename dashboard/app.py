@@ -6,7 +6,17 @@ import streamlit as st
 
 from pausedesk.bootstrap import open_desk
 from pausedesk.dashboard import server, shell
+from pausedesk.errors import BadInput, DeskError
 from pausedesk.settings import load_settings
 
 _until_exit = ExitStack()
-app = st.App(shell.main, **server.wiring(_until_exit.enter_context(open_desk(load_settings()))))
+try:
+    # Streamlit chooses the address, and with none it listens on them all.
+    _settings = load_settings(host=st.get_option("server.address") or "0.0.0.0", port=st.get_option("server.port"))
+    _settings.check_address()
+    if _settings.proxy:
+        raise BadInput("`streamlit run` cannot tell a proxy from other peers: use `pausedesk serve`")
+    _wiring = server.wiring(_until_exit.enter_context(open_desk(_settings)))
+except DeskError as error:
+    raise SystemExit(f"Error: {error}") from None
+app = st.App(shell.main, **_wiring)

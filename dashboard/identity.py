@@ -1,18 +1,103 @@
 """Who is at the browser."""
 
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
 import streamlit as st
 
-from pausedesk.dashboard import session
+from pausedesk.api.callers import header_text
+from pausedesk.dashboard import render, session
+from pausedesk.dashboard.gate import VOUCHED_HEADER
+from pausedesk.errors import DeskError, NotAllowed
+from pausedesk.models.data import now
 from pausedesk.models.people import Person
-from pausedesk.settings import LOCAL_PEOPLE
+from pausedesk.settings import LOCAL_PEOPLE, OidcSettings, ProxySettings, Settings
+
+# A tab sends its headers only when it connects, so it would otherwise outlive the proxy's own sign-in for ever.
+PROXY_SIGN_IN_LASTS = timedelta(hours=8)
+
+
+class SignedOut(NotAllowed):
+    """Nobody is signed in."""
 
 
 def who() -> Person:
-    """The person behind this run or callback."""
-    return session.desk().settings.local_person(st.session_state.get("person") or next(iter(LOCAL_PEOPLE)))
+    """The person behind this run, fragment or callback. It is never kept, so each of them checks the sign-in anew."""
+    settings = session.desk().settings
+    if settings.oidc:
+        return from_claims(settings, settings.oidc, st.user.to_dict())
+    if settings.proxy:
+        return _from_headers(settings, settings.proxy)
+    return settings.local_person(st.session_state.get("person") or next(iter(LOCAL_PEOPLE)))
+
+
+def from_claims(settings: Settings, oidc: OidcSettings, claims: Mapping[str, Any]) -> Person:
+    if not claims.get("is_logged_in"):
+        raise SignedOut("Sign in to continue.")
+    name, groups = claims.get(oidc.name_claim), claims.get(oidc.groups_claim)
+    if not isinstance(name, str):
+        raise NotAllowed(f"The sign-in provider sent no {oidc.name_claim!r} claim. An admin can set oidc.name_claim.")
+    if oidc.name_claim == "email" and claims.get("email_verified") in (False, "false"):
+        raise NotAllowed(f"The sign-in provider has not verified the address {name}.")
+    groups = [group for group in (groups if isinstance(groups, list) else [groups]) if isinstance(group, str)]
+    # Streamlit's cookie lasts 30 days, whatever the token says.
+    return settings.person(name, groups, datetime.fromtimestamp(claims["exp"], UTC))
+
+
+def _from_headers(settings: Settings, proxy: ProxySettings) -> Person:
+    headers = st.context.headers
+    names = headers.get_all(proxy.name_header)
+    if VOUCHED_HEADER not in headers or len(names) != 1:
+        raise SignedOut("This visit did not come through the sign-in proxy. Open the desk at its public address.")
+    listed = header_text(",".join(headers.get_all(proxy.groups_header))) if proxy.groups_header else ""
+    until = datetime.fromtimestamp(float(headers[VOUCHED_HEADER]), UTC) + PROXY_SIGN_IN_LASTS
+    return settings.person(header_text(names[0]), map(str.strip, listed.split(",")), until)
+
+
+def obstacle() -> DeskError | None:
+    """Why this visitor sees no page, if they do not."""
+    desk = session.desk()
+    try:
+        person = who()
+    except DeskError as refusal:
+        return refusal
+    if person.expires_at and person.expires_at <= now():
+        return SignedOut(f"Your sign-in has expired. {'Sign in again' if desk.settings.oidc else 'Reload the page'}.")
+    if not desk.may(person, "read"):
+        return NotAllowed(f"You are signed in as {person.name}, who has no role here. Ask an admin for one.")
+    return None
+
+
+def door(why: DeskError) -> None:
+    """Stands in for every page."""
+    with st.columns([1, 1.2, 1])[1]:
+        st.space("large")
+        with st.container(border=True):
+            st.title("Sign in" if isinstance(why, SignedOut) else "No access")
+            render.text(str(why))
+            if session.desk().settings.oidc and isinstance(why, SignedOut):
+                st.button("Sign in", on_click=st.login, type="primary", width="stretch")
+            elif session.desk().settings.oidc:
+                st.button("Sign out", on_click=st.logout, width="stretch")
 
 
 def sidebar() -> None:
     """Say who is acting. With no sign-in, the person picks."""
-    names = list(dict.fromkeys([*LOCAL_PEOPLE, *session.desk().settings.people]))
-    st.selectbox("Acting as", names, key="person", help="There is no sign-in, so anyone here can act as anyone.")
+    settings = session.desk().settings
+    if not settings.has_sign_in:
+        names = list(dict.fromkeys([*LOCAL_PEOPLE, *settings.people]))
+        st.selectbox("Acting as", names, key="person", help="There is no sign-in, so anyone here can act as anyone.")
+        return
+    person = who()
+    held = {"Roles": ", ".join(sorted(person.roles)), "Teams": ", ".join(sorted(person.teams)) or None}
+    render.html(render.span(person.name, "heading"), render.facts(held))
+    if settings.oidc:
+        st.button("Sign out", on_click=st.logout, icon=":material/logout:")
+    _watch_expiry()
+
+
+@st.fragment(run_every=10)
+def _watch_expiry() -> None:
+    if obstacle():
+        st.rerun()

@@ -1,34 +1,38 @@
-"""Serves the pages and runs the background work, in one process."""
+"""Serves the pages and the API and runs the background work, in one process."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
-from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
-from starlette.routing import Mount
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pausedesk import service
-from pausedesk.api import api
+from pausedesk import api, service
 from pausedesk.dashboard import downloads, session, shell
+from pausedesk.dashboard.gate import gate
 from pausedesk.desk import Desk
+from pausedesk.errors import BadInput
 from pausedesk.files import MAX_BYTES
-
-# Should other people's text ever be drawn as Markdown, its images still would not load. No site may frame the buttons.
-POLICY = "img-src 'self' data: blob:; frame-ancestors 'none'"
+from pausedesk.settings import Settings
 
 
-def run(desk: Desk) -> None:
+def run(desk: Desk, *, apply: bool, ready: Callable[[], None]) -> None:
     settings = desk.settings
+    if settings.proxy:
+        # Otherwise uvicorn replaces a loopback peer's address with whatever its X-Forwarded-For header says.
+        os.environ["FORWARDED_ALLOW_IPS"] = ""
+    if settings.oidc:
+        # Streamlit picks the key for a sign-in's state before it reads the secrets. With a random one, a sign-in
+        # that began on one dashboard could not end on another.
+        os.environ["STREAMLIT_SERVER_COOKIE_SECRET"] = settings.oidc.cookie_secret.get_secret_value()
     # A packaged config.toml is ignored, so these repeat .streamlit/config.toml.
     options = {
         "server.address": settings.host,
         "server.port": settings.port,
-        "server.allowedHosts": ["localhost", "127.0.0.1", "::1"],
         "server.headless": True,
         "server.fileWatcherType": "none",
         "server.maxUploadSize": MAX_BYTES // 2**20 + 1,
@@ -38,35 +42,46 @@ def run(desk: Desk) -> None:
         "client.toolbarMode": "viewer",
         "runner.postScriptGC": False,
         "logger.level": "warning",
+        "logger.hideWelcomeMessage": True,
         "theme.base": str(Path(__file__).with_name("theme.toml")),
     }
-    st.App(shell.main, **wiring(desk)).run(config=options)
+    st.App(shell.main, **wiring(desk, apply=apply, ready=ready)).run(config=options)
 
 
-def wiring(desk: Desk) -> dict[str, Any]:
+def wiring(desk: Desk, *, apply: bool = True, ready: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """The keyword arguments of `st.App`."""
     session.process.desk = desk
 
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
         stack = ExitStack()
-        session.process.loops = stack.enter_context(service.running(desk))
         try:
+            session.process.loops = stack.enter_context(service.running(desk, apply=apply))
+            ready()
             yield
         finally:
             await asyncio.to_thread(stack.close)
 
-    routes = [Mount("/api", api(desk)), downloads.ROUTE]
-    return {"lifespan": lifespan, "routes": routes, "middleware": [Middleware(_with_policy)]}
+    return {
+        "lifespan": lifespan,
+        "routes": [*api.routes(desk, lambda: session.process.loops), downloads.ROUTE],
+        "middleware": [Middleware(gate, desk.settings)],
+        "secrets": _secrets(desk.settings),
+    }
 
 
-def _with_policy(app: ASGIApp) -> ASGIApp:
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        async def add_header(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Content-Security-Policy", POLICY)
-            await send(message)
-
-        await app(scope, receive, add_header)
-
-    return guarded
+def _secrets(settings: Settings) -> dict[str, Any] | None:
+    """What `st.login` would otherwise read from secrets.toml."""
+    if not (oidc := settings.oidc):
+        return None
+    if not find_spec("authlib"):
+        raise BadInput("Sign-in needs the signin extra: install pausedesk with [signin]")
+    auth = {
+        "redirect_uri": f"{settings.url}/oauth2callback",
+        "server_metadata_url": f"{oidc.issuer.rstrip('/')}/.well-known/openid-configuration",
+        "client_id": oidc.client_id,
+        "client_secret": oidc.client_secret.get_secret_value(),
+        "cookie_secret": oidc.cookie_secret.get_secret_value(),
+        "client_kwargs": {"scope": oidc.scope},
+    }
+    return {"auth": auth}

@@ -55,12 +55,25 @@ def main() -> None:
         )
         for name, (draw, icon, listed) in specs.items()
     }
-    page = st.navigation(list(pages.values()), expanded=True)
+    obstacle = identity.obstacle()
+    # The pages are named even to a stranger, or Streamlit would drop the deep link from the URL.
+    page = st.navigation(list(pages.values()), position="hidden" if obstacle else "sidebar", expanded=True)
+    if obstacle:
+        identity.door(obstacle)
+        return
     with st.sidebar, session.showing_errors():
         identity.sidebar()
         launcher.sidebar()
-    for problem in dict.fromkeys(loop.problem for loop in session.process.loops if loop.problem):
-        session.tell(f"Background work is failing, and is being retried. {problem}", "orange")
+        _tell_problems()
     session.show_messages()
     with session.showing_errors():
         page.run()
+
+
+def _tell_problems() -> None:
+    desk = session.desk()
+    # A problem can quote any team's thread.
+    in_full = not desk.settings.has_sign_in or desk.may(identity.who(), "administer")
+    problems = (loop.problem if in_full else "An admin sees why." for loop in session.process.loops if loop.problem)
+    for problem in dict.fromkeys(problems):
+        session.tell(f"Background work is failing, and is being retried. {problem}", "orange")

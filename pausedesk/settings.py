@@ -1,10 +1,14 @@
 """Settings: options first, then `PAUSEDESK_*` variables, then `pausedesk.toml` in the current folder."""
 
 import tomllib
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, SecretStr, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, IPvAnyNetwork, JsonValue, SecretStr, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -19,6 +23,7 @@ from pausedesk.models.people import Person, same_name
 from pausedesk.policy import Policy, Section
 
 FILE = "pausedesk.toml"
+_HEADER = r"^[A-Za-z0-9-]+$"
 LOCAL_PEOPLE = {"reviewer-1": "reviewer", "reviewer-2": "reviewer", "developer": "developer", "analyst": "analyst"}
 
 
@@ -35,6 +40,30 @@ class GraphSettings(Section):
 class Membership(Section):
     roles: frozenset[str] = frozenset()
     teams: frozenset[str] = frozenset()
+
+
+class OidcSettings(Section):
+    issuer: str = Field(pattern=r"^https?://")
+    client_id: str
+    client_secret: SecretStr
+    cookie_secret: SecretStr = Field(min_length=32)
+    scope: str = "openid email profile"
+    name_claim: str = "email"
+    groups_claim: str = "groups"
+
+
+class ProxySettings(Section):
+    trusted: tuple[IPvAnyNetwork, ...] = Field(min_length=1)
+    """The peers whose headers are believed."""
+    name_header: str = Field(default="X-Forwarded-Email", pattern=_HEADER)
+    groups_header: str | None = Field(default=None, pattern=_HEADER)
+    """No default: a proxy passes on what the visitor wrote in any header that it does not set itself."""
+
+    @model_validator(mode="after")
+    def _check_trust(self) -> Self:
+        if any(network.prefixlen == 0 for network in self.trusted):
+            raise ValueError("trusted must name the proxy's own addresses, not every address")
+        return self
 
 
 class StripeSettings(Section):
@@ -61,14 +90,17 @@ class Settings(BaseSettings):
     provider: Literal["sandbox", "stripe"] = "sandbox"
     stripe: StripeSettings = StripeSettings()
 
+    oidc: OidcSettings | None = None
+    proxy: ProxySettings | None = None
     people: dict[str, Membership] = {}
+    groups: dict[str, Membership] = {}
     owner_key: str = "user_id"
     team_key: str = "team"
     mask: tuple[str, ...] = ()
 
     host: str = "127.0.0.1"
     port: int = Field(default=8501, ge=1, le=65535)
-    public_url: str | None = None
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+/?$")
     notify: tuple[SecretStr, ...] = ()
 
     @classmethod
@@ -83,12 +115,19 @@ class Settings(BaseSettings):
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, FILE)
 
     @model_validator(mode="after")
-    def _check_roles(self) -> Self:
+    def _check_sign_in(self) -> Self:
+        if self.oidc and self.proxy:
+            raise ValueError("oidc and proxy are two ways to sign in: keep one")
         known = Access(self.policy.roles).roles
-        for name, membership in self.people.items():
-            if unknown := membership.roles - known:
-                raise ValueError(f"people.{name}.roles: {min(unknown)!r} is none of {', '.join(sorted(known))}")
+        for table, members in (("people", self.people), ("groups", self.groups)):
+            for name, membership in members.items():
+                if unknown := membership.roles - known:
+                    raise ValueError(f"{table}.{name}.roles: {min(unknown)!r} is none of {', '.join(sorted(known))}")
         return self
+
+    @property
+    def has_sign_in(self) -> bool:
+        return bool(self.oidc or self.proxy)
 
     @property
     def owns_store(self) -> bool:
@@ -98,17 +137,42 @@ class Settings(BaseSettings):
     @property
     def url(self) -> str:
         """Where people reach the dashboard."""
-        return (self.public_url or f"http://localhost:{self.port}").rstrip("/")
+        host = "localhost" if self.host in ("127.0.0.1", "0.0.0.0", "::") else self.host
+        return (self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
 
-    def local_person(self, name: str) -> Person:
-        """The person behind a name that is taken on trust: on the command line, or with no sign-in."""
+    def person(self, name: str, groups: Iterable[str] = (), expires_at: datetime | None = None) -> Person:
+        """The person with the roles and teams that the settings give their name and their groups, which may be none."""
         name = same_name(name)
         if not (0 < len(name) <= 200 and name.isprintable()):
             raise BadInput("A person's name is 1 to 200 printable characters")
-        listed = {same_name(key): membership for key, membership in self.people.items()}.get(name, Membership())
+        held = [membership for key, membership in self.people.items() if same_name(key) == name]
+        held += [self.groups[group] for group in groups if group in self.groups]
         return Person(
-            name=name, roles=listed.roles or frozenset({LOCAL_PEOPLE.get(name, "reviewer")}), teams=listed.teams
+            name=name,
+            roles=frozenset(role for membership in held for role in membership.roles),
+            teams=frozenset(team for membership in held for team in membership.teams),
+            expires_at=expires_at,
         )
+
+    def local_person(self, name: str) -> Person:
+        """The person behind a name that is taken on trust: on the command line, or with no sign-in."""
+        person = self.person(name)
+        return replace(person, roles=person.roles or frozenset({LOCAL_PEOPLE.get(person.name, "reviewer")}))
+
+    def check_address(self) -> None:
+        """Raise if serving on `host` would let other machines in without signing in."""
+        if not (self.has_sign_in or is_loopback(self.host)):
+            raise BadInput(
+                f"Without sign-in anyone who reaches the desk can decide, so it will not listen on {self.host}. "
+                "Use 127.0.0.1, or set up [oidc] or [proxy] in pausedesk.toml"
+            )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def load_settings(**options: Any) -> Settings:

@@ -1,26 +1,52 @@
 """The HTTP API."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.routing import BaseRoute, Mount
 
-from pausedesk.api import pauses
+from pausedesk.api import documents, launches, pauses
 from pausedesk.api.answers import problem
+from pausedesk.api.callers import PERSON_HEADER, admitting
+from pausedesk.api.monitoring import monitoring_routes
 from pausedesk.desk import Desk
 from pausedesk.errors import DeskError
+from pausedesk.service.loops import Activity
+
+_WAYS_IN = {
+    "token": {"type": "http", "scheme": "bearer"},
+    "person": {"type": "apiKey", "in": "header", "name": PERSON_HEADER, "description": "Only without sign-in."},
+}
 
 
-def api(desk: Desk) -> FastAPI:
-    """To be mounted at `/api`."""
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = _WAYS_IN
+        return document | {"security": [{name: []} for name in _WAYS_IN]}
 
+
+def routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[BaseRoute]:
     async def on_error(_: Request, error: Exception) -> Response:
         return problem(error)
 
-    app = FastAPI(
+    app = _Api(
+        title="Pausedesk",
+        version="1",
+        openapi_url="/v1/openapi.json",
+        # Both pages load their scripts from another site.
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        responses={status: {"model": documents.Error, "description": "An error"} for status in ("4XX", "5XX")},
+        middleware=[Middleware(admitting, desk)],
         exception_handlers=dict.fromkeys((DeskError, RequestValidationError, HTTPException, Exception), on_error),
     )
-    app.state.desk = desk
-    app.include_router(pauses.router, prefix="/v1")
-    return app
+    for module in (pauses, launches):
+        app.include_router(module.router, prefix="/v1")
+    return [Mount("/api", app), *monitoring_routes(desk, loops)]

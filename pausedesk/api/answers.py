@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -16,21 +17,16 @@ class Unauthenticated(Refused):
     code = "unauthenticated"
 
 
-class TooLarge(BadInput):
-    code = "too_large"
-
-
 _STATUS: dict[type, int] = {
     BadInput: 400,
     Unauthenticated: 401,
     NotAllowed: 403,
     NotFound: 404,
     Refused: 409,
-    TooLarge: 413,
     DeskError: 500,
     Unavailable: 503,
 }
-_CODE = {400: BadInput.code, 404: NotFound.code, 405: "method_not_allowed"}
+_CODE = {400: BadInput.code, 404: NotFound.code, 405: "method_not_allowed", 413: "too_large"}
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -39,7 +35,7 @@ def answer(content: Any, status: int = 200, headers: Mapping[str, str] | None = 
         body = orjson.dumps(content)
     except orjson.JSONEncodeError:
         # orjson refuses lone surrogates, integers past 64 bits and deep nesting, and a graph's state can hold each.
-        body = json.dumps(content).encode()
+        body = json.dumps(content, default=datetime.isoformat).encode()
     return Response(body, status, {**_HEADERS, **(headers or {})}, "application/json")
 
 

@@ -1,21 +1,75 @@
-"""Who is behind a request."""
+"""Who is behind a request, and how much they may send."""
 
-from typing import Annotated
-
-from fastapi import Depends, Request
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pausedesk.access import OPERATOR
+from pausedesk.api.answers import Unauthenticated, problem
 from pausedesk.desk import Desk
+from pausedesk.errors import DeskError, NotAllowed
 from pausedesk.models.people import Person
 
-
-def desk_of(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+PERSON_HEADER = "Pausedesk-Person"
+MAX_BODY = 2**20
 
 
-async def caller(request: Request) -> Person:
+def identify(desk: Desk, request: Request) -> Person:
+    headers = request.headers
+    if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise NotAllowed("Requests from other sites are refused")
+    if "authorization" in headers or desk.settings.has_sign_in:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated("Send a token from `pausedesk token create` as `Authorization: Bearer TOKEN`")
+        if (holder := desk.tokens.holder(secret.strip())) is None:
+            raise Unauthenticated("The token is unknown, expired or revoked")
+        return holder
+    if PERSON_HEADER in headers:
+        return desk.settings.local_person(header_text(headers[PERSON_HEADER]))
+    if request.method not in ("GET", "HEAD"):
+        raise Unauthenticated(f"Say who is acting, as in the header `{PERSON_HEADER}: reviewer-1`")
     return OPERATOR
 
 
-Who = Annotated[Person, Depends(caller)]
+def header_text(value: str) -> str:
+    """Servers read a header as Latin-1, and clients write UTF-8. Other bytes stay unprintable, so no name has them."""
+    return value.encode("latin-1").decode(errors="surrogateescape")
+
+
+def admitting(app: ASGIApp, desk: Desk) -> ASGIApp:
+    """Stands before every route, so that none can forget it and no stranger's body is read."""
+
+    async def admit(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        request, received = Request(scope), 0
+
+        async def limited() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            _check_size(received)
+            return message
+
+        try:
+            # Only a token needs the database.
+            has_token = "authorization" in request.headers
+            who = await run_in_threadpool(identify, desk, request) if has_token else identify(desk, request)
+            _check_size(int(request.headers.get("content-length", 0)))
+        except (DeskError, HTTPException) as error:
+            return await problem(error)(scope, receive, send)
+        return await app({**scope, "caller": (desk, who)}, limited, send)
+
+    return admit
+
+
+def admitted(request: Request) -> tuple[Desk, Person]:
+    desk, who = request.scope["caller"]
+    return desk, who
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise HTTPException(413, f"A request's body has at most {MAX_BODY:,} bytes")

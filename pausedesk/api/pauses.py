@@ -1,12 +1,14 @@
 """Listing, reading and deciding pauses."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue, model_validator
 
+from pausedesk.api import documents
 from pausedesk.api.answers import answer
-from pausedesk.api.callers import Who, desk_of
+from pausedesk.api.callers import admitted
+from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Lane, PauseQuery, Sort
 from pausedesk.models.people import same_name
 from pausedesk.models.threads import PauseStatus
@@ -29,8 +31,25 @@ class Filters(BaseModel, extra="forbid"):
     after: str | None = Field(None, max_length=200, description="The `next` of the page before.")
 
 
-@router.get("/pauses")
-def list_pauses(request: Request, who: Who, filters: Annotated[Filters, Query()]) -> Response:
+class Vote(BaseModel, extra="forbid", allow_inf_nan=False):
+    action: Literal["approve", "reject", "value", "continue", "ask_again"]
+    reason: str = ""
+    amount: str | None = Field(None, description="With `approve`: less than was asked for, in major units.")
+    value: JsonValue = Field(None, description="With `value`: the answer.")
+
+    @model_validator(mode="after")
+    def _check_action(self) -> Self:
+        if (self.action == "value") != ("value" in self.model_fields_set):
+            raise ValueError('a value and the action "value" go together')
+        if self.amount is not None and self.action != "approve":
+            raise ValueError('an amount goes with the action "approve"')
+        return self
+
+
+@router.get("/pauses", response_model=documents.Pauses)
+def list_pauses(request: Request, filters: Annotated[Filters, Query()]) -> Response:
+    """The pauses that have no decision, from the index."""
+    desk, who = admitted(request)
     # A question is always in the first lane, and one lane is read from one index, in order.
     lanes: tuple[Lane, ...] = ("waiting",) if filters.status == ["waiting"] else ("waiting", "trouble")
     query = PauseQuery(
@@ -39,13 +58,15 @@ def list_pauses(request: Request, who: Who, filters: Annotated[Filters, Query()]
         claimed_by=filters.claimed_by and same_name(filters.claimed_by),
         **filters.model_dump(exclude={"status", "claimed_by"}),
     )
-    page = desk_of(request).inbox.page(who, query)
+    page = desk.inbox.page(who, query)
     return answer({"items": [item.as_json() for item in page.items], "total": page.total, "next": page.next})
 
 
-@router.get("/pauses/{pause_id}")
-def read_pause(request: Request, who: Who, pause_id: str) -> Response:
-    review = desk_of(request).inbox.review(who, pause_id)
+@router.get("/pauses/{pause_id}", response_model=documents.Pause)
+def read_pause(request: Request, pause_id: str) -> Response:
+    """One open pause with its node's state, fresh from the checkpoint store."""
+    desk, who = admitted(request)
+    review = desk.inbox.review(who, pause_id)
     pause = review.pause
     listed = {
         "id": pause.id,
@@ -65,3 +86,25 @@ def read_pause(request: Request, who: Who, pause_id: str) -> Response:
         "votes_needed": review.requirement.approvers,
     }
     return answer(listed | pause.details())
+
+
+@router.post("/pauses/{pause_id}/votes", status_code=202, response_model=documents.Tally)
+def vote(request: Request, pause_id: str, given: Vote) -> Response:
+    """Record a vote. Once the policy is met there is a decision, which is applied in the background."""
+    desk, who = admitted(request)
+    tally = desk.voting.vote(who, pause_id, Reply(**dict(given)))
+    content = {
+        "votes": tally.votes,
+        "votes_needed": tally.needed,
+        "voided": tally.voided,
+        "warnings": tally.warnings,
+        "decision": tally.decision and documents.shown(documents.Decision, tally.decision),
+    }
+    return answer(content, 202)
+
+
+@router.get("/pauses/{pause_id}/decision", response_model=documents.Decision)
+def read_decision(request: Request, pause_id: str) -> Response:
+    """The latest decision on a pause, and what became of it."""
+    desk, who = admitted(request)
+    return answer(documents.shown(documents.Decision, desk.inbox.decision(who, pause_id)))

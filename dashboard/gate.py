@@ -1,0 +1,86 @@
+"""What every request passes before it reaches a page, the API or a download."""
+
+import re
+import time
+from ipaddress import ip_address
+from urllib.parse import quote, unquote, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from pausedesk.api.answers import problem
+from pausedesk.errors import NotAllowed
+from pausedesk.settings import ProxySettings, Settings, is_loopback
+
+# Should other people's text ever be drawn as Markdown, its images still would not load. No site may frame the buttons.
+POLICY = "img-src 'self' data: blob:; frame-ancestors 'none'"
+VOUCHED_HEADER = "Pausedesk-Vouched-At"
+_RETURN_COOKIE = "pausedesk_return"
+
+
+def gate(app: ASGIApp, settings: Settings) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await app(scope, receive, send)
+        if settings.proxy:
+            _vouch(settings.proxy, scope)
+        request = HTTPConnection(scope)
+        if refusal := _objection(settings, request):
+            refuse = problem(NotAllowed(refusal)) if scope["type"] == "http" else WebSocketClose(1008)
+            return await refuse(scope, receive, send)
+
+        async def add_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.append("Content-Security-Policy", POLICY)
+                headers.append("Referrer-Policy", "same-origin")
+                if settings.oidc:
+                    _keep_deep_link(settings, request, headers)
+                if settings.has_sign_in and settings.url.startswith("https:"):
+                    message["headers"] = [(k, v + b"; Secure" if k == b"set-cookie" else v) for k, v in headers.raw]
+            await send(message)
+
+        return await app(scope, receive, add_headers)
+
+    return guarded
+
+
+def _objection(settings: Settings, request: HTTPConnection) -> str | None:
+    host, address = request.headers.get("host", "").lower(), (request.scope.get("server") or ("",))[0]
+    name = re.sub(r":\d+$", "", host).strip("[]")
+    if settings.has_sign_in:
+        # Probes and scrapers use the address itself, which no other site can point a name of its own at.
+        known = is_loopback(name) or name in (address, urlsplit(settings.url).hostname)
+    else:
+        known = is_loopback(name) and is_loopback(address)
+    if not known:
+        return "This desk does not answer to that host name. With sign-in, set public_url to the URL that people use"
+    if request.headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+        return "Requests from other sites are refused"
+    return None
+
+
+def _vouch(proxy: ProxySettings, scope: Scope) -> None:
+    """Mark a request that came straight from the trusted proxy. The identity headers count only beside this mark."""
+    headers = MutableHeaders(scope=scope)
+    del headers[VOUCHED_HEADER]
+    if scope.get("client"):
+        peer = ip_address(scope["client"][0])
+        peer = getattr(peer, "ipv4_mapped", None) or peer
+        if any(peer in network for network in proxy.trusted):
+            headers[VOUCHED_HEADER] = str(time.time())
+
+
+def _keep_deep_link(settings: Settings, request: HTTPConnection, headers: MutableHeaders) -> None:
+    """`st.login` always ends on the front page, so the page on which it began waits in a cookie."""
+    attributes = "Path=/oauth2callback; HttpOnly; SameSite=lax"
+    if request.scope["path"] == "/auth/login":
+        page = quote(request.headers.get("referer", ""), safe="")
+        headers.append("Set-Cookie", f"{_RETURN_COOKIE}={page}; Max-Age=3600; {attributes}")
+    elif request.scope["path"] == "/oauth2callback" and "location" in headers:
+        page = unquote(request.cookies.get(_RETURN_COOKIE, ""))
+        if page.startswith(f"{settings.url}/") and page.isascii() and page.isprintable():
+            headers["Location"] = page
+        headers.append("Set-Cookie", f"{_RETURN_COOKIE}=; Max-Age=0; {attributes}")

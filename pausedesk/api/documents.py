@@ -1,0 +1,107 @@
+"""What the routes answer, for the OpenAPI document. Tests hold the routes to these; no request builds one."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pausedesk.models.decisions import DecisionStatus, Verdict
+from pausedesk.models.threads import PauseKind, PauseStatus, ThreadStatus
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class Error(BaseModel):
+    error: Problem
+
+
+class ListedPause(BaseModel):
+    id: str
+    thread_id: str
+    status: PauseStatus
+    checkpoint_ns: str
+    checkpoint_id: str
+    interrupt_id: str | None
+    path: list[str]
+    value: Any
+    value_cut: bool = Field(description="The value is too long for a list, and is given as the start of its text.")
+    kind: PauseKind
+    graph: str | None
+    since: datetime
+    due_at: datetime | None
+    votes: int
+    votes_needed: int
+
+
+class Pauses(BaseModel):
+    items: list[ListedPause]
+    total: int
+    next: str | None
+
+
+class Pause(ListedPause):
+    state: Any = Field(description="The waiting node's own state.")
+    response_schema: dict[str, Any] | None
+    error: str | None
+    read_only: str | None = Field(description="Why the desk cannot act on this pause.")
+
+
+class Decision(BaseModel):
+    pause_id: str
+    thread_id: str
+    verdict: Verdict
+    answer: Any
+    reason: str
+    decided_by: list[str]
+    status: DecisionStatus
+    detail: str | None
+    decided_at: datetime
+    finished_at: datetime | None
+
+
+class Tally(BaseModel):
+    votes: int
+    votes_needed: int
+    voided: list[str] = Field(description="Who had voted for another answer, and must vote again.")
+    warnings: list[str]
+    decision: Decision | None
+
+
+class Launch(BaseModel):
+    id: int
+    thread_id: str
+    graph: str
+    owner: str
+    team: str | None
+    status: Literal["recorded", "applied", "failed"]
+    detail: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class LaunchOutcome(Launch):
+    thread_status: ThreadStatus | None = Field(description="Where the thread stands now, once the launch has run.")
+    pause_ids: list[str]
+
+
+class Checkpoint(BaseModel):
+    checkpoint_ns: str
+    checkpoint_id: str
+    parent_checkpoint_id: str | None
+    step: int | None
+    created_at: datetime | None
+    state: Any
+
+
+class History(BaseModel):
+    items: list[Checkpoint]
+    total: int
+    next: str | None
+
+
+def shown(document: type[BaseModel], record: object) -> dict[str, Any]:
+    """The record's attributes that the document names."""
+    return {name: getattr(record, name) for name in document.model_fields}

@@ -1,0 +1,47 @@
+"""Starting threads."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Path, Request, Response
+from pydantic import BaseModel, JsonValue
+
+from pausedesk.api import documents
+from pausedesk.api.answers import answer
+from pausedesk.api.callers import admitted
+from pausedesk.errors import NotFound
+
+router = APIRouter()
+
+
+class NewLaunch(BaseModel, extra="forbid", allow_inf_nan=False):
+    graph: str
+    input: JsonValue
+    thread_id: str | None = None
+    team: str | None = None
+
+
+@router.post("/launches", status_code=202, response_model=documents.Launch)
+def launch(request: Request, given: NewLaunch, idempotency_key: Annotated[str | None, Header()] = None) -> Response:
+    """Record a launch, which runs in the background. The same person, key and body give the same launch."""
+    desk, who = admitted(request)
+    recorded = desk.launcher.launch(
+        who, given.graph, given.input, thread_id=given.thread_id, team=given.team, key=idempotency_key
+    )
+    return answer(documents.shown(documents.Launch, recorded), 202, {"Location": f"/api/v1/launches/{recorded.id}"})
+
+
+@router.get("/launches/{launch_id}", response_model=documents.LaunchOutcome)
+def read_launch(request: Request, launch_id: Annotated[int, Path(ge=1, lt=2**31)]) -> Response:
+    """What became of a launch, and the pauses that its thread has now."""
+    desk, who = admitted(request)
+    recorded, thread = desk.launcher.status(who, launch_id), None
+    if recorded.status != "recorded":
+        # A launch can fail before it makes a thread.
+        with suppress(NotFound):
+            thread = desk.parts.thread(who, recorded.thread_id)
+    standing = {
+        "thread_status": thread and thread.status,
+        "pause_ids": [pause.id for pause in thread.pauses] if thread else [],
+    }
+    return answer(documents.shown(documents.Launch, recorded) | standing)
