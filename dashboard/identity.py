@@ -91,7 +91,7 @@ def sidebar() -> None:
         return
     person = who()
     held = {"Roles": ", ".join(sorted(person.roles)), "Teams": ", ".join(sorted(person.teams)) or None}
-    render.html(render.span(person.name, "heading"), render.facts(held))
+    render.html(render.span(person.name, "text"), render.facts(held))
     if settings.oidc:
         st.button("Sign out", on_click=st.logout, icon=":material/logout:")
     _watch_expiry()

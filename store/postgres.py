@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Unavailable
 from pausedesk.store.checkpoints import CheckpointStore
 from pausedesk.store.database import outages, postgres_engine
 from pausedesk.store.savers import DeskSaver
@@ -23,10 +23,18 @@ except ImportError:
 _KEY = "hashtextextended('pausedesk:' || %s, 0)"
 # The server frees the locks of a machine that has gone silent after about 20 seconds.
 _KEEPALIVE = "SET tcp_keepalives_idle = 8; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4"
+_MAY_WRITE = """(SELECT current_setting('transaction_read_only') = 'off' AND bool_and(has_table_privilege(name, need))
+    FROM (VALUES ('checkpoints', 'INSERT'), ('checkpoints', 'UPDATE'), ('checkpoint_blobs', 'INSERT'),
+        ('checkpoint_writes', 'INSERT'), ('checkpoint_writes', 'UPDATE')) AS needs(name, need))"""
+_TAKE = {
+    True: f"SELECT true, {_MAY_WRITE} FROM pg_advisory_lock({_KEY})",
+    False: f"SELECT pg_try_advisory_lock({_KEY}), {_MAY_WRITE}",
+}
+_READ_ONLY = (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction)
 
 
 class PostgresDeskSaver(DeskSaver, PostgresSaver):
-    outage = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.InsufficientPrivilege)
+    outage = (psycopg.OperationalError, psycopg.InterfaceError, *_READ_ONLY)
 
 
 class AdvisoryLocks:
@@ -43,11 +51,17 @@ class AdvisoryLocks:
     @contextmanager
     def hold(self, thread_id: str, *, wait: bool) -> Iterator[DeskSaver | None]:
         with outages("checkpoint store"), self._engine.connect() as connection:
-            take = f"SELECT true FROM pg_advisory_lock({_KEY})" if wait else f"SELECT pg_try_advisory_lock({_KEY})"
-            if not connection.exec_driver_sql(take, (thread_id,)).scalar():
+            taken, may_write = connection.exec_driver_sql(_TAKE[wait], (thread_id,)).one()
+            if not taken:
                 yield None
                 return
             try:
+                # LangGraph would run the node, side effects and all, before it found that it cannot save.
+                if not may_write:
+                    raise Unavailable(
+                        "The checkpoint store is read-only for this role. "
+                        "The work stays recorded until a worker or a command that may write there applies it"
+                    )
                 yield PostgresDeskSaver(_driver(connection), serde=self._serializer(self._store, thread_id))
             except BaseException:
                 # Ending the session frees the lock, whatever state the connection is in.
@@ -57,7 +71,7 @@ class AdvisoryLocks:
 
     @contextmanager
     def viewer(self) -> Iterator[BaseCheckpointSaver[str]]:
-        with outages("checkpoint store"), self._store.engine.connect() as connection:
+        with _outages(), self._store.engine.connect() as connection:
             yield PostgresSaver(_driver(connection), serde=self._store.decoder)
 
     def close(self) -> None:
@@ -67,13 +81,25 @@ class AdvisoryLocks:
 def create_tables(url: sa.URL) -> None:
     engine = postgres_engine(url, isolation_level="AUTOCOMMIT")
     try:
-        with outages("checkpoint store"), engine.connect() as connection:
+        with _outages(), engine.connect() as connection:
             # A session that waited for the lock would deadlock with the saver's CREATE INDEX CONCURRENTLY.
             while not connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_KEY} + 1)", ("",)).scalar():
                 time.sleep(0.1)
-            PostgresSaver(_driver(connection)).setup()
+            # A role that may only read uses the tables as they are.
+            with suppress(*_READ_ONLY):
+                PostgresSaver(_driver(connection)).setup()
     finally:
         engine.dispose()
+
+
+@contextmanager
+def _outages() -> Iterator[None]:
+    """LangGraph's saver uses the driver directly, so SQLAlchemy does not wrap its errors."""
+    try:
+        with outages("checkpoint store"):
+            yield
+    except psycopg.OperationalError as error:
+        raise Unavailable(f"The checkpoint store cannot be used: {error}") from error
 
 
 def _driver(connection: sa.Connection) -> Any:

@@ -1,5 +1,43 @@
 """`worker`."""
 
+import signal
+import threading
+from typing import Annotated
+
 import typer
 
+from pausedesk.cli.common import command, opened, say
+from pausedesk.errors import BadInput
+from pausedesk.settings import Settings
+
 app = typer.Typer()
+
+# A worker draws no page, so only deadlines and notifications wait for its index.
+POLL_SECONDS = 2
+
+
+@app.command()
+@command
+def worker(
+    settings: Settings,
+    concurrency: Annotated[int, typer.Option(metavar="N", min=1, max=30, help="How many threads run at once.")] = 4,
+) -> None:
+    """Apply decisions, run launches and do periodic work, for a desk on PostgreSQL."""
+    from pausedesk import service
+
+    if not (settings.database or "").startswith(("postgres://", "postgresql://", "postgresql+")):
+        raise BadInput(
+            "A worker needs the desk database on PostgreSQL: give --database postgresql://... "
+            "On SQLite, `pausedesk serve` does this work itself"
+        )
+    with opened(settings) as desk:
+        desk.notices.check()
+        stop = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stop.set())
+        with service.running(desk, concurrency=concurrency, poll_seconds=POLL_SECONDS):
+            say(
+                f"Working on {desk.parts.store_name} with the graphs: {', '.join(desk.parts.registry.graphs) or 'none'}"
+            )
+            stop.wait()
+            say("Stopping once each run has finished its current step")

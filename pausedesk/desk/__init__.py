@@ -10,6 +10,7 @@ from pausedesk.desk.imports import Imports
 from pausedesk.desk.inbox import Inbox
 from pausedesk.desk.insights import Insights
 from pausedesk.desk.launcher import Launcher
+from pausedesk.desk.monitor import Monitor
 from pausedesk.desk.notices import Notices
 from pausedesk.desk.parts import Parts
 from pausedesk.desk.queue import Queue
@@ -38,6 +39,7 @@ class Desk:
         self.workshop = Workshop(parts=parts)
         self.tokens = Tokens(parts=parts)
         self.notices = Notices(parts=parts)
+        self.monitor = Monitor(parts=parts)
 
     @property
     def has_refunds(self) -> bool:

@@ -1,13 +1,112 @@
-"""Notifications."""
+"""Notifications of new, overdue and failed items. A message holds counts and links, and nothing that anyone wrote."""
 
-from dataclasses import dataclass
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from pausedesk.desk.parts import Parts
+from pausedesk.errors import BadInput, DeskError
+from pausedesk.models.data import digest, now
+from pausedesk.store.notices import Batch, Kind, Outbox
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+# Items that arrive close together share a message. So do those of an import, whose launches queue up.
+QUIET = timedelta(seconds=3)
+LONGEST_BURST = timedelta(minutes=1)
+LONGEST_IMPORT = timedelta(minutes=15)
+
+SENDING = timedelta(minutes=2)
+"""After this long, the process that took a message is taken to have died."""
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=5), timedelta(minutes=15)
+MAX_LINKS = 5
+
+_WORDS: dict[Kind, tuple[str, str]] = {
+    "new": ("new request", "new requests"),
+    "overdue": ("overdue request", "overdue requests"),
+    "failed": ("failed run", "failed runs"),
+    "payment": ("failed payment", "failed payments"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Notices:
     parts: Parts
+    _collected: dict[str, Any] = field(default_factory=dict)
+    """For each target, the outbox's mark when it was last brought up to date."""
+
+    def check(self) -> None:
+        """Raises if the `notify` setting cannot work. Sends nothing."""
+        _ = self._targets
 
     def deliver(self) -> None:
-        """Send what is due."""
+        """Send each target at most one message. Raises if one fails; it is tried again later."""
+        parts = self.parts
+        # The first reading of a store is told of once, when it is complete.
+        if not self._targets or parts.indexer.progress():
+            return
+        failed = [name for target, (name, service) in self._targets.items() if not self._tell(target, service)]
+        if failed:
+            raise DeskError(f"A notification could not be sent to {' and '.join(failed)}; it will be tried again")
+
+    def _tell(self, target: str, service: "Apprise") -> bool:
+        parts, moment = self.parts, now()
+        outbox = Outbox(parts.database, parts.index, parts.store_name, moment)
+        if self._collected.get(target) != (mark := outbox.mark()):
+            outbox.collect(target)
+            self._collected[target] = mark
+        if not (batch := outbox.batch(target)) or not self._is_ripe(batch, outbox, moment):
+            return True
+        with parts.database.write():
+            if outbox.batch(target) != batch or parts.indexer.progress():
+                return True
+            items = outbox.take(target, until := moment + SENDING)
+        if not items:
+            return True
+        title, body = message(items, parts.settings.url)
+        if sent := bool(service.notify(title=title, body=body, body_format="text")):
+            outbox.release(target, until, sent_at=now())
+        else:
+            outbox.release(
+                target, until, next_at=now() + min(FIRST_RETRY * 2 ** min(batch.attempts, 10), LONGEST_RETRY)
+            )
+        return sent
+
+    def _is_ripe(self, batch: Batch, outbox: Outbox, moment: datetime) -> bool:
+        waited = moment - batch.first_at
+        if moment < batch.next_at or (moment - batch.last_at < QUIET and waited < LONGEST_BURST):
+            return False
+        if batch.overdue or waited >= LONGEST_IMPORT:
+            return True
+        return not outbox.launches_are_queued(list(self.parts.registry.graphs))
+
+    @cached_property
+    def _targets(self) -> "dict[str, tuple[str, Apprise]]":
+        """By the hash of its URL, which is a secret, each target's name and service."""
+        if not self.parts.settings.notify:
+            return {}
+        try:
+            from apprise import Apprise
+        except ImportError:
+            raise BadInput("The notify setting needs the notify extra: install pausedesk with [notify]") from None
+        # Its messages can quote a URL.
+        logging.getLogger("apprise").propagate = False
+        targets = {}
+        for number, secret in enumerate(self.parts.settings.notify, 1):
+            if (service := Apprise.instantiate(url := secret.get_secret_value())) is None:
+                raise BadInput(f"Bad setting: entry {number} of notify is not a URL that Apprise can use")
+            targets[digest(url)] = f"entry {number} of notify ({service.service_name})", Apprise(service)
+        return targets
+
+
+def message(items: list[tuple[Kind, str]], url: str) -> tuple[str, str]:
+    """A title and a body: a link to each item, or to the inbox if there are many."""
+    counts = Counter(kind for kind, _ in items)
+    summary = ", ".join(f"{counts[kind]:,} {words[counts[kind] > 1]}" for kind, words in _WORDS.items() if counts[kind])
+    links = {f"{url}/ledger" if kind == "payment" else f"{url}/review?pause={item}": kind for kind, item in items}
+    lines = [f"{_WORDS[kind][0].capitalize()}: {link}" for link, kind in links.items()]
+    return f"Pausedesk: {summary}", "\n".join(lines if len(lines) <= MAX_LINKS else [f"Open the inbox: {url}/"])

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from pausedesk.desk import Desk
 from pausedesk.service.local import LocalApplier
-from pausedesk.service.loops import Loop
+from pausedesk.service.loops import Activity, Loop
+
+if TYPE_CHECKING:
+    from pausedesk.service.shared import SharedWorker
 
 POLL_SECONDS = 0.25
+CONCURRENCY = 4
 
 
 def chores(desk: Desk) -> dict[str, tuple[float, Callable[[], None]]]:
@@ -21,15 +26,24 @@ def chores(desk: Desk) -> dict[str, tuple[float, Callable[[], None]]]:
 
 
 @contextmanager
-def running(desk: Desk) -> Iterator[list[Loop]]:
-    """Run the background work in this process. The loops say what is going wrong, if anything is."""
-    loops = [Loop("index", POLL_SECONDS, desk.parts.indexer.poll)]
-    loops += [Loop(name, seconds, work) for name, (seconds, work) in chores(desk).items()]
-    applier = LocalApplier(desk)
+def running(
+    desk: Desk, *, apply: bool = True, concurrency: int = CONCURRENCY, poll_seconds: float = POLL_SECONDS
+) -> Iterator[list[Activity]]:
+    """Run the background work in this process. The activities say what is going wrong, if anything is.
+
+    Without `apply`, it only follows the checkpoint store, and leaves the rest to workers.
+    """
+    loops = [Loop("index", poll_seconds, desk.parts.indexer.poll)]
+    driver: LocalApplier | SharedWorker | None = None
+    if apply and desk.parts.database.is_postgres:
+        from pausedesk.service import shared
+
+        driver = shared.SharedWorker(desk, chores(desk), concurrency)
+    elif apply:
+        driver = LocalApplier(desk, concurrency)
+        loops += [Loop(name, seconds, work) for name, (seconds, work) in chores(desk).items()]
     with ExitStack() as stack:
-        for loop in loops:
-            loop.start()
-            stack.callback(loop.stop)
-        applier.start()
-        stack.callback(applier.stop)
-        yield [*loops, applier.loop]
+        for part in (*loops, driver) if driver else loops:
+            part.start()
+            stack.callback(part.stop)
+        yield [*loops, *(driver.activities if driver else ())]

@@ -6,24 +6,24 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pausedesk.desk import Desk
 from pausedesk.service.loops import RETRY_SECONDS, Loop
 
-THREADS = 4
-
 
 class LocalApplier:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, concurrency: int) -> None:
+        self._threads = concurrency
         self._applier = desk.parts.applier
         self._wake = desk.parts.work_recorded
-        self._pool = ThreadPoolExecutor(THREADS, thread_name_prefix="pausedesk-applier")
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="pausedesk-applier")
         self._running: dict[str, Future[bool]] = {}
         self._resting: dict[str, float] = {}
-        self.loop = Loop("applier", 0.25, self._dispatch, self._wake)
+        self._loop = Loop("applier", 0.25, self._dispatch, self._wake)
+        self.activities = [self._loop]
 
     def start(self) -> None:
-        self.loop.start()
+        self._loop.start()
 
     def stop(self) -> None:
         """Each run finishes its current step. The rest of it stays recorded."""
-        self.loop.stop()
+        self._loop.stop()
         self._applier.runner.drain()
         self._pool.shutdown()
 
@@ -35,8 +35,8 @@ class LocalApplier:
             if run.exception() or not run.result():
                 self._resting[thread_id] = time.monotonic() + RETRY_SECONDS
         self._resting = {thread_id: until for thread_id, until in self._resting.items() if until > time.monotonic()}
-        for thread_id in self._applier.due(THREADS + len(self._resting)):
-            if len(self._running) < THREADS and thread_id not in self._running and thread_id not in self._resting:
+        for thread_id in self._applier.due(self._threads + len(self._resting)):
+            if len(self._running) < self._threads and not (thread_id in self._running or thread_id in self._resting):
                 self._running[thread_id] = self._pool.submit(self._applier.settle, thread_id, wait=False)
                 self._running[thread_id].add_done_callback(lambda _: self._wake.set())
         for run in ended.values():

@@ -6,6 +6,8 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+JSON = sa.JSON().with_variant(sa.Text(), "sqlite")
+
 
 def upgrade() -> None:
     op.create_table(
@@ -49,10 +51,10 @@ def upgrade() -> None:
         sa.Column("team", sa.Text(), nullable=True),
         sa.Column("currency", sa.Text(), nullable=True),
         sa.Column("detail", sa.Text(), nullable=True),
-        sa.Column("path", sa.JSON(), nullable=False),
-        sa.Column("answer", sa.JSON(), nullable=False),
-        sa.Column("decided_by", sa.JSON(), nullable=False),
-        sa.Column("policy", sa.JSON(), nullable=False),
+        sa.Column("path", JSON, nullable=False),
+        sa.Column("answer", JSON, nullable=False),
+        sa.Column("decided_by", JSON, nullable=False),
+        sa.Column("policy", JSON, nullable=False),
         sa.Column("amount", sa.BigInteger(), nullable=True),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("asked_at", sa.BigInteger(), nullable=False),
@@ -84,8 +86,8 @@ def upgrade() -> None:
         sa.Column("team", sa.Text(), nullable=True),
         sa.Column("base", sa.Text(), nullable=True),
         sa.Column("detail", sa.Text(), nullable=True),
-        sa.Column("input", sa.JSON(), nullable=False),
-        sa.Column("progress", sa.JSON(), nullable=True),
+        sa.Column("input", JSON, nullable=False),
+        sa.Column("progress", JSON, nullable=True),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("finished_at", sa.BigInteger(), nullable=True),
@@ -131,8 +133,8 @@ def upgrade() -> None:
         sa.Column("since", sa.BigInteger(), nullable=False),
         sa.Column("due_at", sa.BigInteger(), nullable=False),
         sa.Column("value_cut", sa.Boolean(), nullable=False),
-        sa.Column("path", sa.JSON(), nullable=False),
-        sa.Column("value", sa.JSON(), nullable=False),
+        sa.Column("path", JSON, nullable=False),
+        sa.Column("value", JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", "view"),
     )
     op.create_index("desk_pauses_amount", "desk_pauses", ["view", "lane", "amount", "id"])
@@ -173,8 +175,8 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("person", sa.Text(), nullable=False),
-        sa.Column("roles", sa.JSON(), nullable=False),
-        sa.Column("teams", sa.JSON(), nullable=False),
+        sa.Column("roles", JSON, nullable=False),
+        sa.Column("teams", JSON, nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("revoked_at", sa.BigInteger(), nullable=True),
@@ -186,8 +188,8 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("store", sa.Text(), nullable=False),
         sa.Column("signature", sa.Text(), nullable=False),
-        sa.Column("cursor", sa.JSON(), nullable=True),
-        sa.Column("scan", sa.JSON(), nullable=True),
+        sa.Column("cursor", JSON, nullable=True),
+        sa.Column("scan", JSON, nullable=True),
         sa.Column("opened_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
@@ -201,7 +203,7 @@ def upgrade() -> None:
         sa.Column("voter", sa.Text(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("answer", sa.JSON(), nullable=False),
+        sa.Column("answer", JSON, nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("counts", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -240,7 +242,7 @@ def upgrade() -> None:
         sa.Column("requested", sa.BigInteger(), nullable=False),
         sa.Column("amount", sa.BigInteger(), nullable=False),
         sa.Column("cumulative", sa.BigInteger(), nullable=False),
-        sa.Column("decided_by", sa.JSON(), nullable=False),
+        sa.Column("decided_by", JSON, nullable=False),
         sa.Column("payment_status", sa.Text(), nullable=True),
         sa.Column("provider", sa.Text(), nullable=True),
         sa.Column("provider_id", sa.Text(), nullable=True),

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pausedesk.errors import BadInput
+from pausedesk.masking import MASK, Mask, restore
+
+mask = Mask(["card"])
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text("abc ", max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", "card"]), inner),
+    max_leaves=12,
+)
+
+
+@given(
+    st.lists(st.sampled_from(["list", "dict", "json", "spaced json"]), max_size=6), st.sampled_from(["card", "CARD"])
+)
+def test_a_key_is_masked_however_it_is_wrapped(wrappers, key):
+    value = {key: "4242-4242", "keep": "shown"}
+    for wrapper in wrappers:
+        text = json.dumps(value)
+        value = {"list": [value], "dict": {"in": value}, "json": text, "spaced json": f"\n {text}"}[wrapper]
+        value = [value] if isinstance(value, str) else value
+    shown = json.dumps(mask(value))
+    assert "4242" not in shown
+    assert "shown" in shown
+
+
+@pytest.mark.parametrize("spell", [str, repr, json.dumps], ids=["plainly", "in a repr", "in JSON"])
+@pytest.mark.parametrize("secret", ["4242-4242", 'pä"ss\\4242\n', 42424242, 4242.25])
+def test_text_that_quotes_a_hidden_value_loses_the_quote(secret, spell):
+    assert "4242" not in mask(f"declined: {spell(secret)}", beside={"card": secret})
+
+
+def test_a_long_hidden_number_is_masked_under_another_key_and_a_short_one_is_not():
+    value = {"card": [4242424242424242, 1200], "to": 4242424242424242, "amount": 1200}
+    assert mask(value) == {"card": MASK, "to": MASK, "amount": 1200}
+
+
+@pytest.mark.parametrize("text", ["[" * 5000, "[" * 900 + "]" * 900, '["\ud800"]', "{not json"])
+def test_text_that_only_looks_like_json_stays_as_it_is(text):
+    assert mask({"note": text}) == {"note": text}
+
+
+@given(VALUES)
+def test_a_value_that_nobody_edited_is_restored_whole(value):
+    assert restore(mask(value), value) == value
+
+
+def test_an_edit_keeps_the_hidden_value_beside_it():
+    assert restore({"card": MASK, "to": "b"}, {"card": "4242", "to": "a"}) == {"card": "4242", "to": "b"}
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [{"note": f"pay {MASK} now"}, {"other": MASK}, {"cards": [{"card": MASK}]}],
+    ids=["quoted", "moved", "cut"],
+)
+def test_a_mask_that_cannot_be_put_back_never_reaches_the_graph(edited):
+    with pytest.raises(BadInput, match="hidden value"):
+        restore(edited, {"note": "pay 4242", "cards": [{"card": "4242"}, {"card": "5555"}]})

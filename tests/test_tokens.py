@@ -1,0 +1,66 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from pausedesk.errors import BadInput, NotFound
+from pausedesk.models.data import now
+from pausedesk.store.audit import AuditQuery
+from pausedesk.store.tables import tokens
+from tests.support.acting import ADMIN, REVIEWER_1, add_payment, person, request_refund
+from tests.support.calling import OIDC, Api, as_person, refusal
+
+
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def test_a_token_acts_as_its_person_until_it_is_revoked(make_desk):
+    api = Api(desk := make_desk(oidc=OIDC))
+    add_payment(desk)
+    token, secret = desk.tokens.create(ADMIN, REVIEWER_1)
+    headers = bearer(secret) | as_person("someone-else")
+    tally = api.post(f"/pauses/{request_refund(desk)}/votes", {"action": "approve"}, headers).json()
+    assert tally["decision"]["decided_by"] == ["reviewer-1"]
+    desk.tokens.revoke(ADMIN, token.id)
+    assert refusal(api.get("/pauses", headers)) == (401, "unauthenticated")
+    with pytest.raises(NotFound):
+        desk.tokens.revoke(ADMIN, token.id)
+
+    entries = list(desk.parts.audit.entries(AuditQuery(), None))
+    assert {"token created", "token revoked"} <= {entry.action for entry in entries}
+    with desk.parts.database.read() as connection:
+        assert secret[-20:] not in repr([connection.execute(tokens.select()).all(), entries])
+
+
+def test_with_sign_in_nothing_but_an_active_token_gets_in(make_desk):
+    api = Api(make_desk(proxy={"trusted": ["127.0.0.1"]}))
+    secret = api.desk.tokens.create(ADMIN, ADMIN)[1]
+    expired = api.bearer(replace(ADMIN, expires_at=now() - timedelta(seconds=1)))
+    ways = [{}, as_person("admin"), {"X-Forwarded-Email": "admin"}, bearer(secret[:-1]), {"Authorization": secret}]
+    for headers in [*ways, expired]:
+        for path in ("/api/v1/pauses", "/api/v1/openapi.json", "/api/v1/nothing", "/metrics"):
+            response = api.client.get(path, headers=headers)
+            assert (*refusal(response), response.headers["www-authenticate"]) == (401, "unauthenticated", "Bearer")
+    assert api.get("/pauses", bearer(secret)).status_code == 200
+
+
+def test_without_sign_in_a_bad_token_is_still_refused(desk):
+    assert refusal(Api(desk).get("/pauses", bearer("wrong"))) == (401, "unauthenticated")
+
+
+def test_a_token_needs_known_roles(desk):
+    for holder in (person("bot", "reveiwer"), replace(ADMIN, roles=frozenset()), person("bot", teams=[""])):
+        with pytest.raises(BadInput):
+            desk.tokens.create(ADMIN, holder)
+    assert desk.tokens.all(ADMIN) == []
+
+
+def test_the_commands_create_list_and_revoke(sqlite_place):
+    (sqlite_place.folder / "pausedesk.toml").write_text('[people.bot]\nroles = ["admin"]\nteams = ["red"]')
+    secret = sqlite_place.run("token", "create", "Bot", "--role", "analyst", "--days", 2).stdout.strip()
+    token_id = secret.split("_")[1]
+    assert f"{token_id}  bot" in sqlite_place.run("token", "list").stdout
+    sqlite_place.run("token", "revoke", token_id)
+    [token] = sqlite_place.json("token", "list")
+    assert (token["id"], token["roles"], token["teams"], token["status"]) == (token_id, ["analyst"], ["red"], "revoked")
