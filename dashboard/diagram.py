@@ -3,27 +3,62 @@
 import streamlit as st
 
 from pausedesk.graphs.anatomy import Graph
-from pausedesk.graphs.outline import outline
+from pausedesk.graphs.outline import Subgraph, outline
 
 STYLE = """bgcolor=transparent; nodesep=0.22; ranksep=0.3; fontname=Helvetica; fontsize=11; fontcolor="#7b8794";
 node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=11, height=0.32, penwidth=0,
       fillcolor="#dfe7ea", fontcolor="#17232b"];
 edge [color="#8a97a1", arrowsize=0.6];"""
 MARKED = 'fillcolor="#13897b", fontcolor=white'
+GUARDED = 'fillcolor="#f3cf94"'
 ENDPOINT = 'shape=circle, label="", width=0.16, height=0.16, fillcolor="#8a97a1"'
+FRAME = 'style="rounded,filled"; color="#13897b80"; fillcolor="#13897b14"; labeljust=l'
+_ENDS = ("__start__", "__end__")
 
 
 def draw(graph: Graph, *, marked: str | None = None) -> None:
-    shape = outline(graph)
-    lines = [
-        f"{quote(node)} [{ENDPOINT if node in ('__start__', '__end__') else MARKED if node == marked else ''}]"
-        for node in shape.nodes
-    ]
-    lines += [f"{quote(a)} -> {quote(b)} [{'style=dashed' if chosen else ''}]" for a, b, chosen in shape.edges]
-    st.graphviz_chart(f"digraph {{ rankdir=LR; {STYLE} {'; '.join(lines)} }}")
+    st.graphviz_chart(f"digraph {{ rankdir=LR; {STYLE} {_body(graph, (), 'n', marked)} }}")
+
+
+def draw_opened(graph: Graph, subgraphs: tuple[Subgraph, ...]) -> None:
+    """Each node that holds subgraphs is a frame around them."""
+    st.graphviz_chart(f"digraph {{ compound=true; {STYLE} {_body(graph, subgraphs, 'n', None)} }}")
 
 
 def quote(text: str) -> str:
     """A name as a DOT string that Graphviz shows as it is."""
     escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
     return f'"{escaped}"'
+
+
+def _body(graph: Graph, subgraphs: tuple[Subgraph, ...], prefix: str, marked: str | None) -> str:
+    """Ids are positions, because subgraphs repeat each other's node names."""
+    shape, lines = outline(graph), []
+    ids = {node: f"{prefix}_{position}" for position, node in enumerate(shape.nodes)}
+    # Graphviz joins nodes only, so an edge of a frame goes to a node inside it and is cut at the frame.
+    frames: dict[str, tuple[str, str]] = {}
+    for node, own in ids.items():
+        if inside := [sub for sub in subgraphs if sub.path[-1] == node]:
+            bodies = " ".join(_body(sub.graph, sub.inner, f"{own}_{at}", None) for at, sub in enumerate(inside))
+            lines.append(f"subgraph cluster_{own} {{ label={quote(node)}; {FRAME}; {bodies} }}")
+            frames[node] = _end_id(inside[0], f"{own}_0", 0), _end_id(inside[0], f"{own}_0", -1)
+        else:
+            stops = any(at == "*" or node in at for at in (graph.interrupt_before_nodes, graph.interrupt_after_nodes))
+            look = ENDPOINT if node in _ENDS else MARKED if node == marked else GUARDED if stops else ""
+            lines.append(f"{own} [label={quote(node)} {look}]")
+    for source, target, chosen in shape.edges:
+        tail, head, look = ids[source], ids[target], ["style=dashed"] if chosen else []
+        if source in frames:
+            tail, look = frames[source][1], [*look, f"ltail=cluster_{tail}"]
+        if target in frames:
+            head, look = frames[target][0], [*look, f"lhead=cluster_{head}"]
+        lines.append(f"{tail} -> {head} [{' '.join(look)}]")
+    return "; ".join(lines) + ";"
+
+
+def _end_id(sub: Subgraph, prefix: str, end: int) -> str:
+    """The id of the first or the last node that is drawn for a subgraph."""
+    nodes = outline(sub.graph).nodes
+    own = f"{prefix}_{end % len(nodes)}"
+    inner = next((other for other in sub.inner if other.path[-1] == nodes[end]), None)
+    return _end_id(inner, f"{own}_0", end) if inner else own

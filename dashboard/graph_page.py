@@ -1,5 +1,58 @@
-"""A page."""
+"""One loaded graph, drawn with its subgraphs opened, and what each of them shares and keeps."""
+
+import streamlit as st
+from markupsafe import Markup
+
+from pausedesk.dashboard import diagram, render, session
+from pausedesk.dashboard.identity import who
+from pausedesk.graphs.outline import Keys, Persistence, Subgraph, flatten, keys_of, xray
+
+_PERSISTENCE: dict[Persistence, tuple[render.Tone, str]] = {
+    "per call": ("gray", "Starts afresh at each call, and can pause."),
+    "per thread": ("blue", "checkpointer=True: remembers its state from call to call."),
+    "stateless": ("orange", "checkpointer=False: keeps no checkpoints, so it must not ask."),
+    "own checkpointer": ("red", "LangGraph ignores it and uses the parent's."),
+}
 
 
 def page() -> None:
-    pass
+    graphs, problems = session.desk().workshop.graphs(who())
+    st.title("Graphs", anchor=False)
+    for problem in problems:
+        render.notice(problem, "red")
+    if not graphs:
+        render.notice("No graph is loaded. Attach one with --graph NAME=path/to/file.py:attr.")
+        return
+    attached = graphs[st.selectbox("Graph", graphs, key="name", bind="query-params", width=320)]
+    render.text(attached.description)
+    subgraphs = xray(attached.graph)
+    drawing, listing = st.columns((5, 4), gap="medium")
+    with drawing:
+        st.caption("A frame is a subgraph, a dashed edge is chosen as the graph runs, and amber marks a breakpoint.")
+        diagram.draw_opened(attached.graph, subgraphs)
+    with listing:
+        with st.container(border=True):
+            render.html(render.span("Parent graph", "lead"), render.facts(_keys(keys_of(attached.graph))))
+        for position, sub in enumerate(flatten(subgraphs)):
+            with st.container(border=True, key=f"subgraph-{position}"):
+                _subgraph(sub)
+
+
+def _subgraph(sub: Subgraph) -> None:
+    tone, meaning = _PERSISTENCE[sub.persistence]
+    facts = {
+        "Joined": "Directly, on shared keys" if sub.direct else "Called by the node's code",
+        **_keys(sub.keys),
+        "Persistence": render.pill(sub.persistence, tone) + render.span(meaning, "muted", "span"),
+    }
+    render.html(render.span(render.path(sub.path), "lead text"), render.facts(facts))
+
+
+def _keys(keys: Keys | None) -> dict[str, Markup]:
+    if keys is None:
+        return {"Keys": render.span("It has no state schema.", "muted")}
+    groups = {"Input": keys.input, "Private": keys.private, "Output": keys.output}
+    return {
+        title: render.span(", ".join(names), "mono") if names else render.span("none", "muted")
+        for title, names in groups.items()
+    }

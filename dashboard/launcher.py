@@ -9,10 +9,12 @@ from streamlit.elements.lib.mutable_expander_container import ExpanderContainer
 from pausedesk.dashboard import fields, render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.desk.samples import SCENARIOS
+from pausedesk.errors import NotFound
 from pausedesk.graphs.inputs import input_schema
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.decisions import Launch
 
+_SECTIONS = {"Try a scenario": "science", "New refund": "add", "Launch a graph": "play_arrow"}
 _REFUND_FIELDS = {
     "payment_id": "Payment id",
     "amount": "Amount",
@@ -24,8 +26,11 @@ _REFUND_FIELDS = {
 def sidebar() -> None:
     desk, person = session.desk(), who()
     graphs = {attached.name: attached for attached in desk.launcher.graphs(person)}
+    with st.container():
+        if launch_id := st.session_state.get("launch"):
+            _progress(launch_id)
     # A closed section is not drawn, which keeps every click on a review quick.
-    if desk.samples.available(person) and (section := _section("Try a scenario", "science")).open:
+    if desk.samples.available(person) and (section := _section("Try a scenario")).open:
         with section:
             for name in SCENARIOS:
                 st.button(
@@ -35,21 +40,20 @@ def sidebar() -> None:
                     args=(lambda name=name: desk.samples.scenario(who(), name),),
                 )
             st.caption("Each makes a generated payment, and a refund request for it.")
-    if desk.has_refunds and "refund" in graphs and (section := _section("New refund", "add")).open:
+            st.button("Add the sample payments and refunds", type="tertiary", on_click=_load_samples)
+    if desk.has_refunds and "refund" in graphs and (section := _section("New refund")).open:
         with section:
             _refund_form()
     if graphs and desk.may(person, "launch"):
-        if (section := _section("Launch a graph", "play_arrow")).open:
+        if (section := _section("Launch a graph")).open:
             with section:
                 _any_graph(graphs[st.selectbox("Graph to launch", graphs)])
     elif len(desk.parts.registry.graphs) > len(graphs):
         st.caption("Developers can launch graphs here.")
-    if launch_id := st.session_state.get("launch"):
-        _progress(launch_id)
 
 
-def _section(title: str, icon: str) -> ExpanderContainer:
-    return st.expander(title, icon=f":material/{icon}:", key=f"section-{title}", on_change="rerun")
+def _section(title: str) -> ExpanderContainer:
+    return st.expander(title, icon=f":material/{_SECTIONS[title]}:", key=f"section-{title}", on_change="rerun")
 
 
 def _refund_form() -> None:
@@ -101,31 +105,50 @@ def _team(key: str) -> None:
 def _launch(record: Callable[[], Launch]) -> None:
     with session.telling():
         st.session_state["launch"] = record().id
+        # The sidebar shrinks, which brings the progress into view. A refused launch keeps its form open.
+        st.session_state.update({f"section-{title}": False for title in _SECTIONS})
+
+
+def _load_samples() -> None:
+    with session.telling():
+        loaded = session.desk().samples.load(who())
+        session.tell("The generated payments and refunds are " + ("loading." if loaded else "already here."))
 
 
 @st.fragment(run_every=1)
 def _progress(launch_id: int) -> None:
-    desk = session.desk()
-    with st.container(border=True, key="progress"), session.showing_errors():
-        launch = desk.launcher.status(who(), launch_id)
+    with st.container(border=True, key="progress", gap="xsmall"), session.showing_errors():
+        launch = session.desk().launcher.status(who(), launch_id)
         render.text(launch.thread_id, "mono")
+        if launch.status == "recorded":
+            render.notice("Running. It goes on if you close this tab.", "blue")
+        else:
+            _outcome(launch)
         runs = groupby(launch.progress or (), key=lambda step: step["namespace"])
         lines = [
-            render.span(render.path(namespace.split("|")) or "parent", "muted")
-            + render.span(", ".join(step["node"] for step in steps))
+            render.span(
+                render.span(f"{render.path(namespace.split('|')) or 'parent'}: ", "muted", "span")
+                + ", ".join(step["node"] for step in steps)
+            )
             for namespace, steps in runs
         ]
         render.html(*lines[-8:])
-        if launch.status == "recorded":
-            render.notice("Running. It goes on if you close this tab.", "blue")
-            return
-        if launch.detail and launch.attempts == 0:
-            render.notice(launch.detail, "red")
-            return
+
+
+def _outcome(launch: Launch) -> None:
+    desk = session.desk()
+    try:
         pauses = desk.parts.thread(who(), launch.thread_id).pauses
-        tone: render.Tone = "green" if not pauses else "red" if pauses[0].error else "blue"
-        render.notice(desk.inbox.outcome(who(), launch.thread_id), tone)
-        with st.container(horizontal=True):
-            if pauses:
-                session.link("review", "Open it", icon=":material/rule:", pause=pauses[0].id)
-            session.link("thread", "Its history", icon=":material/history:", id=launch.thread_id)
+    except NotFound as missing:
+        # A run can fail before its first checkpoint.
+        render.notice(launch.detail or str(missing), "red")
+        return
+    if launch.detail and launch.attempts == 0:
+        render.notice(launch.detail, "red")
+        return
+    tone: render.Tone = "green" if not pauses else "red" if pauses[0].error else "blue"
+    render.notice(desk.inbox.outcome(who(), launch.thread_id), tone)
+    with st.container(horizontal=True):
+        if pauses:
+            session.link("review", "Open it", icon=":material/rule:", pause=pauses[0].id)
+        session.link("thread", "Its history", icon=":material/history:", id=launch.thread_id)

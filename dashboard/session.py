@@ -10,13 +10,13 @@ import streamlit as st
 from pausedesk.dashboard import render
 from pausedesk.desk import Desk
 from pausedesk.errors import DeskError
-from pausedesk.service.loops import Loop
+from pausedesk.service.loops import Activity
 
 
 @dataclass
 class _Process:
     desk: Desk | None = None
-    loops: list[Loop] = field(default_factory=list)
+    loops: list[Activity] = field(default_factory=list)
 
 
 process = _Process()

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, Literal
 
@@ -16,9 +16,9 @@ request_id: ContextVar[str] = ContextVar("request_id", default="-")
 
 
 class _WithRequestId(logging.LoggerAdapter[logging.Logger]):
-    def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         current = kwargs.pop("request_id", None) or request_id.get()
-        return f"request_id={current!r} ".replace("%", "%%") + msg, {**kwargs, "extra": {"request_id": current}}
+        self.logger.log(level, f"request_id=%r {msg}", current, *args, extra={"request_id": current}, stacklevel=2)
 
 
 # Inside a worker the id is known. Elsewhere, pass `request_id=`.

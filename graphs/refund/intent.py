@@ -2,7 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 IntentReader = Callable[[str], dict[str, Any] | None]
 """Gives the fields of a `RefundGoal`, unchecked, or None if the words ask for no refund."""
@@ -14,9 +19,39 @@ _SENTENCE = re.compile(
     r"(?:\s*:\s*(?P<reason>.*))?",
     re.IGNORECASE | re.DOTALL,
 )
+_BRIEF = "Report the refund that the message asks for. Leave out whatever it does not say, and never guess."
+
+
+class Reading(BaseModel):
+    """The refund that a message asks for. Leave every field out if it asks for none."""
+
+    payment_id: str | None = Field(default=None, description="Exactly as it was written.")
+    amount: str | float | None = Field(default=None, description="In major units, like 25.50.")
+    currency: str | None = Field(default=None, description="An ISO 4217 code, like GBP.")
+    reason: str | None = None
+
+    def goal(self, words: str) -> dict[str, Any]:
+        """`read_from` shows the words to a reviewer, and keeps the refund from being automatic."""
+        return self.model_dump(exclude_none=True) | {"read_from": words}
 
 
 def read_sentence(goal: str) -> dict[str, Any] | None:
     """Understands only sentences like `EXAMPLE`, and needs no model."""
     match = _SENTENCE.fullmatch(goal.strip())
     return match.groupdict("") if match else None
+
+
+def model_reader(model: "BaseChatModel") -> IntentReader:
+    """Asks the model about whatever `read_sentence` does not understand."""
+
+    def read(goal: str) -> dict[str, Any] | None:
+        if fields := read_sentence(goal):
+            return fields
+        # With `include_raw`, output that does not fit is None. Only an outage raises, and that can be retried.
+        reply: Any = model.with_structured_output(Reading, include_raw=True).invoke(
+            [("system", _BRIEF), ("user", goal)]
+        )
+        reading: Reading | None = reply["parsed"]
+        return reading.goal(goal) if reading and reading.payment_id and reading.payment_id in goal else None
+
+    return read

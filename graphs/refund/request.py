@@ -26,6 +26,8 @@ class RefundGoal(BaseModel):
     currency: str
     reason: str = Field(default="", max_length=MAX_REASON_LENGTH, pattern=_NO_NUL)
     requested_at: datetime | None = None
+    read_from: str | None = Field(default=None, max_length=MAX_REASON_LENGTH, exclude_if=lambda words: words is None)
+    """The free text that the request was read from. Such a refund is never automatic."""
 
     @field_validator("requested_at")
     @classmethod

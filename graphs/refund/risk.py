@@ -1,7 +1,7 @@
 """Scores a refund's risk from the ledger's history, in a subgraph that keeps no checkpoints."""
 
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from langgraph.graph import START, StateGraph
 
@@ -15,6 +15,7 @@ OLD = timedelta(days=90)
 
 class RiskInput(TypedDict):
     request_id: str
+    read_from: NotRequired[str]
 
 
 class RiskOutput(TypedDict):
@@ -59,4 +60,6 @@ def weigh(state: RiskState) -> dict[str, Any]:
         )
     if state["payment_age_days"] > OLD.days:
         flags.append(f"The payment was {state['payment_age_days']} days old")
+    if "read_from" in state:
+        flags.append(f"Read from free text, so check it against the words: {state['read_from']}")
     return {"flags": flags, "risk": ("low", "medium", "high")[min(len(flags), 2)]}

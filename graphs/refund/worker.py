@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
@@ -32,6 +32,7 @@ class WorkerInput(TypedDict):
     reason: str
     requested_at: str | None
     requested_by: str
+    read_from: NotRequired[str]
 
 
 class WorkerOutput(TypedDict):

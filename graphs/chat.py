@@ -1,0 +1,38 @@
+"""The optional chat model. LangChain is slow to import and is an extra, so nothing here loads it until it is used."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from pausedesk.errors import BadInput
+from pausedesk.graphs.anatomy import Graph
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+MAX_MODEL_CALLS = 5
+
+
+def chat_model(name: str) -> "BaseChatModel":
+    """The model that `PAUSEDESK_MODEL` names. Nothing is sent to it yet."""
+    try:
+        from langchain.chat_models import init_chat_model
+    except ImportError:
+        raise BadInput("PAUSEDESK_MODEL needs the models extra: pip install 'pausedesk[models]'") from None
+    try:
+        return init_chat_model(name)
+    except Exception as error:
+        # Each provider's package has errors of its own, for a missing key above all.
+        raise BadInput(f"PAUSEDESK_MODEL names {name!r}, which cannot be set up: {error}") from None
+
+
+def agent(model: "BaseChatModel", brief: str, tools: Sequence[Callable[..., Any]], answer: type[BaseModel]) -> Graph:
+    """An agent that leaves its answer at `structured_response`, as plain data that the caller must validate."""
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import ModelCallLimitMiddleware
+    from langchain.agents.structured_output import ToolStrategy
+
+    limit: Any = ModelCallLimitMiddleware(run_limit=MAX_MODEL_CALLS)
+    shape: ToolStrategy[Any] = ToolStrategy(answer.model_json_schema())
+    return create_agent(model, tools, system_prompt=brief, response_format=shape, middleware=[limit], name="agent")
