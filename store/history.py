@@ -1,6 +1,5 @@
 """One thread's checkpoints, across namespaces. Lists come from keys alone, and a state is decoded only on request."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -152,8 +151,7 @@ class Trail:
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         """By namespace and task path, how many steps ran that task before the earliest of these rows there."""
         earliest = {row.ns: row.id for row in sorted(rows, key=lambda row: row.id, reverse=True)}
-        counts: dict[tuple[str, str], int] = defaultdict(int)
-        return counts | {(ns, path): runs for ns, path, runs in self._at(_RUNS, list(earliest.items()))}
+        return {(ns, path): runs for ns, path, runs in self._at(_RUNS, list(earliest.items()))}
 
     def holds(self) -> list[Halt]:
         """Where a question or an error held the thread up, and it later went on."""
@@ -207,10 +205,12 @@ _HOLDS = f"""SELECT h.checkpoint_ns, h.checkpoint_id, coalesce({_next("h")}, (
         SELECT min(checkpoint_id) FROM checkpoints
         WHERE thread_id = h.thread_id AND checkpoint_ns = '' AND checkpoint_id > h.checkpoint_id AND h.asked = 1
     )) FROM (
-        SELECT thread_id, checkpoint_ns, checkpoint_id, max(CASE WHEN channel = '{INTERRUPT}' THEN 1 ELSE 0 END) AS asked
+        SELECT thread_id, checkpoint_ns, checkpoint_id,
+            max(CASE WHEN channel = '{INTERRUPT}' THEN 1 ELSE 0 END) AS asked
         FROM {{writes}} w WHERE thread_id = ? AND idx < 0 AND (channel = '{INTERRUPT}' OR channel = '{ERROR}'
             AND NOT EXISTS (SELECT 1 FROM {{writes}} s WHERE {_same("s", "w")} AND s.channel = '{ERROR_SOURCE}'))
         GROUP BY thread_id, checkpoint_ns, checkpoint_id
     ) h"""
 _RESTS = f"""SELECT c.checkpoint_ns, c.checkpoint_id, {_next("c")} FROM checkpoints c
-    WHERE c.thread_id = ? AND c.checkpoint_ns = '' AND NOT EXISTS (SELECT 1 FROM {{writes}} w WHERE {_same("w", "c")})"""
+    WHERE c.thread_id = ? AND c.checkpoint_ns = ''
+        AND NOT EXISTS (SELECT 1 FROM {{writes}} w WHERE {_same("w", "c")})"""
