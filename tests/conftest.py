@@ -12,6 +12,8 @@ from pausedesk.bootstrap import open_desk
 from tests.support.places import Place
 from tests.support.postgres import Postgres, find_postgres
 
+pytest_plugins = ["tests.support.foreign"]
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

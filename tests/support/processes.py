@@ -1,0 +1,65 @@
+"""Real processes for race and crash tests. They fork from one that has the imports done, so each starts quickly."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+from contextlib import contextmanager
+
+from pausedesk.bootstrap import open_desk
+from pausedesk.errors import Refused
+from pausedesk.store.database import Database
+from pausedesk.store.sandbox import Sandbox
+from pausedesk.store.savers import DeskSaver
+from tests.support.acting import decide, request_refund
+
+context = multiprocessing.get_context("forkserver")
+context.set_forkserver_preload(
+    ["pausedesk.bootstrap", "pausedesk.store.postgres", "sqlalchemy.dialects.postgresql", "pytest"]
+)
+
+
+def race(settings, who, reply, pause_ids, barrier, results):
+    """Decide each pause at the same instant as the other racers."""
+    with open_desk(settings) as desk:
+        for pause_id in pause_ids:
+            barrier.wait()
+            try:
+                desk.voting.vote(who, pause_id, reply)
+                results.put((pause_id, who.name, None))
+            except Refused as refusal:
+                results.put((pause_id, who.name, str(refusal)))
+            # The loser applies too, as a second server would.
+            desk.finish_work()
+
+
+def refund_and_die(settings, request_id, point):
+    """Launch and approve a refund, and be killed at the given one of the points where anything is stored."""
+    points = itertools.count()
+
+    def maybe_die():
+        if next(points) == point:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def then_maybe_die(function):
+        def call(*args, **kwargs):
+            result = function(*args, **kwargs)
+            maybe_die()
+            return result
+
+        return call
+
+    write = Database.write
+
+    @contextmanager
+    def write_then_maybe_die(database):
+        with write(database) as connection:
+            yield connection
+        if not database._open.connection:
+            maybe_die()
+
+    with open_desk(settings) as desk:
+        desk.parts.indexer.catch_up = lambda: None
+        Database.write, Sandbox.send = write_then_maybe_die, then_maybe_die(Sandbox.send)
+        DeskSaver.put, DeskSaver.put_writes = then_maybe_die(DeskSaver.put), then_maybe_die(DeskSaver.put_writes)
+        decide(desk, request_refund(desk, request_id, payment_id=request_id))

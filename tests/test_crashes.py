@@ -1,0 +1,42 @@
+"""A killed process loses no recorded work and pays nothing twice."""
+
+import itertools
+import signal
+
+from tests.support.acting import APPROVE, REVIEWER_1, add_payment, decide, listed, pauses, payouts, request_refund
+from tests.support.places import eventually
+from tests.support.processes import context, refund_and_die
+
+
+def test_a_kill_at_every_point_of_a_launch_and_a_resume_is_recovered(desk):
+    expected = []
+    for point in itertools.count():
+        name, thread_id = f"R{point}", f"refund-R{point}"
+        add_payment(desk, name)
+        victim = context.Process(target=refund_and_die, args=(desk.settings, name, point))
+        victim.start()
+        victim.join()
+        recorded = desk.parts.decisions.of_thread(thread_id)
+        desk.parts.applier.settle(thread_id)
+        if not recorded:
+            [question] = pauses(desk, thread_id)
+            assert (question.path, payouts(desk)) == (("refund", "approve"), expected), point
+            decide(desk, question.id)
+        expected.append((name, 45_00))
+        assert [(d.status, d.detail) for d in desk.parts.decisions.of_thread(thread_id)] == [("applied", None)], point
+        assert (payouts(desk), desk.parts.ledger.refund(name).status) == (expected, "succeeded"), point
+        assert desk.parts.survey.thread(thread_id).status == "done", point
+        if victim.exitcode != -signal.SIGKILL:
+            break
+    assert (victim.exitcode, listed(desk, lanes=("waiting", "trouble", "decided"))) == (0, [])
+    assert point > 40, "the kills should have covered both runs"
+    assert desk.parts.audit.verify().problem is None
+
+
+def test_a_restarted_server_finishes_recorded_work_unasked(desk, place):
+    add_payment(desk)
+    desk.voting.vote(REVIEWER_1, request_refund(desk), APPROVE)
+    desk.samples.scenario(REVIEWER_1, "Automatic")
+    with place.serve():
+        eventually(lambda: len(payouts(desk)) == 2 and not desk.parts.applier.due())
+    assert sorted(amount for _, amount in payouts(desk)) == [12_50, 45_00]

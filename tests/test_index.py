@@ -1,0 +1,137 @@
+"""The index follows the store, and lists from SQL."""
+
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langgraph.types import Command, interrupt
+
+from pausedesk import ApprovalRequest, ask_approval, indexer
+from pausedesk.errors import BadInput
+from pausedesk.models.inbox import PauseQuery
+from pausedesk.store.changes import PostgresFeed
+from tests.support.acting import ADMIN, listed
+from tests.support.foreign import config
+from tests.support.shapes import ORDER, chain
+
+
+def two_questions(saver):
+    return chain(form=lambda state: {"log": [interrupt("first?"), interrupt("second?")]}).compile(saver)
+
+
+def polled(desk):
+    """What one poll of a running server makes of the store."""
+    desk.parts.indexer.poll()
+    return {item.thread_id: item.value for item in desk.inbox.page(ADMIN, PauseQuery()).items}
+
+
+STEPS = st.lists(st.tuples(st.sampled_from(["go", "go", "delete", "vacuum"]), st.sampled_from("abc")), max_size=3)
+
+
+@settings(max_examples=20)
+@given(rounds=st.lists(STEPS, max_size=5))
+def test_one_poll_shows_whatever_another_process_did(saver, place, make_desk, rounds):
+    graph = two_questions(saver)
+    desk = place.desk = getattr(place, "desk", None) or make_desk(foreign=True)
+    desk.parts.indexer.catch_up()
+    for steps in rounds:
+        for action, thread_id in steps:
+            if action == "delete":
+                saver.delete_thread(thread_id)
+            elif action == "vacuum":
+                saver.conn.execute("VACUUM")
+            else:
+                asked = graph.get_state(config(thread_id)).interrupts
+                graph.invoke(Command(resume={asked[0].id: "yes"}) if asked else ORDER, config(thread_id))
+        asking = {t: asked.value for t in "abc" for asked in graph.get_state(config(t)).interrupts}
+        assert polled(desk) == asking
+
+
+def test_the_first_reading_goes_in_batches_and_misses_nothing_that_happens_meanwhile(saver, make_desk, monkeypatch):
+    monkeypatch.setattr(indexer, "BATCH", 2)
+    monkeypatch.setattr(indexer, "SWEEP", 2)
+    graph, desk = two_questions(saver), make_desk(foreign=True)
+    for thread_id in "bcdefg":
+        graph.invoke(ORDER, config(thread_id))
+    polled(desk)
+    assert (sorted(polled(desk)), desk.parts.indexer.progress()) == (["b", "c"], (2, 6))
+    graph.invoke(ORDER, config("a"))
+    graph.invoke(Command(resume="yes"), config("g"))
+    saver.delete_thread("c")
+    expected = dict.fromkeys("abdef", "first?") | {"g": "second?"}
+    assert {item.thread_id: item.value for item in listed(desk)} == expected
+    make_desk(foreign=True).parts.indexer.rebuild()
+    assert {item.thread_id: item.value for item in listed(desk)} == expected
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_a_store_that_is_replaced_by_its_backup_is_read_again(place, make_desk):
+    desk = make_desk(foreign=True)
+    with place.app_saver() as saver:
+        two_questions(saver).invoke(ORDER, config("old"))
+        place.app_sql("VACUUM INTO 'backup.sqlite'")
+        two_questions(saver).invoke(ORDER, config("new"))
+    assert len(listed(desk)) == 2
+    place.app_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    (place.folder / "backup.sqlite").replace(place.app_store)
+    assert [item.thread_id for item in listed(desk)] == ["old"]
+
+
+@pytest.mark.parametrize("place", ["postgres"], indirect=True)
+def test_with_the_optional_indexes_old_checkpoints_are_still_followed(saver, place, make_desk, monkeypatch):
+    for statement in PostgresFeed.INDEXES:
+        saver.conn.execute(statement)
+    graph, desk = two_questions(saver), make_desk(foreign=True)
+    desk.parts.indexer.catch_up()
+    graph.invoke(ORDER, config("a"))
+    assert polled(desk) == {"a": "first?"}
+    monkeypatch.setattr(PostgresFeed, "_RECENT", timedelta(0))
+    graph.invoke(Command(resume="yes"), config("a"))
+    graph.invoke(ORDER, config("late"))
+    assert polled(desk) == {"a": "second?"}
+    desk.parts.indexer._feed._exact_scan_at = 0
+    assert polled(desk) == {"a": "second?", "late": "first?"}
+
+
+@pytest.fixture
+def queue(saver, make_desk):
+    requests = [("50% off", 300, "GBP", "low"), ("Élan_1", 100, "EUR", "high"), ("plain", 200, "GBP", "medium")]
+    for title, amount, currency, risk in requests:
+        request = ApprovalRequest(title=title, amount=amount, currency=currency, risk=risk)
+        chain(ask=lambda state, request=request: ask_approval(request) and None).compile(saver).invoke(
+            ORDER, config(risk)
+        )
+    return make_desk(foreign=True)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({}, "low high medium"),
+        ({"sort": "newest"}, "medium high low"),
+        ({"sort": "amount"}, "low medium high"),
+        ({"sort": "risk"}, "high medium low"),
+        ({"search": "%"}, "low"),
+        ({"search": "ÉLAN_ 1.00"}, "high"),
+        ({"search": "'; --\0"}, ""),
+        ({"currency": "GBP", "risk": "medium"}, "medium"),
+    ],
+)
+def test_lists_are_searched_filtered_sorted_and_paged(queue, query, expected):
+    assert [item.thread_id for item in listed(queue, **query)] == expected.split()
+    assert [item.thread_id for item in listed(queue, **query, offset=1, limit=1)] == expected.split()[1:2]
+    walked, after = [], None
+    while after or not walked:
+        page = queue.inbox.page(ADMIN, PauseQuery(**query, limit=1, after=after))
+        walked, after = [*walked, *(item.thread_id for item in page.items)] or [None], page.next
+        assert page.total == len(expected.split())
+    assert walked == (expected.split() or [None])
+
+
+def test_totals_are_per_currency_and_a_foreign_cursor_is_refused(queue):
+    listed(queue)
+    assert queue.inbox.totals(ADMIN, PauseQuery()).amounts == {"EUR": 100, "GBP": 500}
+    for cursor in ("nonsense", queue.inbox.page(ADMIN, PauseQuery(limit=1, sort="amount")).next):
+        with pytest.raises(BadInput, match="cursor"):
+            queue.inbox.page(ADMIN, PauseQuery(after=cursor))
