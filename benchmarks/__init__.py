@@ -1,0 +1,1 @@
+"""Speed benchmarks and the soak. They are not part of the installed package."""
