@@ -25,6 +25,17 @@ VERSION_TABLE = "desk_version"
 BUSY_SECONDS = 60
 _WRITER_LOCK = 0x70617573_65646B31
 
+# Each side gives up after 20 seconds of silence: the server frees a dead machine's locks, and the desk reconnects.
+_KEEPALIVE = """SET tcp_keepalives_idle = 8; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4;
+    SET tcp_user_timeout = 20000"""
+CONNECT_OPTIONS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 8,
+    "keepalives_interval": 3,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 20000,
+}
+
 
 def parse_url(location: str) -> sa.URL:
     """The SQLAlchemy URL for a file path, a `sqlite:///` URL or a `postgresql://` URL."""
@@ -43,11 +54,16 @@ def parse_url(location: str) -> sa.URL:
 
 def postgres_engine(url: sa.URL, **options: Any) -> sa.Engine:
     try:
-        return sa.create_engine(
-            url, pool_pre_ping=True, max_overflow=30, connect_args={"connect_timeout": 10}, **options
-        )
+        engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=30, connect_args=CONNECT_OPTIONS, **options)
     except ImportError:
         raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
+
+    @sa.event.listens_for(engine, "connect")
+    def keep_alive(connection: Any, _: object) -> None:
+        connection.execute(_KEEPALIVE)
+        connection.commit()
+
+    return engine
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from procrastinate.schema import SchemaManager
 
 from pausedesk.errors import Unavailable
 from pausedesk.models.data import digest
-from pausedesk.store.database import Database, outages
+from pausedesk.store.database import CONNECT_OPTIONS, Database, outages
 from pausedesk.store.tables import decisions
 
 SETTLE = "settle"
@@ -60,7 +60,7 @@ class Jobs:
 
         url = self._database.url.set(drivername="postgresql").render_as_string(hide_password=False)
         return procrastinate.PsycopgConnector(
-            conninfo=url, kwargs={"connect_timeout": 10}, configure=configure, min_size=1, max_size=3, timeout=5
+            conninfo=url, kwargs=CONNECT_OPTIONS, configure=configure, min_size=1, max_size=3, timeout=5
         )
 
     def defer(self, due: Callable[[int], list[str]]) -> None:

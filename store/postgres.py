@@ -21,8 +21,6 @@ except ImportError:
     raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
 
 _KEY = "hashtextextended('pausedesk:' || %s, 0)"
-# The server frees the locks of a machine that has gone silent after about 20 seconds.
-_KEEPALIVE = "SET tcp_keepalives_idle = 8; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4"
 _MAY_WRITE = """(SELECT current_setting('transaction_read_only') = 'off' AND bool_and(has_table_privilege(name, need))
     FROM (VALUES ('checkpoints', 'INSERT'), ('checkpoints', 'UPDATE'), ('checkpoint_blobs', 'INSERT'),
         ('checkpoint_writes', 'INSERT'), ('checkpoint_writes', 'UPDATE')) AS needs(name, need))"""
@@ -46,7 +44,6 @@ class AdvisoryLocks:
         self._store = store
         self._serializer = serializer
         self._engine = postgres_engine(store.url, isolation_level="AUTOCOMMIT")
-        sa.event.listen(self._engine, "connect", lambda connection, _: connection.execute(_KEEPALIVE))
 
     @contextmanager
     def hold(self, thread_id: str, *, wait: bool) -> Iterator[DeskSaver | None]:
