@@ -88,6 +88,12 @@ def value(data: Any, key: str) -> None:
         )
 
 
+def excerpt(data: Any, limit: int) -> Markup:
+    """Plain data in readable form, for a cell. Past about `limit` characters it is cut, and says so."""
+    size = len(as_text(data))
+    return _Budget(limit).draw(data) + (span(f"Cut from {size:,} characters.", "muted") if size > limit else "")
+
+
 def duration(length: timedelta) -> str:
     seconds = abs(length.total_seconds())
     for unit, size, upto in (("s", 1, 60), ("min", 60, 3600), ("h", 3600, 172_800)):
@@ -111,8 +117,8 @@ def path(nodes: Iterable[str]) -> str:
 class _Budget:
     """Draws a value until the display limit is used up."""
 
-    def __init__(self) -> None:
-        self._left = DISPLAY_LIMIT
+    def __init__(self, limit: int = DISPLAY_LIMIT) -> None:
+        self._left = limit
 
     def draw(self, data: Any, depth: int = 0) -> Markup:
         if data in (None, "", [], {}):
