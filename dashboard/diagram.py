@@ -47,12 +47,12 @@ def _body(graph: Graph, subgraphs: tuple[Subgraph, ...], prefix: str, marked: st
             look = ENDPOINT if node in _ENDS else MARKED if node == marked else GUARDED if stops else ""
             lines.append(f"{own} [label={quote(node)} {look}]")
     for source, target, chosen in shape.edges:
-        tail, head, look = ids[source], ids[target], ["style=dashed"] if chosen else []
+        tail, head, marks = ids[source], ids[target], ["style=dashed"] if chosen else []
         if source in frames:
-            tail, look = frames[source][1], [*look, f"ltail=cluster_{tail}"]
+            tail, marks = frames[source][1], [*marks, f"ltail=cluster_{tail}"]
         if target in frames:
-            head, look = frames[target][0], [*look, f"lhead=cluster_{head}"]
-        lines.append(f"{tail} -> {head} [{' '.join(look)}]")
+            head, marks = frames[target][0], [*marks, f"lhead=cluster_{head}"]
+        lines.append(f"{tail} -> {head} [{' '.join(marks)}]")
     return "; ".join(lines) + ";"
 
 

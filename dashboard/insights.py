@@ -1,5 +1,66 @@
-"""A page."""
+"""Figures on the desk's work. Each card exports the rows behind its chart."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+import altair as alt
+import streamlit as st
+
+from pausedesk.dashboard import charts, downloads, render, session, steps, threads
+from pausedesk.dashboard.identity import who
+from pausedesk.desk.insights import Report, Rows
+from pausedesk.store.insights import Period
+
+_UNDECIDED = "Nothing was decided in this period."
 
 
 def page() -> None:
-    pass
+    desk = session.desk()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.title("Insights", anchor=False)
+        graph = threads.choose_graph()
+        since, until = threads.choose_days("Period (UTC)")
+    report = desk.insights.report(who(), Period(since=since, until=until, graph=graph))
+    _figures(report)
+    left, right = st.columns(2, border=True)
+    with left:
+        _card("Backlog by age", report.backlog, charts.backlog, "", "What is waiting now, whatever the period.")
+    with right:
+        _card("Decisions per day", report.per_day, charts.per_day, _UNDECIDED, "Automatic refunds need no decision.")
+    groups = {"reviewer": report.by_reviewer, "tier": report.by_tier}
+    for title, chart in (("Time to decide", charts.pace), ("Approval rate", charts.approval)):
+        for column, (group, rows) in zip(st.columns(2, border=True), groups.items(), strict=True):
+            with column:
+                _card(f"{title} by {group}", rows, chart, _UNDECIDED)
+    columns = st.columns(2 if desk.has_refunds else 1, border=True)
+    if desk.has_refunds:
+        with columns[0]:
+            note = "Bars count refunds, since currencies share no scale."
+            _card("Refunded", report.refunded, charts.refunded, "Nothing was refunded in this period.", note)
+    with columns[-1]:
+        _card("Failures by node", report.failures, charts.failures, "No node failed in this period.")
+
+
+def _figures(report: Report) -> None:
+    overall = report.overall
+    with st.container(horizontal=True):
+        st.metric("Waiting now", f"{sum(row['waiting'] for row in report.backlog):,}", border=True)
+        st.metric("Decisions", f"{overall['decisions']:,}", border=True)
+        rate = overall["approval_rate"]
+        st.metric("Approval rate", "–" if rate is None else f"{rate:.0%}", border=True)
+        for title, key in (("Median time to decide", "median_seconds"), ("90th percentile", "p90_seconds")):
+            seconds = overall[key]
+            st.metric(title, "–" if seconds is None else steps.length(timedelta(seconds=seconds)), border=True)
+
+
+def _card(title: str, rows: Rows, chart: Callable[[Rows], alt.LayerChart], empty: str, note: str = "") -> None:
+    name = title.lower().replace(" ", "-")
+    with st.container(key=f"card-{name}", gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            st.subheader(title, anchor=False)
+            if rows:
+                with st.popover("Export", type="tertiary", key=f"export-{name}"):
+                    downloads.buttons(name, lambda: rows)
+        if rows:
+            st.altair_chart(chart(rows), width="stretch", alt=title)
+        render.text(note if rows else empty, "muted")

@@ -83,7 +83,7 @@ class Figures:
         shown = sa.select(audit.c.detail).where(vote).order_by(audit.c.seq).limit(1).scalar_subquery()
         query = sa.select(decisions.c.graph, decisions.c.path, shown).where(
             decisions.c.store == self.store,
-            decisions.c.verdict == "continue",
+            decisions.c.verdict.in_(("continue", "ask_again")),
             decisions.c.attempts > 0,
             decisions.c.finished_at.is_not(None),
             self._seen(decisions),
@@ -107,6 +107,6 @@ class Figures:
     def _during(self, moment: sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
         return on_days(moment, self.period.since, self.period.until)
 
-    def _rows(self, query: sa.Executable) -> Iterator[sa.Row[Any]]:
+    def _rows(self, query: sa.Executable) -> Iterator[Sequence[Any]]:
         with self.database.read() as connection:
             yield from connection.execute(query)

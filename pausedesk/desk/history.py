@@ -34,11 +34,9 @@ class Story:
     owner: str | None
     team: str | None
     started_at: datetime
-    latest: str
-    """The id of the checkpoint where it stands."""
     pauses: list[Pause]
-    worker_errors: list[str]
-    """What a worker's adapter caught, which leaves the thread itself unfailed."""
+    errors: list[str]
+    """What stopped the thread where it stands, and what a worker's adapter caught."""
     working: timedelta
     waiting: timedelta
     resting: timedelta
@@ -67,28 +65,30 @@ class History:
     def story(
         self, who: Person, thread_id: str, *, part: str | None = None, page: int | None = None, at: str | None = None
     ) -> Story:
-        """`part` keeps the timeline to one subgraph, as `outer|inner`. With no `page`, it opens at the checkpoint."""
+        """`part` keeps the timeline to one subgraph, as `outer|inner`. The page defaults to `at`'s, or the last."""
         parts, thread = self.parts, self.parts.thread(who, thread_id)
         with self._trail(thread) as trail:
             happenings, counts = self._happenings(thread, trail), trail.namespaces()
             within = _within(counts, part)
             pages = max(1, -(-sum(counts[ns] for ns in (counts if within is None else within)) // PAGE_SIZE))
-            page = page or (trail.position(storable(at), within) // PAGE_SIZE + 1 if at else 1)
+            page = page or (trail.position(storable(at), within) // PAGE_SIZE + 1 if at else pages)
             page = max(1, min(page, pages))
             keys = trail.keys(within=within, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE + 1)
             waits, rests = _waits(happenings), [waiting.span_of(rest) for rest in trail.rests()]
             steps = timeline.steps(happenings, keys[:PAGE_SIZE], next(iter(keys[PAGE_SIZE:]), None), waits)
         latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
         start, waited, idle = ids.made_at(thread.first), waiting.length(waits), waiting.length([*waits, *rests])
+        pauses = [masked(pause, parts.mask) for pause in thread.pauses]
+        stored = list(dict.fromkeys(pause.error for pause in pauses if pause.error))
+        caught = [*([] if stored else happenings.last_failure()), *_worker_errors(thread)]
         return Story(
             status=thread.status,
             graph=thread.graph,
             owner=thread.owner,
             team=thread.team,
             started_at=start,
-            latest=latest,
-            pauses=[masked(pause, parts.mask) for pause in thread.pauses],
-            worker_errors=parts.mask(_worker_errors(thread), beside=self._around(thread)),
+            pauses=pauses,
+            errors=[*stored, *parts.mask(caught, beside=self._around(thread))],
             working=waiting.length([(start, ids.made_at(latest)), *waits, *rests]) - idle,
             waiting=waited,
             resting=idle - waited,
