@@ -1,8 +1,9 @@
 """The ledger of payments and refunds. Every change is one transaction, and making it again changes nothing."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,8 @@ from pausedesk.models.data import now
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Balance, History, Payment, Payout, Refund, RefundRequest
 from pausedesk.store.audit import AuditTrail
-from pausedesk.store.database import Database, record
+from pausedesk.store.database import Database, record, storable
+from pausedesk.store.polling import next_check
 from pausedesk.store.tables import launches, payments, refunds
 
 RECENT = timedelta(days=30)
@@ -27,6 +29,11 @@ _REFUND = refunds.select().where(refunds.c.request_id == sa.bindparam("request")
 _CHANGE = refunds.update().where(refunds.c.request_id == sa.bindparam("request")).returning(refunds)
 _OTHERS = sa.select(refunds.c.amount, refunds.c.payment_status).where(
     refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), HOLDS
+)
+_SENT = (
+    sa.select(refunds.c.amount)
+    .where(refunds.c.payment_id == sa.bindparam("payment"), refunds.c.sent_at.is_not(None), HOLDS)
+    .order_by(refunds.c.sent_at)
 )
 _SPENDING = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(payments.c.amount), 0)).where(
     sa.or_(payments.c.customer_id == sa.bindparam("customer"), payments.c.payment_id == sa.bindparam("payment")),
@@ -67,7 +74,7 @@ class Ledger:
                 known = self.payment(payment.payment_id)
                 if known is None:
                     connection.execute(payments.insert(), asdict(payment))
-                if known is None or known == payment:
+                if known is None or known == payment or self._is_later_export(known, payment):
                     results.append(known is None)
                 else:
                     results.append(_conflict(f"payment {payment.payment_id}", asdict(known), asdict(payment)))
@@ -169,7 +176,8 @@ class Ledger:
                 return self._change(
                     request_id, payment_status="failed", detail="More than is left of the payment"
                 ), False
-            return self._change(request_id, payment_status="unknown", provider=provider, sent_at=now()), False
+            sent = {"provider": provider, "sent_at": (at := now()), "check_at": next_check("unknown", at, at)}
+            return self._change(request_id, payment_status="unknown", **sent), False
 
     def record_payout(self, request_id: str, payout: Payout) -> Refund:
         """Take over what the provider says. A failure is final, and a slower reply never undoes a success."""
@@ -178,8 +186,31 @@ class Ledger:
             settled = refund.payment_status == "succeeded" and payout.status != "failed"
             if settled or refund.payment_status in ("failed", payout.status):
                 return refund
-            detail = payout.detail or refund.detail
-            return self._change(request_id, payment_status=payout.status, provider_id=payout.provider_id, detail=detail)
+            late = "It had succeeded, and failed later. " if refund.payment_status == "succeeded" else ""
+            return self._change(
+                request_id,
+                payment_status=payout.status,
+                provider_id=payout.provider_id or refund.provider_id,
+                detail=storable(late + payout.detail) or refund.detail,
+                check_at=next_check(payout.status, refund.sent_at, now()),
+            )
+
+    def count_elsewhere(self, payment_id: str, amount: int, *, by: str) -> None:
+        """Take over what the provider says was refunded outside the desk."""
+        with self._database.write() as connection:
+            if (payment := self.payment(payment_id)) and payment.refunded_elsewhere != amount:
+                this = payments.c.payment_id == payment_id
+                connection.execute(payments.update().where(this).values(refunded_elsewhere=amount))
+                change = {"before": payment.refunded_elsewhere, "amount": amount, "currency": payment.currency}
+                self._audit.append(by, "refunded elsewhere", {"payment_id": payment_id, **change})
+
+    def _is_later_export(self, known: Payment, given: Payment) -> bool:
+        """Whether only the refunded amount has grown, and by just what the desk itself had sent at some time."""
+        if replace(given, refunded_elsewhere=known.refunded_elsewhere) != known:
+            return False
+        with self._database.read() as connection:
+            sent = connection.scalars(_SENT, {"payment": known.payment_id}).all()
+        return given.refunded_elsewhere - known.refunded_elsewhere in accumulate(sent)
 
     def _existing(self, request_id: str) -> Refund:
         if (refund := self.refund(request_id)) is None:

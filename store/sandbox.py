@@ -60,7 +60,7 @@ def _payout(row: sa.Row[Any]) -> Payout:
     return Payout(
         provider_id=f"sbx_{row.id:08}",
         request_id=row.request_id,
-        payment_id=row.payment_id,
+        payment_ids=(row.payment_id,),
         amount=row.amount,
         currency=row.currency,
         status="succeeded",

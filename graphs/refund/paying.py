@@ -1,6 +1,7 @@
 """One try at paying a refund. It can run any number of times, and pays at most once."""
 
-from pausedesk.models.refunds import PaymentStatus, Payout, Provider, ProviderDeclined, Refund, RefundLedger
+from pausedesk.models.money import show
+from pausedesk.models.refunds import Payout, Provider, ProviderDeclined, ProviderUnavailable, Refund, RefundLedger
 
 
 def pay_once(ledger: RefundLedger, provider: Provider, request_id: str) -> Refund:
@@ -9,21 +10,45 @@ def pay_once(ledger: RefundLedger, provider: Provider, request_id: str) -> Refun
     if refund.payment_status != "unknown":
         return refund
     try:
-        # A provider forgets idempotency keys, so an earlier try is looked up and not simply repeated.
-        payout = (provider.look_up(refund) if sent_before else None) or provider.send(refund)
+        # A provider forgets idempotency keys, and a ledger that came from a backup forgets tries. So look first.
+        payout = look_up(provider, refund)
     except ProviderDeclined as declined:
+        if sent_before:
+            # With another account's key, "no such payment" says nothing of the earlier try.
+            raise ProviderUnavailable(f"An earlier try cannot be looked up. {declined}") from None
+        payout = _failure(refund, str(declined))
+    return ledger.record_payout(request_id, payout or _send(provider, refund))
+
+
+def look_up(provider: Provider, refund: Refund) -> Payout | None:
+    """What became of the refund. A payout of another amount under its id is not this approval being paid."""
+    payout = provider.look_up(refund)
+    if payout and (payout.amount, payout.currency) != (refund.amount, refund.currency):
+        other = f"{show(payout.amount, payout.currency)} ({payout.provider_id})"
+        return _failure(refund, f"The provider already has a refund of {other} under this request id")
+    return payout
+
+
+def _send(provider: Provider, refund: Refund) -> Payout:
+    try:
+        return provider.send(refund)
+    except ProviderDeclined as declined:
+        why = str(declined)
+    try:
         # "Already refunded" can be the answer to our own earlier try.
-        payout = provider.look_up(refund) or _without_payout(refund, "failed", str(declined))
-    return ledger.record_payout(request_id, payout)
+        return look_up(provider, refund) or _failure(refund, why)
+    except ProviderDeclined:
+        # The first look-up had found nothing, so this is a payment that the provider does not have.
+        return _failure(refund, why)
 
 
-def _without_payout(refund: Refund, status: PaymentStatus, detail: str) -> Payout:
+def _failure(refund: Refund, detail: str) -> Payout:
     return Payout(
         provider_id=None,
         request_id=refund.request_id,
-        payment_id=refund.payment_id,
+        payment_ids=(refund.payment_id,),
         amount=refund.amount,
         currency=refund.currency,
-        status=status,
+        status="failed",
         detail=detail,
     )

@@ -23,7 +23,7 @@ class Payment:
     currency: str
     paid_at: datetime | None = None
     refunded_elsewhere: int = 0
-    """What the provider had already refunded when the payment was imported."""
+    """What was refunded outside the desk, according to the imported file or to a reconciliation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +109,9 @@ class Payout:
 
     provider_id: str | None
     request_id: str | None
-    payment_id: str
+    """None for a refund that was made outside the desk."""
+    payment_ids: tuple[str, ...]
+    """A provider can know one payment by several ids, as Stripe does by its charge and its PaymentIntent."""
     amount: int
     currency: str
     status: PaymentStatus

@@ -248,8 +248,10 @@ def upgrade() -> None:
         sa.Column("provider_id", sa.Text(), nullable=True),
         sa.Column("requested_at", sa.BigInteger(), nullable=False),
         sa.Column("sent_at", sa.BigInteger(), nullable=True),
+        sa.Column("check_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("seq"),
     )
+    op.create_index("ledger_refunds_check", "ledger_refunds", ["check_at"])
     op.create_index("ledger_refunds_payment", "ledger_refunds", ["payment_id"])
     op.create_index("ledger_refunds_request", "ledger_refunds", ["request_id"], unique=True)
     op.create_index("ledger_refunds_status", "ledger_refunds", ["payment_status"])
