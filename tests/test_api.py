@@ -12,7 +12,7 @@ from pausedesk.api.answers import answer
 from pausedesk.api.callers import MAX_BODY
 from pausedesk.errors import Unavailable
 from pausedesk.graphs.registry import Attached
-from tests.support.acting import add_payment, pauses, payouts, request_refund
+from tests.support.acting import ADMIN, add_payment, pauses, payouts, request_refund
 from tests.support.calling import Api, as_person, refusal
 
 ONE, TWO, DEVELOPER = as_person("reviewer-1"), as_person("reviewer-2"), as_person("developer")
@@ -102,6 +102,22 @@ def test_a_cursor_misses_nothing_when_earlier_pauses_are_decided(api):
     rest = api.get("/pauses", limit=3, after=first["next"]).json()
     assert [item["id"] for item in first["items"] + rest["items"]] == ids
     assert (first["total"], rest["total"], rest["next"]) == (5, 4, None)
+
+
+def test_history_is_paged_across_namespaces_whatever_the_thread_is_called(api):
+    thread_id = "../a/b?c #é"
+    api.post("/launches", REFUND | {"thread_id": thread_id}, DEVELOPER)
+    api.desk.finish_work()
+    pages = [api.get("/history", thread_id=thread_id, limit=4).json()]
+    while after := pages[-1]["next"]:
+        pages.append(api.get("/history", thread_id=thread_id, limit=4, after=after).json())
+    items = [item for page in pages for item in page["items"]]
+    assert len(pages) > 1
+    assert items == list(api.desk.history.checkpoints(ADMIN, thread_id))
+    assert (items[0]["checkpoint_ns"], items[-1]["state"]["request_id"]) == ("", "R1")
+    assert api.get("/history", thread_id=thread_id, limit=len(items)).json() == {"items": items, "next": None}
+    assert refusal(api.get("/history", thread_id="a\0")) == (404, "not_found")
+    assert refusal(api.get("/history", thread_id=thread_id, limit=201)) == (400, "bad_input")
 
 
 def test_filters_and_sorts_choose_the_pauses(api):
@@ -199,7 +215,7 @@ def test_unknown_routes_and_outages_answer_in_json(api, monkeypatch):
 def test_without_sign_in_a_change_must_name_its_person(api):
     path = f"/pauses/{ask(api)}/votes"
     assert refusal(api.post(path, {"action": "approve"})) == (401, "unauthenticated")
-    assert refusal(api.post(path, {"action": "approve"}, as_person(b"\xff"))) == (400, "bad_input")
+    assert refusal(api.post(path, {"action": "approve"}, as_person("a\x7fb"))) == (400, "bad_input")
     tally = api.post(path, {"action": "approve"}, as_person("Prüfer-1".encode())).json()
     assert tally["decision"]["decided_by"] == ["prüfer-1"]
 

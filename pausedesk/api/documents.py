@@ -92,13 +92,13 @@ class Checkpoint(BaseModel):
     checkpoint_id: str
     parent_checkpoint_id: str | None
     step: int | None
-    created_at: datetime | None
+    created_at: datetime
     state: Any
+    unreadable: str | None = Field(description="Why there is no state.")
 
 
 class History(BaseModel):
     items: list[Checkpoint]
-    total: int
     next: str | None
 
 

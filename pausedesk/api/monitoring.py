@@ -12,7 +12,6 @@ from starlette.routing import Route
 from pausedesk.api.answers import answer, problem
 from pausedesk.api.callers import identify
 from pausedesk.desk import Desk
-from pausedesk.desk.monitor import Monitor
 from pausedesk.errors import DeskError
 from pausedesk.models.data import now
 from pausedesk.models.inbox import PauseQuery
@@ -23,7 +22,7 @@ from pausedesk.service.loops import Activity
 def monitoring_routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[Route]:
     def health(_: Request) -> Response:
         # Anyone may ask, and a loop's problem can quote a thread, so only the names of what fails are given.
-        checks = Monitor(parts=desk.parts).databases() | {loop.name: loop.problem is None for loop in loops()}
+        checks = desk.monitor.databases() | {loop.name: loop.problem is None for loop in loops()}
         failing = [name for name, works in checks.items() if not works]
         return answer({"status": "failing" if failing else "ok", "failing": failing}, 503 if failing else 200)
 
@@ -52,7 +51,7 @@ class _Figures:
         yield GaugeMetricFamily("pausedesk_oldest_wait_seconds", "How long the oldest has waited.", oldest)
         yield GaugeMetricFamily("pausedesk_troubled_pauses", "Nodes that failed or are stuck.", trouble.count)
 
-        work = Monitor(parts=self.desk.parts).work(self.who)
+        work = self.desk.monitor.work(self.who)
         backlog = GaugeMetricFamily("pausedesk_unapplied", "Work that is recorded, not applied.", labels=["kind"])
         failures = CounterMetricFamily("pausedesk_failures", "Work that failed or went stale.", labels=["kind"])
         for kind, counts in work.statuses.items():

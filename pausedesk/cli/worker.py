@@ -23,13 +23,13 @@ def worker(
     concurrency: Annotated[int, typer.Option(metavar="N", min=1, max=30, help="How many threads run at once.")] = 4,
 ) -> None:
     """Apply decisions, run launches and do periodic work, for a desk on PostgreSQL."""
-    from pausedesk import service
-
     if not (settings.database or "").startswith(("postgres://", "postgresql://", "postgresql+")):
         raise BadInput(
             "A worker needs the desk database on PostgreSQL: give --database postgresql://... "
             "On SQLite, `pausedesk serve` does this work itself"
         )
+    from pausedesk import service
+
     with opened(settings) as desk:
         desk.notices.check()
         stop = threading.Event()
@@ -40,4 +40,5 @@ def worker(
                 f"Working on {desk.parts.store_name} with the graphs: {', '.join(desk.parts.registry.graphs) or 'none'}"
             )
             stop.wait()
+            desk.parts.applier.runner.drain()
             say("Stopping once each run has finished its current step")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pausedesk.desk.parts import Parts
-from pausedesk.errors import DeskError
 from pausedesk.models.people import Person
 from pausedesk.store import gauges
 
@@ -27,6 +26,7 @@ class Monitor:
 def _works(check: Callable[[], object]) -> bool:
     try:
         check()
-    except DeskError:
+    # A lost table or privilege fails the check just as a lost connection does.
+    except Exception:
         return False
     return True

@@ -107,6 +107,6 @@ def message(items: list[tuple[Kind, str]], url: str) -> tuple[str, str]:
     """A title and a body: a link to each item, or to the inbox if there are many."""
     counts = Counter(kind for kind, _ in items)
     summary = ", ".join(f"{counts[kind]:,} {words[counts[kind] > 1]}" for kind, words in _WORDS.items() if counts[kind])
-    links = {f"{url}/ledger" if kind == "payment" else f"{url}/review?pause={item}": kind for kind, item in items}
+    links = {f"{url}/refunds" if kind == "payment" else f"{url}/review?pause={item}": kind for kind, item in items}
     lines = [f"{_WORDS[kind][0].capitalize()}: {link}" for link, kind in links.items()]
     return f"Pausedesk: {summary}", "\n".join(lines if len(lines) <= MAX_LINKS else [f"Open the inbox: {url}/"])
