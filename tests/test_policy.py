@@ -1,0 +1,138 @@
+"""`pausedesk.toml` says who must approve what, on any graph."""
+
+from pathlib import Path
+
+import pytest
+from langgraph.types import interrupt
+
+from pausedesk.errors import BadInput, NotAllowed
+from pausedesk.graphs.registry import Attached
+from pausedesk.policy import Policy
+from pausedesk.settings import load_settings
+from tests.support.acting import (
+    REVIEWER_1,
+    REVIEWER_2,
+    add_payment,
+    decide,
+    listed,
+    payouts,
+    person,
+    request_refund,
+    value,
+)
+from tests.support.agents import agent, asking_for, tool_results
+from tests.support.foreign import config, log_of
+from tests.support.shapes import chain
+
+MANAGER = person("manager-1", "manager")
+
+
+@pytest.fixture
+def place(sqlite_place):
+    return sqlite_place
+
+
+def write(toml):
+    Path("pausedesk.toml").write_text(toml)
+
+
+@pytest.mark.parametrize(
+    ("toml", "named"),
+    [
+        ("[policy]\nclaim_last = '5m'", "policy.claim_last"),
+        ("[policy]\nclaims_last = 5", 'policy.claims_last: .*like "90s"'),
+        ("[policy.tiers]\nGPB = [{approvers = 1}]", "policy.tiers: .*GPB"),
+        ("[policy.tiers]\nGBP = [{up_to = 9, approvers = 1}, {up_to = 5, approvers = 2}]", "GBP: up_to must rise"),
+        ("[policy.tiers]\nGBP = [{approvers = 0}]", "no approvers needs an up_to"),
+        ("[policy.tiers]\nJPY = [{up_to = 9.5, approvers = 1}]", "policy.tiers: JPY"),
+        ("[policy.tiers]\nGBP = [{up_to = -5, approvers = 1}]", "policy.tiers: GBP"),
+        ("[policy.tiers]\nGBP = [{approvers = true}]", "policy.tiers.GBP.0.approvers"),
+        ("[[policy.rules]]\nname = 'a'\napprovers = 0", "policy.rules.0.approvers"),
+        ("[[policy.rules]]\nname = 'a'\nabove = 5", "policy.rules.0: .*need a field"),
+        ("[[policy.rules]]\nname = 'a'\ndeadline = '1h'\non_deadline = 'approve'", "policy.rules.0.on_deadline"),
+        ("[[policy.rules]]\nname = 'a'\non_deadline = 'reject'", "need a deadline"),
+        ("[people.reviewer-1]\nroles = ['boss']", "people.reviewer-1.roles: 'boss'"),
+        ("chekpoints = 'app.sqlite'", "chekpoints"),
+        ("[policy", "not valid TOML"),
+    ],
+)
+def test_a_bad_setting_is_named_by_its_key(toml, named):
+    write(toml)
+    with pytest.raises(BadInput, match=named):
+        load_settings()
+
+
+def test_options_come_before_the_environment_and_that_before_the_file(monkeypatch):
+    write("home = 'file'\ncheckpoints = 'file'\ndatabase = 'file'")
+    monkeypatch.setenv("PAUSEDESK_CHECKPOINTS", "environment")
+    monkeypatch.setenv("PAUSEDESK_DATABASE", "environment")
+    settings = load_settings(database="option")
+    assert (str(settings.home), settings.checkpoints, settings.database) == ("file", "environment", "option")
+
+
+def test_a_tier_can_name_a_role_and_the_decision_keeps_its_policy(make_desk):
+    write("[policy.tiers]\ngbp = [{up_to = 50, approvers = 0}, {approvers = 1, role = 'manager'}]")
+    desk = make_desk()
+    add_payment(desk)
+    assert request_refund(desk, "R1", "45.00") is None
+    pause_id = request_refund(desk, "R2", "10.00")
+    with pytest.raises(NotAllowed, match="role manager"):
+        decide(desk, pause_id)
+    decision = decide(desk, pause_id, who=MANAGER)
+    assert payouts(desk) == [("R1", 45_00), ("R2", 10_00)]
+    assert (decision.tier, decision.policy["roles"]) == ("GBP above 50", ["manager"])
+    assert decision.policy["policy_digest"] == desk.settings.policy.digest != Policy().digest
+
+
+def test_a_stricter_policy_holds_for_what_already_waits(make_desk):
+    desk = make_desk()
+    add_payment(desk)
+    pause_id = request_refund(desk)
+    desk = make_desk(policy={"tiers": {"GBP": [{"approvers": 2}]}})
+    assert ([item.needed for item in listed(desk)], decide(desk, pause_id)) == ([2], None)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "needed"),
+    [
+        ({"graph": "app"}, 2),
+        ({"graph": "other"}, 1),
+        ({"node": "ap*"}, 2),
+        ({"node": "ship"}, 1),
+        ({"tool": "transfer"}, 1),
+        ({"field": "lines.total", "above": 500}, 2),
+        ({"field": "lines.total", "above": 700}, 1),
+        ({"field": "note", "above": 700}, 2),
+        ({"field": "note", "equals": "lots"}, 2),
+        ({"field": "note", "equals": "lots", "graph": "other"}, 1),
+        ({"field": "missing"}, 1),
+    ],
+)
+def test_a_rule_gives_a_foreign_graph_two_person_approval(started, conditions, needed):
+    question = {"lines": [{"total": 20}, {"total": "700"}], "note": "lots"}
+    rule = {"name": "large", "approvers": 2} | conditions
+    builder = chain(approve=lambda state: {"log": [interrupt(question)]})
+    graph, desk = started(builder, settings={"policy": {"rules": [rule]}})
+    [item] = listed(desk)
+    decisions = [decide(desk, item.id, who=who) for who in (REVIEWER_1, REVIEWER_2)[:needed]]
+    assert (item.needed, decisions[:-1], log_of(graph)) == (needed, [None] * (needed - 1), [True])
+
+
+def test_under_a_rule_the_owner_of_a_thread_does_not_approve_it(started):
+    settings = {"policy": {"rules": [{"name": "all"}]}}
+    _, desk = started(chain(approve=lambda state: interrupt("?")), settings=settings, keys={"user_id": "Reviewer-1"})
+    with pytest.raises(NotAllowed, match="made this request"):
+        decide(desk, listed(desk)[0].id)
+
+
+def test_editing_a_tool_call_past_a_rule_needs_what_the_rule_asks(saver, make_desk):
+    graph = agent(saver)
+    graph.invoke(asking_for(("transfer", {"account": "007", "amount": 50})), config())
+    rule = {"name": "large", "tool": "transfer", "field": "args.amount", "above": 100, "approvers": 2}
+    desk = make_desk([Attached(name="agent", graph=graph)], policy={"rules": [rule]})
+    [item] = listed(desk)
+    call = {"name": "transfer", "args": {"account": "007", "amount": 5000}}
+    raised = value({"decisions": [{"type": "edit", "edited_action": call}]})
+    assert (item.needed, decide(desk, item.id, raised)) == (1, None)
+    assert decide(desk, item.id, raised, REVIEWER_2).tier == "large"
+    assert tool_results(graph) == [("success", "sent 5000 to '007', urgent False")]
