@@ -112,7 +112,7 @@ def test_an_amount_with_one_meaning_needs_no_option(cell, currency, minor):
     ("cell", "cause"),
     [
         *((cell, "more than zero") for cell in ("-5.00", "(5.00)", "5.00-", "£\u22125", "0.00")),
-        *((cell, "not an amount") for cell in ("NaN", "inf", "#DIV/0!", "GBP.50", "1.2.3", "12 50", "9" * 5000)),
+        *((cell, "not an amount") for cell in ("NaN", "inf", "#WERT!", "GBP.50", "1.2.3", "12 50", "9" * 5000)),
         *((cell, "does not stand for GBP") for cell in ("$5.00", "5.00 EUR", "5k", "5 CR", "about 5", "5²")),
         ("1.005", "more decimals"),
         ("1.25E+03", "exponent"),
@@ -211,6 +211,7 @@ def test_stripes_export_loads_as_it_is():
         ("p\u200b,5,GBP,,", "invisible"),
         ("5.36365E+11,5,GBP,,", "lost digits"),
         ("#N/A,5,GBP,,", "spreadsheet error"),
+        ("p,#DIV/0!,GBP,,", "amount is the spreadsheet error"),
         ("p,5,,,", "currency is empty"),
         ("p,5,pounds,,", "ISO 4217"),
         ("p,1,250.00,GBP,,", "more cells"),

@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 from datetime import UTC, date, datetime
 
@@ -67,6 +68,40 @@ def test_a_bad_cell_is_refused_by_row(place, value, cause):
     sheet = payments(workbook([(place, value)], A=[HEADER, ROW, ROW]))
     assert [line for line, _ in sheet.rows] == [3]
     assert [(error.line, cause in error.cause) for error in sheet.errors] == [(2, True)]
+
+
+@pytest.mark.parametrize("column", ["Amount Refunded", "Status", "Captured", "Customer", "Date", "Currency"])
+@pytest.mark.parametrize(
+    ("value", "cause"), [("#N/A", "error '#N/A'"), ("#VALUE!", "error '#VALUE!'"), ("=1+1", "no saved result")]
+)
+def test_an_error_cell_is_never_read_as_empty(column, value, cause):
+    rows = [[], [None, "ID", "Amount", column, "Remark"], [None, "p", 5, None, "#REF!"], [None, "q", 5, value]]
+    sheet = payments(workbook(Cover=[["#N/A"] * 4] * 4, In=rows), currency="GBP")
+    assert [payment.payment_id for _, payment in sheet.rows] == ["p"]
+    assert [(error.line, cause in error.cause) for error in sheet.errors] == [(4, True)]
+
+
+def test_a_formula_is_read_by_its_saved_result():
+    saved = {
+        b'<c r="C2"><f>A</f><v></v></c>': b'<c r="C2"><f>A</f><v>2</v></c>',
+        b'<c r="C3"><f>A</f><v></v></c>': b'<c r="C3" t="str"><f>A</f><v></v></c>',
+        b'<c r="C4"><f>A</f><v></v></c>': b'<c r="C4" t="e"><f>A</f><v>#N/A</v></c>',
+    }
+    data, out = workbook(A=[["ID", "Amount", "Refunded"], *([name, 5, "=A"] for name in "pqr")]), io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out, "w") as archive:
+        for name in source.namelist():
+            content = re.sub(rb"<v ?/>", b"<v></v>", source.read(name))
+            for before, after in saved.items():
+                content = content.replace(before, after)
+            archive.writestr(name, content)
+    sheet = payments(out.getvalue(), currency="GBP")
+    assert [payment.refunded_elsewhere for _, payment in sheet.rows] == [200, 0]
+    assert [(e.line, e.cause) for e in sheet.errors] == [(4, "amount_refunded is the spreadsheet error '#N/A'")]
+
+
+def test_a_word_for_captured_that_is_not_known_is_not_taken_for_yes():
+    sheet = payments(workbook(A=[["ID", "Amount", "Captured"], ["p", 5, True], ["q", 5, "FALSCH"]]), currency="GBP")
+    assert ([line for line, _ in sheet.rows], [error.line for error in sheet.errors]) == ([2], [3])
 
 
 def test_each_reader_finds_its_own_sheet():

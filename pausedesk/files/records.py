@@ -138,6 +138,8 @@ def _payment(fields: Fields) -> Payment:
     status = fields.cells["status"]
     if not PAID.fullmatch(key(status)):
         raise BadInput(f"status {quoted(status)} does not say whether it was paid; write Paid or Unpaid")
+    if (captured := fields.cells["captured"]) != "" and key(captured) not in ("true", "yes", "1"):
+        raise BadInput(f"captured {quoted(captured)} does not say whether it was captured; write true or false")
     payment = Payment(
         payment_id=fields.identifier("payment_id", required=True),
         customer_id=fields.identifier("customer_id") or None,

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 # Only a workbook has cells that are not text.
 Cell = str | Decimal | date | time | timedelta
+# Stands in the cell of a formula that was saved without its result.
+UNCALCULATED = "#FORMULA!"
 
 
 @dataclass(frozen=True, kw_only=True)

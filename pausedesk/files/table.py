@@ -9,10 +9,13 @@ from itertools import islice
 from pausedesk.errors import BadInput
 from pausedesk.files import delimited, workbook
 from pausedesk.files.columns import Header, Layout, as_header, key
-from pausedesk.files.shapes import MAX_BYTES, MAX_ROWS, Cell, ReadOptions, Row, RowError, quoted
+from pausedesk.files.shapes import MAX_BYTES, MAX_ROWS, UNCALCULATED, Cell, ReadOptions, Row, RowError, quoted
 
 HEADER_ROWS = 50
 MAX_COLUMNS = 1000
+SPREADSHEET_ERROR = re.compile(
+    r"#(N/A|NAME\?|GETTING_DATA|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR)!)"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,9 +99,19 @@ def _table(header: Header, rows: Iterable[Row], layout: Layout, *, shifts: bool)
             table.errors.append(RowError(row.line, cause))
         elif any(isinstance(cell, str) and re.search("[\0\ud800-\udfff]", cell) for cell in cells.values()):
             table.errors.append(RowError(row.line, "the row holds a NUL character, or another that is not text"))
+        elif cause := next(_errors(cells), None):
+            table.errors.append(RowError(row.line, cause))
         else:
             table.rows.append((row.line, cells))
     return table
+
+
+def _errors(cells: dict[str, Cell]) -> Iterator[str]:
+    for column, cell in cells.items():
+        if cell == UNCALCULATED:
+            yield f"{column} is a formula with no saved result; open the file in a spreadsheet and save it again"
+        elif isinstance(cell, str) and SPREADSHEET_ERROR.fullmatch(cell):
+            yield f"{column} is the spreadsheet error {quoted(cell)}"
 
 
 def _is_total(row: Row, identifier: Cell) -> bool:
