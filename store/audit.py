@@ -2,23 +2,26 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from pausedesk.errors import Unreadable
 from pausedesk.models.data import canonical, now
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.store.database import Database, visible
-from pausedesk.store.tables import audit
+from pausedesk.store.tables import EPOCH, MICROSECOND, audit
 
 GENESIS = "0" * 64
 _LAST = sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1)
 _INSERT = audit.insert()
+# With the time as its bare number, so that one which is no time fails its own entry and not the whole batch.
+_AS_STORED = [sa.type_coerce(c, sa.BigInteger).label("at") if c is audit.c.at else c for c in audit.c]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,12 @@ class Verification:
     entries: int
     head: str
     problem: str | None
+
+    @property
+    def summary(self) -> str:
+        if self.problem:
+            return f"The audit trail is not intact: {self.problem}. Entries that check out: {self.entries:,}."
+        return f"The audit trail is intact. Entries: {self.entries:,}."
 
 
 def chain_hash(previous: str, entry: Mapping[Any, Any]) -> str:
@@ -96,17 +105,17 @@ class AuditTrail:
     def verify(self, known_head: str | None = None) -> Verification:
         """Recompute the chain. With a head that was kept elsewhere, also require it to be part of the chain."""
         count, head, found = 0, GENESIS, known_head in (None, GENESIS)
-        for row in self._rows(sa.true()):
-            if row.seq != count + 1:
+        for row in self._rows(sa.true(), _AS_STORED):
+            if row.seq > count + 1:
                 return Verification(entries=count, head=head, problem=f"entry {count + 1} was removed")
-            if row.hash != chain_hash(head, row._mapping):
+            if not _follows(head, row):
                 return Verification(entries=count, head=head, problem=f"entry {row.seq} was edited or moved")
             count, head, found = row.seq, row.hash, found or row.hash == known_head
         problem = None if found else "the given head is not in the chain: its end was cut off or it was rewritten"
         return Verification(entries=count, head=head, problem=problem)
 
-    def _rows(self, where: sa.ColumnElement[bool]) -> Iterator[sa.Row[Any]]:
-        batch = audit.select().where(where).order_by(audit.c.seq).limit(1000)
+    def _rows(self, where: sa.ColumnElement[bool], columns: Iterable[Any] = audit.c) -> Iterator[sa.Row[Any]]:
+        batch = sa.select(*columns).where(where).order_by(audit.c.seq).limit(1000)
         statement = batch
         while True:
             with self._database.read() as connection:
@@ -133,5 +142,15 @@ class AuditTrail:
         return sa.and_(*conditions)
 
 
+def _follows(previous: str, row: sa.Row[Any]) -> bool:
+    try:
+        return bool(row.hash == chain_hash(previous, {**row._asdict(), "at": EPOCH + row.at * MICROSECOND}))
+    except (TypeError, OverflowError):
+        return False
+
+
 def _entry(row: sa.Row[Any]) -> AuditEntry:
-    return AuditEntry(**{**row._asdict(), "detail": json.loads(row.detail)})
+    try:
+        return AuditEntry(**{**row._asdict(), "detail": dict(json.loads(row.detail))})
+    except (TypeError, ValueError):
+        raise Unreadable(f"Audit entry {row.seq} is damaged: run `pausedesk audit verify`") from None

@@ -1,5 +1,50 @@
-"""`audit`."""
+"""`audit verify` and `audit export`."""
+
+from datetime import datetime
+from typing import Annotated, Literal
 
 import typer
 
-app = typer.Typer()
+from pausedesk.access import OPERATOR
+from pausedesk.cli.common import command, opened, say, stdout
+from pausedesk.errors import DeskError
+from pausedesk.export import lines
+from pausedesk.settings import Settings
+
+app = typer.Typer(name="audit", help="Check and export the audit trail.", no_args_is_help=True)
+
+_DAY = ["%Y-%m-%d"]
+
+
+@app.command()
+@command
+def verify(
+    settings: Settings,
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that was kept from an earlier run.")] = None,
+) -> None:
+    """Recompute the hash chain and print its head, to be kept elsewhere. Exits 1 if the chain is broken."""
+    with opened(settings) as desk:
+        result = desk.evidence.verify(OPERATOR, head)
+    if result.problem:
+        raise DeskError(result.summary)
+    say(result.summary)
+    print(result.head, file=stdout())
+
+
+@app.command()
+@command
+def export(
+    settings: Settings,
+    since: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The first day, in UTC.")] = None,
+    until: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The last day, in UTC.")] = None,
+    person: Annotated[str, typer.Option(metavar="NAME", help="Only what this person did.")] = "",
+    thread: Annotated[str, typer.Option(metavar="ID", help="Only this thread.")] = "",
+    kind: Annotated[Literal["csv", "jsonl"], typer.Option("--format", help="CSV or JSON Lines.")] = "csv",
+) -> None:
+    """Print the audit trail, oldest first."""
+    from pausedesk.desk.evidence import Filter
+
+    wanted = Filter(since=since and since.date(), until=until and until.date(), person=person, thread_id=thread)
+    with opened(settings) as desk:
+        for line in lines(desk.evidence.export(OPERATOR, wanted), kind):
+            stdout().buffer.write(line.encode())
