@@ -28,7 +28,7 @@ def backlog(rows: Rows) -> alt.LayerChart:
         alt.X("age:N", sort=None, title=None, axis=alt.Axis(labelAngle=0)),
         alt.Y("waiting:Q", title=None, axis=_counts(max(row["waiting"] for row in rows))),
     )
-    labels = base.mark_text(dy=-8, color=GREY).encode(alt.Text("waiting:Q", format=",d"))
+    labels = base.mark_text(dy=-8, color=GREY, fontSize=13, fontWeight=600).encode(alt.Text("waiting:Q", format=",d"))
     return alt.LayerChart(layer=[base.mark_bar(color=TEAL, cornerRadiusEnd=3), labels])
 
 
@@ -79,7 +79,7 @@ def refunded(rows: Rows) -> alt.LayerChart:
     bars = []
     for row in rows:
         total = show(int(row["amount"].scaleb(exponent(row["currency"]))), row["currency"])
-        bars.append((row["currency"], "", row["refunds"], f"{total} in {row['refunds']:,}"))
+        bars.append((row["currency"], "", row["refunds"], f"{total} ({row['refunds']:,})"))
     return _bars(bars, {"": TEAL})
 
 
@@ -102,15 +102,15 @@ def _bars(bars: list[tuple[str, str, float, str]], colours: dict[str, str], most
     """Lying bars, each from its name, series, size and label. The labels stand in for an axis."""
     values = [dict(zip(("name", "series", "size", "label"), bar, strict=True)) for bar in bars]
     # The longest bar leaves room for its label.
-    end = 1.45 * (max(most, *(bar[2] for bar in bars)) or 1)
+    end = 1.55 * (max(most, *(bar[2] for bar in bars)) or 1)
     base = alt.Chart(alt.InlineData(values=values)).encode(
         alt.Y("name:N", sort=None, title=None, axis=alt.Axis(labelLimit=200)),
         alt.YOffset("series:N", sort=None),
         alt.X("size:Q", axis=None, scale=alt.Scale(domain=[0, end], nice=False)),
         tooltip=[alt.Tooltip("name:N"), alt.Tooltip("label:N", title="value")],
     )
-    labels = base.mark_text(align="left", dx=5, color=GREY, fontSize=12).encode(text="label:N")
-    height = len(bars) * 20 + len(bars) // len(colours) * 12 + (50 if len(colours) > 1 else 10)
+    labels = base.mark_text(align="left", dx=6, color=GREY, fontSize=13, fontWeight=600).encode(text="label:N")
+    height = len(bars) * 22 + len(bars) // len(colours) * 10 + (70 if len(colours) > 1 else 20)
     return alt.LayerChart(
         layer=[base.mark_bar(cornerRadiusEnd=3).encode(_legend("series", colours)), labels], height=height
     )

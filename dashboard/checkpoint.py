@@ -1,7 +1,6 @@
 """One checkpoint of a thread: what changed in it, or between it and another, and its state."""
 
 from dataclasses import replace
-from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
@@ -12,6 +11,7 @@ from pausedesk.dashboard.steps import View
 from pausedesk.desk.history import Story
 from pausedesk.desk.states import ABSENT, Change, Crossing, Inspection, State
 from pausedesk.desk.timeline import Step
+from pausedesk.models.data import cut
 
 MOST_ROWS = 100
 CELL_LIMIT = 4000
@@ -49,7 +49,7 @@ def _comparing(view: View, found: Inspection) -> None:
         return
     words = "Now choose the other checkpoint in the timeline."
     if found.other and view.against != view.at:
-        words = f"Compared with step {found.other.step} of {_place(found.other)}, earlier one first."
+        words = f"Compared with step {found.other.step} of {_place(found.other)}."
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         render.notice(words, "orange")
         replace(view, against=None).link("Stop comparing", ":material/close:")
@@ -61,15 +61,12 @@ def _changes(found: Inspection, *, compared: bool) -> None:
         render.value(found.state.input, "input")
         if not found.changes:
             return
-    st.subheader("Differences" if compared else "What changed", anchor=False)
+    st.subheader("From the earlier to the later" if compared else "What changed", anchor=False)
     if found.changes is None:
         st.caption("Unknown: the checkpoint to compare it with was not saved, or cannot be read.")
     elif found.changes:
-        line = Markup("<tr><th>{}</th><td>{}</td><td>{}</td></tr>")
-        lines = Markup("").join(line.format(*_cells(change)) for change in found.changes[:MOST_ROWS])
-        head = line.format("Key", render.span("Before", "muted"), render.span("After", "muted"))
         with st.container(key="changes"):
-            render.html(Markup('<table class="pd-data pd-changes">{}{}</table>').format(head, lines))
+            render.html(*map(_change, found.changes[:MOST_ROWS]))
         _more(len(found.changes))
     elif not found.unknown:
         st.caption("The two states are the same." if compared else "Nothing in the state.")
@@ -77,11 +74,17 @@ def _changes(found: Inspection, *, compared: bool) -> None:
         render.notice(f"Unknown for {', '.join(found.unknown)}: only the graph can rebuild a delta channel.")
 
 
-def _cells(change: Change) -> tuple[Markup, ...]:
-    def side(value: Any, style: str) -> Markup:
-        return render.span("–", "muted") if value is ABSENT else render.span(render.excerpt(value, CELL_LIMIT), style)
-
-    return render.span(change.path, "mono"), side(change.before, "side red"), side(change.after, "side green")
+def _change(change: Change) -> Markup:
+    sides = [
+        render.span(render.excerpt(value, CELL_LIMIT), f"side {tone}")
+        for value, tone in ((change.before, "red"), (change.after, "green"))
+        if value is not ABSENT
+    ]
+    both = Markup("<span>→</span>").join(sides)
+    kind = "" if change.kind == "changed" else render.span(f" {change.kind}", "muted", "span")
+    return render.span(
+        render.span(render.span(change.path, "mono", "span") + kind, "") + render.span(both, "sides"), "change"
+    )
 
 
 def _state(found: Inspection) -> None:
@@ -91,20 +94,20 @@ def _state(found: Inspection) -> None:
     st.subheader("State", anchor=False)
     if crossing and not crossing.finished:
         st.caption("The subgraph has not returned, so no key has crossed to the parent yet.")
-    rows: dict[str, object] = {
-        render.span(key, "mono") + (_marks(key, crossing) if crossing else ""): render.excerpt(value, CELL_LIMIT)
+    rows = [
+        render.span(render.span(key, "mono", "span") + " " + (_marks(key, crossing) if crossing else ""), "")
+        + render.span(render.excerpt(value, CELL_LIMIT), "held")
         for key, value in list(values.items())[:MOST_ROWS]
-    }
+    ]
     with st.container(key="state"):
-        render.html(render.facts(rows))
+        render.html(*(render.span(row, "change") for row in rows))
     _more(len(values))
 
 
 def _marks(key: str, crossing: Crossing) -> Markup:
-    marks = render.pill("from the parent", "blue") if key in crossing.given else Markup()
+    marks = render.pill("from parent", "blue") if key in crossing.given else Markup()
     if place := crossing.returned.get(key):
-        marks += render.span(render.pill("crossed", "green"), "")
-        marks += render.span(f"to {place}", "muted") if place != key else ""
+        marks += render.pill("crossed" if place == key else f"crossed to {cut(place, 40)}", "green")
     return marks or render.pill("private", "gray")
 
 

@@ -3,13 +3,13 @@
 import streamlit as st
 
 from pausedesk.graphs.anatomy import Graph
-from pausedesk.graphs.outline import Subgraph, outline
+from pausedesk.graphs.outline import Outline, Subgraph, outline
 
 STYLE = """bgcolor=transparent; nodesep=0.22; ranksep=0.3; fontname=Helvetica; fontsize=11; fontcolor="#7b8794";
-node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=11, height=0.32, penwidth=0,
-      fillcolor="#dfe7ea", fontcolor="#17232b"];
+node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=11, height=0.32, penwidth=0.7,
+      color="#9fb0b8", fillcolor="#eef2f4", fontcolor="#17232b"];
 edge [color="#8a97a1", arrowsize=0.6];"""
-MARKED = 'fillcolor="#13897b", fontcolor=white'
+MARKED = 'fillcolor="#13897b", fontcolor=white, penwidth=0'
 GUARDED = 'fillcolor="#f3cf94"'
 ENDPOINT = 'shape=circle, label="", width=0.16, height=0.16, fillcolor="#8a97a1"'
 FRAME = 'style="rounded,filled"; color="#13897b80"; fillcolor="#13897b14"; labeljust=l'
@@ -46,14 +46,32 @@ def _body(graph: Graph, subgraphs: tuple[Subgraph, ...], prefix: str, marked: st
             stops = any(at == "*" or node in at for at in (graph.interrupt_before_nodes, graph.interrupt_after_nodes))
             look = ENDPOINT if node in _ENDS else MARKED if node == marked else GUARDED if stops else ""
             lines.append(f"{own} [label={quote(node)} {look}]")
+    loops = _loops(shape)
     for source, target, chosen in shape.edges:
-        tail, head, marks = ids[source], ids[target], ["style=dashed"] if chosen else []
+        marks = ["style=dashed"] if chosen else []
+        if (source, target) in loops:
+            source, target, marks = target, source, [*marks, "dir=back"]
+        tail, head = ids[source], ids[target]
         if source in frames:
             tail, marks = frames[source][1], [*marks, f"ltail=cluster_{tail}"]
         if target in frames:
             head, marks = frames[target][0], [*marks, f"lhead=cluster_{head}"]
         lines.append(f"{tail} -> {head} [{' '.join(marks)}]")
     return "; ".join(lines) + ";"
+
+
+def _loops(shape: Outline) -> set[tuple[str, str]]:
+    """The edges that lead back towards the start. Left to choose them, Graphviz may put the start at the bottom."""
+    edges = {(source, target) for source, target, _ in shape.edges}
+    way, unseen, loops = list(shape.nodes[:1]), list(shape.nodes[1:]), set()
+    while way:
+        if onward := next((node for node in unseen if (way[-1], node) in edges), None):
+            unseen.remove(onward)
+            way.append(onward)
+        else:
+            last = way.pop()
+            loops |= edges & {(last, earlier) for earlier in way}
+    return loops
 
 
 def _end_id(sub: Subgraph, prefix: str, end: int) -> str:

@@ -31,14 +31,16 @@ def page() -> None:
     for title, chart in (("Time to decide", charts.pace), ("Approval rate", charts.approval)):
         for column, (group, rows) in zip(st.columns(2, border=True), groups.items(), strict=True):
             with column:
-                _card(f"{title} by {group}", rows, chart, _UNDECIDED)
+                note = f"The {charts.MOST_BARS} busiest. The export has them all." * (len(rows) > charts.MOST_BARS)
+                _card(f"{title} by {group}", rows, chart, _UNDECIDED, note)
     columns = st.columns(2 if desk.has_refunds else 1, border=True)
     if desk.has_refunds:
         with columns[0]:
-            note = "Bars count refunds, since currencies share no scale."
+            note = "Each currency's total. A bar is its number of refunds, since currencies share no scale."
             _card("Refunded", report.refunded, charts.refunded, "Nothing was refunded in this period.", note)
     with columns[-1]:
-        _card("Failures by node", report.failures, charts.failures, "No node failed in this period.")
+        note = f"The first {charts.MOST_BARS}. The export has them all." * (len(report.failures) > charts.MOST_BARS)
+        _card("Failures by node", report.failures, charts.failures, "No node failed in this period.", note)
 
 
 def _figures(report: Report) -> None:
@@ -63,4 +65,5 @@ def _card(title: str, rows: Rows, chart: Callable[[Rows], alt.LayerChart], empty
                     downloads.buttons(name, lambda: rows)
         if rows:
             st.altair_chart(chart(rows), width="stretch", alt=title)
-        render.text(note if rows else empty, "muted")
+        if words := note if rows else empty:
+            render.text(words, "muted")

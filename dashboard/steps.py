@@ -70,7 +70,7 @@ def draw(view: View, story: Story) -> None:
         st.subheader("Timeline", anchor=False)
         if story.pages > 1:
             key = f"steps-{story.page}-of-{story.pages}"
-            st.pagination(story.pages, default=story.page, max_visible_pages=5, key=key, on_change=_turn, args=(key,))
+            st.pagination(story.pages, default=story.page, width=330, key=key, on_change=_turn, args=(key,))
     with st.container(gap=None, key="timeline"):
         day = None
         for position, step in enumerate(story.steps):
@@ -113,7 +113,7 @@ def _turn(key: str) -> None:
 
 def _cells(step: Step) -> tuple[Markup, ...]:
     name = render.span(f"{render.path(step.path)} › " if step.path else "", "muted", "span")
-    name += render.span(step.label, "name" if step.nodes else "muted", "span") + " "
+    name += render.span(step.label, "name" if step.nodes not in ([], ["__start__"]) else "muted", "span") + " "
     name += render.pill(f"run {step.run:,}", "orange") if step.run > 1 else ""
     name += render.pill("branch", "orange") if step.branched_from else ""
     wrote = render.span(f"wrote {', '.join(step.wrote)}", "muted") if step.wrote else ""
@@ -128,7 +128,7 @@ def _cells(step: Step) -> tuple[Markup, ...]:
 
 def _events(step: Step) -> list[Markup]:
     lines = [
-        render.span(render.span(event.title, "name", "span") + " " + _gist(event), f"event {TONES[event.kind]}")
+        render.span(render.span(event.title, "name", "span") + _gist(event), f"event {TONES[event.kind]}")
         for event in step.events[:MOST_EVENTS]
     ]
     more = len(step.events) - MOST_EVENTS
@@ -139,4 +139,4 @@ def _gist(event: Event) -> str:
     value = event.value
     if event.kind == "question" and isinstance(value, dict):
         value = value.get("title") or value.get("question") or value
-    return "" if value is None else cut(as_text(value), 160)
+    return "" if value is None else f": {cut(as_text(value), 160)}"

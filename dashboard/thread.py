@@ -58,7 +58,11 @@ def _standing(story: Story) -> None:
     for pause in story.pauses[:MOST_PAUSES]:
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             place = f"{pause.status.capitalize()} at {render.path(pause.path)}"
-            render.notice(f"{place}, since {render.moment(pause.since)}", "red" if pause.error else "blue")
+            heading = render.span(f"{place}, since {render.moment(pause.since)}", "name")
+            if pause.error:
+                render.notice(heading + steps.explained(pause.error), "red")
+            else:
+                render.notice(heading, "blue")
             session.link("review", "Review", icon=":material/rule:", pause=pause.id)
     if len(story.pauses) > MOST_PAUSES:
         st.caption(f"It stands at {len(story.pauses) - MOST_PAUSES:,} more places, which the inbox lists.")

@@ -44,16 +44,14 @@ class Happenings:
     ) -> dict[str, list[Event]]:
         """By checkpoint id, masked. `following` says when the thread saved its next checkpoint, for each row."""
         people = self._people(rows[0].at, {row.id for row in rows})
-        events = {row.id: [*self._stored(row, tasks[row.id], decided=row.id in people)] for row in rows}
-        # Each graph above a failed node keeps a copy of its error.
-        errors = [(row.ns, event.value) for row in rows for event in events[row.id] if event.kind == "error"]
+        errors = [(path_of(row.ns), task.error) for row in rows for task in tasks[row.id] if task.error is not None]
+        events = {}
         for row in rows:
-            copies = [error for ns, error in errors if len(path_of(ns)) > len(path_of(row.ns))]
-            own = [event for event in events[row.id] if event.kind != "error" or event.value not in copies]
-            retried = (task.name for task in tasks[row.id] if task.error is not None and task.finished)
-            events[row.id] = own + people.get(row.id, [])
-            events[row.id] += [
-                Event(kind="retry", title=f"{name or UNKNOWN} ran again and finished") for name in retried
+            retried = (task.name or UNKNOWN for task in tasks[row.id] if task.error is not None and task.finished)
+            events[row.id] = [
+                *self._stored(row, tasks[row.id], errors, decided=row.id in people),
+                *people.get(row.id, ()),
+                *(Event(kind="retry", title=f"{name} ran again and finished") for name in retried),
             ]
         for job in self._failed_runs({_exception(error) for _, error in errors}):
             for row, end in zip(rows, following, strict=True):
@@ -66,7 +64,9 @@ class Happenings:
         since = ids.made_at(self.thread.head)
         return [event.value for event in self._failed_runs(set()) if event.at and event.at >= since][-1:]
 
-    def _stored(self, row: Saved, tasks: list[Task], *, decided: bool) -> Iterator[Event]:
+    def _stored(
+        self, row: Saved, tasks: list[Task], errors: list[tuple[tuple[str, ...], str]], *, decided: bool
+    ) -> Iterator[Event]:
         if row.unreadable:
             yield Event(kind="unreadable", title="This checkpoint cannot be read", value=row.unreadable)
         live = [pause for pause in self.thread.pauses if pause.checkpoint_id == row.id]
@@ -82,7 +82,9 @@ class Happenings:
                         given = plain(answers[task.id])
                         title = "Answered outside the desk"
                         yield Event(kind="answer", title=title, value=given[0] if task.answers == 1 else given)
-            if task.error is not None:
+            # Each graph above a failed node keeps a copy of its error.
+            own = (*path_of(row.ns), name)
+            if task.error is not None and not any(at[: len(own)] == own and e == task.error for at, e in errors):
                 yield Event(kind="error", title=f"{name} failed", value=task.error)
         yield from (Event(kind="breakpoint", title=f"Held before {p.path[-1]}") for p in live if p.kind == "breakpoint")
 

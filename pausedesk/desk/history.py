@@ -36,7 +36,7 @@ class Story:
     started_at: datetime
     pauses: list[Pause]
     errors: list[str]
-    """What stopped the thread where it stands, and what a worker's adapter caught."""
+    """Those that no pause holds: what ended the desk's last run, and what a worker's adapter caught."""
     working: timedelta
     waiting: timedelta
     resting: timedelta
@@ -79,8 +79,9 @@ class History:
         latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
         start, waited, idle = ids.made_at(thread.first), waiting.length(waits), waiting.length([*waits, *rests])
         pauses = [masked(pause, parts.mask) for pause in thread.pauses]
-        stored = list(dict.fromkeys(pause.error for pause in pauses if pause.error))
-        caught = [*([] if stored else happenings.last_failure()), *_worker_errors(thread)]
+        stored = "\n".join(pause.error for pause in thread.pauses if pause.error)
+        caught = [error for error in _worker_errors(thread) if error.partition(": ")[2] not in stored]
+        caught += [] if stored else happenings.last_failure()
         return Story(
             status=thread.status,
             graph=thread.graph,
@@ -88,7 +89,7 @@ class History:
             team=thread.team,
             started_at=start,
             pauses=pauses,
-            errors=[*stored, *parts.mask(caught, beside=self._around(thread))],
+            errors=parts.mask(caught, beside=self._around(thread)),
             working=waiting.length([(start, ids.made_at(latest)), *waits, *rests]) - idle,
             waiting=waited,
             resting=idle - waited,

@@ -27,12 +27,15 @@ class Change:
     after: Any
     """Either side is `ABSENT` where the key or item does not exist."""
 
+    @property
+    def kind(self) -> str:
+        return "added" if self.before is ABSENT else "removed" if self.after is ABSENT else "changed"
+
     def as_row(self) -> dict[str, Any]:
-        kind = "added" if self.before is ABSENT else "removed" if self.after is ABSENT else "changed"
         sides = {
             name: None if side is ABSENT else side for name, side in (("before", self.before), ("after", self.after))
         }
-        return {"path": self.path, "change": kind, **sides}
+        return {"path": self.path, "change": self.kind, **sides}
 
 
 @dataclass(frozen=True, kw_only=True)
