@@ -22,6 +22,7 @@ SORTS: dict[Sort, str] = {
     "due": "Due soonest",
 }
 _WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 1.4fr) 4.8rem 5.5rem 3rem"
+_LINK_WIDTH = 84
 _DECIDED_WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 2.4fr) 5.5rem 5rem"
 _EMPTY = {
     "Waiting": "Nothing is waiting.",
@@ -120,13 +121,13 @@ def _pauses(view: str, query: PauseQuery) -> None:
                 st.space(16 if can_pick else 1)
                 amount = render.span("Amount", "number")
                 render.html(render.row(("Request", amount, "Customer", "Risk", "Waiting", "Votes"), _WIDTHS))
-                st.space(70)
+                st.space(_LINK_WIDTH)
             for item in found.items:
                 with st.container(horizontal=True, vertical_alignment="center", wrap=False, key=f"row-{item.id}"):
                     if can_pick:
                         bulk.checkbox(item)
                     render.html(render.row(_cells(item), _WIDTHS))
-                    with st.container(width=70):
+                    with st.container(width=_LINK_WIDTH):
                         session.link("review", "Review" if item.status != "failed" else "Retry", pause=item.id)
         session.pager("page", PAGE_SIZE, found.total)
 

@@ -61,4 +61,4 @@ def describe(decision: Decision) -> None:
     elif decision.detail:
         render.notice(f"{opening}, and then the run failed. {decision.detail}", "orange")
     else:
-        render.notice(f"{opening}. {session.desk().inbox.outcome(who(), decision.thread_id)}.", "green")
+        render.notice(f"{decision.title}: {session.desk().inbox.result(who(), decision)}.", "green")

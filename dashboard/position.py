@@ -14,7 +14,7 @@ def draw(review: Review) -> None:
         return
     st.subheader("Where it waits", anchor=False)
     facts = {
-        "Path": render.path([review.graph or "parent graph", *pause.path]),
+        "Path": render.path([f"{review.graph} (parent)" if review.graph else "parent graph", *pause.path]),
         "checkpoint_ns": render.span(pause.checkpoint_ns or "(empty: the parent graph)", "mono"),
         "Checkpoint": render.span(pause.checkpoint_id, "mono"),
     }

@@ -129,7 +129,7 @@ def _decide(desk: "Desk", who: Person, pause_id: str, reply: Reply) -> str:
     if decision.detail:
         ending = "but not applied" if decision.status == "failed" else "and then the run failed"
         raise DeskError(f"{decision.summary}, {ending}: {decision.detail}")
-    return f"{decision.summary}. {desk.inbox.outcome(OPERATOR, decision.thread_id)}"
+    return desk.inbox.result(OPERATOR, decision)
 
 
 @app.command()

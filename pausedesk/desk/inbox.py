@@ -159,5 +159,10 @@ class Inbox:
         summary = self.parts.mask(thread.values).get("final_summary")
         return summary if isinstance(summary, str) and thread.status == "done" else f"The thread is {thread.status}"
 
+    def result(self, who: Person, decision: Decision) -> str:
+        """An applied decision, and where its thread stands now."""
+        outcome = self.outcome(who, decision.thread_id)
+        return outcome if decision.summary in outcome.lower() else f"{decision.summary}. {outcome}"
+
     def _masked(self, decision: Decision) -> Decision:
         return replace(decision, answer=self.parts.mask(decision.answer))
