@@ -1,0 +1,133 @@
+"""Reviewers decide refunds in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.acting import REJECT, REVIEWER_2, add_payment, decide, listed, payouts, request_refund
+from tests.support.browsing import act_as, click, sees, sidebar
+from tests.support.places import eventually
+
+
+@pytest.fixture
+def place(sqlite_place):
+    return sqlite_place
+
+
+@pytest.fixture
+def url(desk, place):
+    with place.serve() as served:
+        yield served
+
+
+def waiting(desk, request_id, amount, **more):
+    add_payment(desk, request_id, "5000.00")
+    return request_refund(desk, request_id, amount, request_id, **more)
+
+
+def row(page, pause_id):
+    return page.locator(f".st-key-row-{pause_id}")
+
+
+def test_refunds_are_launched_from_the_sidebar_and_one_is_approved_and_one_rejected(desk, url, new_page):
+    add_payment(desk)
+    page = new_page(url)
+    sidebar(page).get_by_text("Try a scenario").click()
+    click(sidebar(page), "One approver")
+    sees(sidebar(page), "Now waiting at refund/approve")
+    act_as(page, "developer")
+    sidebar(page).get_by_text("New refund").click()
+    for label, text in {"Payment id": "P1", "Amount": "30", "Reason for the refund": "Wrong size"}.items():
+        sidebar(page).get_by_label(label, exact=True).fill(text)
+    click(sidebar(page), "Request refund")
+    expect(page.get_by_role("link", name="Review")).to_have_count(2)
+    act_as(page, "reviewer-1")
+
+    page.get_by_role("link", name="Review").first.click()
+    sees(page, "Refund £45.00 of £120.00; £0.00 already refunded; £75.00 left after this.")
+    sees(page, "Local state of approve")
+    click(page, "Approve £45.00")
+    sees(page, "Refund £30.00 of £120.00")
+    page.get_by_role("button", name="Reject").click()
+    page.get_by_label("Reason", exact=True).fill("Worn already")
+    click(page, "Reject with this reason")
+    sees(page, "That was the last one")
+    sees(page, "Worn already")
+
+    refunds = sorted((refund.amount, refund.status) for refund in desk.refunds.all(REVIEWER_2))
+    assert refunds == [(30_00, "rejected"), (45_00, "succeeded")]
+    assert [amount for _, amount in payouts(desk)] == [45_00]
+
+
+def test_a_stale_tab_decides_nothing_and_says_who_did(desk, url, new_page):
+    first, second = waiting(desk, "R1", "45.00"), waiting(desk, "R2", "45.00")
+    page = new_page(f"{url}/review?pause={first}")
+    sees(page, "Local state of approve")
+    decide(desk, first, REJECT, REVIEWER_2)
+    click(page, "Approve £45.00")
+    sees(page, "Already rejected by reviewer-2")
+    assert ([(item.id, item.votes) for item in listed(desk)], payouts(desk)) == ([(second, 0)], [])
+
+
+def test_a_list_that_changes_under_the_reviewer_never_decides_another_request(desk, url, new_page):
+    first, second, third = (waiting(desk, name, amount) for name, amount in (("R1", "41"), ("R2", "42"), ("R3", "43")))
+    page = new_page(url)
+    row(page, second).get_by_test_id("stCheckbox").click()
+    sees(page, "Approve 1…")
+    decide(desk, first, REJECT, REVIEWER_2)
+    expect(row(page, first)).to_have_count(0)
+    click(page, "Approve 1…")
+    sees(page, "Approve these 1?")
+    late = waiting(desk, "R4", "44")
+    expect(page.get_by_test_id("stMetric").filter(has_text="Total in GBP")).to_contain_text("£42.00")
+    click(page, "Approve 1")
+    sees(page, "approved by reviewer-1")
+    assert eventually(lambda: payouts(desk)) == [("R2", 42_00)]
+    assert [item.id for item in listed(desk)] == [third, late]
+
+
+def test_two_people_claim_comment_and_approve_a_lowered_amount(desk, url, new_page):
+    address = f"{url}/review?pause={waiting(desk, 'R1', '1200.00')}"
+    page = new_page(address)
+    page.get_by_role("button", name="Claim").click()
+    sees(page, "Release the claim")
+    page.get_by_placeholder("Add a comment").fill("Only the sofa came back")
+    page.keyboard.press("Enter")
+    other = new_page(address)
+    act_as(other, "reviewer-2")
+    sees(other, "reviewer-1 has claimed this")
+    sees(other, "Only the sofa came back")
+
+    page.get_by_role("button", name="Approve less").click()
+    page.get_by_label("Amount in GBP").fill("1100")
+    page.get_by_label("Why less").fill("Delivery is not refunded")
+    click(page, "Approve this amount")
+    sees(page, "Vote 1 of 2 is counted")
+    other.reload()
+    act_as(other, "reviewer-2")
+    click(other, "Approve £1,100.00")
+    assert eventually(lambda: payouts(desk)) == [("R1", 1100_00)]
+
+
+def test_markdown_in_a_reason_shows_as_text(desk, url, new_page):
+    reason = f"**bold** ![pixel]({url}/pixel.png) [link]({url}/link) <b>tag</b> $x$ :red[y] {url}/bare"
+    page = new_page(f"{url}/review?pause={waiting(desk, 'R1', '45.00', reason=reason)}")
+    sees(page, "Local state of approve")
+    expect(page.get_by_text(reason, exact=True).first).to_be_visible()
+    expect(page.get_by_test_id("stMain").locator(f'[src^="{url}/pixel"], [href^="{url}/"], b, strong')).to_have_count(0)
+
+
+def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
+    page = new_page(url)
+    page.get_by_role("button", name="Load sample data").click()
+    expect(page.get_by_role("link", name="Review").first).to_be_visible()
+    eventually(lambda: not desk.parts.launches.unfinished())
+    assert [refund.reason.endswith("(generated)") for refund in desk.refunds.all(REVIEWER_2)] == [True] * 30
+
+
+def test_a_failed_thread_is_retried_from_its_own_view(desk, url, new_page):
+    desk.samples.scenario(REVIEWER_2, "Provider stays down")
+    page = new_page(url)
+    page.get_by_role("radio", name="Failed or stuck").click()
+    page.get_by_role("link", name="Retry").click()
+    click(page, "Retry")
+    assert [amount for _, amount in eventually(lambda: payouts(desk))] == [20_00]
