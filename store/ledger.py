@@ -256,4 +256,5 @@ def _refusal(request: RefundRequest, balance: Balance | None) -> str | None:
 
 def _conflict(name: str, stored: dict[str, Any], given: dict[str, Any]) -> BadInput:
     different = ", ".join(key for key, value in given.items() if stored[key] != value)
-    return BadInput(f"{name} is already in the ledger with a different {different}, and is never overwritten")
+    way_out = "; `pausedesk reconcile --settle` takes it from the provider" * (different == "refunded_elsewhere")
+    return BadInput(f"{name} is already in the ledger with a different {different}, and is never overwritten{way_out}")

@@ -53,12 +53,12 @@ def import_file(
         # This includes what an import that was cut off had recorded.
         for thread_id in bar.track(desk.parts.applier.due(), description="Starting threads"):
             desk.parts.applier.settle(thread_id)
-    _finish(report, requests.notes, "requests")
+    _finish(report, requests.notes, "refund requests")
 
 
 def _finish(report: "Report", notes: list[str], things: str) -> None:
     for line in (*notes, *(f"Line {error.line}: {error.cause}" for error in report.errors)):
         say(line)
-    say(f"{report.added:,} {things} added, {report.unchanged:,} already there, {len(report.errors):,} bad rows.")
+    say(report.summary(things))
     if report.errors:
         raise typer.Exit(BadInput.exit_status)

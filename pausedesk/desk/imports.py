@@ -28,13 +28,26 @@ class Report:
     errors: list[RowError]
     added: int = 0
     unchanged: int = 0
+    refused: int = 0
+    """Those of the added requests that are for an unknown payment, in another currency or for more than is left."""
     launches: list[Launch] = field(default_factory=list)
     """In file order. The applier starts them."""
+
+    def summary(self, things: str) -> str:
+        counts = f"{self.added:,} added, {self.unchanged:,} already there, {len(self.errors):,} left out as bad rows"
+        refused = f" Of those added, the ledger refused {self.refused:,}." if self.refused else ""
+        return f"{things.capitalize()}: {counts}.{refused}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Imports:
     parts: Parts
+
+    def check(self, who: Person) -> None:
+        """Raise unless this person can import here."""
+        self.parts.access.require(who, "request refunds")
+        if not self.parts.settings.owns_store:
+            raise BadInput("Refunds are off on another application's checkpoint store: pass --demos to turn them on")
 
     def payments(self, who: Person, name: str, sheet: Sheet[Payment], advance: Advance = lambda rows: None) -> Report:
         report = Report(list(sheet.errors))
@@ -71,6 +84,8 @@ class Imports:
                         else:
                             report.launches.append(record_request(self.parts, request, owner=who.name, team=team))
                             report.added += 1
+                            refund = self.parts.ledger.refund(request.request_id)
+                            report.refused += refund is not None and refund.decision == "refused"
                     except (BadInput, Refused) as error:
                         report.errors.append(RowError(line, str(error)))
             self.parts.work_recorded.set()

@@ -99,7 +99,7 @@ def _table(header: Header, rows: Iterable[Row], layout: Layout, *, shifts: bool)
             table.errors.append(RowError(row.line, cause))
         elif any(isinstance(cell, str) and re.search("[\0\ud800-\udfff]", cell) for cell in cells.values()):
             table.errors.append(RowError(row.line, "the row holds a NUL character, or another that is not text"))
-        elif cause := next(_errors(cells), None):
+        elif cause := next(_errors(cells), ""):
             table.errors.append(RowError(row.line, cause))
         else:
             table.rows.append((row.line, cells))

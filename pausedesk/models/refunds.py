@@ -65,6 +65,17 @@ class Refund:
     def status(self) -> str:
         return self.payment_status or self.decision
 
+    @property
+    def ruling(self) -> str:
+        if self.decided_by:
+            return f"{self.decision.capitalize()} by {' and '.join(self.decided_by)}"
+        return {"reserved": "Not decided yet", "approved": "Approved automatically"}.get(self.decision, "Refused")
+
+    @property
+    def was_live(self) -> bool:
+        """Whether it was sent as real money, whatever the desk's provider is now."""
+        return self.provider is not None and self.provider != "sandbox" and not self.provider.endswith("-test")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Balance:
