@@ -108,7 +108,7 @@ def _marks(key: str, crossing: Crossing) -> Markup:
     marks = render.pill("from parent", "blue") if key in crossing.given else Markup()
     if place := crossing.returned.get(key):
         marks += render.pill("crossed" if place == key else f"crossed to {cut(place, 40)}", "green")
-    return marks or render.pill("private", "gray")
+    return marks or render.pill("private" if crossing.finished else "private so far", "gray")
 
 
 def _events(step: Step) -> None:

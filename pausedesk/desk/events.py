@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from pausedesk.desk.parts import Parts
 from pausedesk.desk.states import path_of
-from pausedesk.models import ids
 from pausedesk.models.data import UNKNOWN, plain
 from pausedesk.models.decisions import PAST_TENSE, AuditEntry, Decision, Launch
 from pausedesk.models.money import show
@@ -58,11 +57,6 @@ class Happenings:
                 if job.at and row.at <= job.at and (end is None or job.at < end):
                     events[row.id].append(job)
         return self._masked(rows, events)
-
-    def last_failure(self) -> list[str]:
-        """The error that the desk's latest run ended in, if the thread has not moved since. Not masked."""
-        since = ids.made_at(self.thread.head)
-        return [event.value for event in self._failed_runs(set()) if event.at and event.at >= since][-1:]
 
     def _stored(
         self, row: Saved, tasks: list[Task], errors: list[tuple[tuple[str, ...], str]], *, decided: bool

@@ -36,7 +36,7 @@ class Story:
     started_at: datetime
     pauses: list[Pause]
     errors: list[str]
-    """Those that no pause holds: what ended the desk's last run, and what a worker's adapter caught."""
+    """What a worker's adapter caught, unless a pause already tells of it."""
     working: timedelta
     waiting: timedelta
     resting: timedelta
@@ -81,7 +81,6 @@ class History:
         pauses = [masked(pause, parts.mask) for pause in thread.pauses]
         stored = "\n".join(pause.error for pause in thread.pauses if pause.error)
         caught = [error for error in _worker_errors(thread) if error.partition(": ")[2] not in stored]
-        caught += [] if stored else happenings.last_failure()
         return Story(
             status=thread.status,
             graph=thread.graph,

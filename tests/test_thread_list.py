@@ -1,0 +1,89 @@
+"""Browsing and exporting the threads of a store whose graphs are not loaded."""
+
+import csv
+import io
+import json
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from pausedesk.export import lines
+from pausedesk.models.data import now
+from pausedesk.store.thread_list import ThreadQuery
+from tests.support.acting import ADMIN, ANALYST
+from tests.support.foreign import config
+from tests.support.shapes import asks, chain, notes
+
+FORMULA = '=HYPERLINK("x";"Refund")'
+
+
+@pytest.fixture
+def desk(saver, make_desk):
+    asking, done = chain(approve=asks("ship?")).compile(saver), chain(pack=notes("packed")).compile(saver)
+    asking.invoke({"order": "100% Blue mug"}, config("a", user_id="User-1"))
+    done.invoke({"order": "Blue plate"}, config("b", user_id="user-2"))
+    done.invoke({"order": FORMULA}, config("@c", user_id="user-1"))
+    done.invoke({"order": "Blue bowl"}, config("d", team="north"))
+    desk = make_desk(foreign=True)
+    desk.parts.indexer.catch_up()
+    return desk
+
+
+def found(desk, who=ANALYST, *, limit=10, offset=0, **query):
+    return [t.thread_id for t in desk.history.threads(who, ThreadQuery(**query), limit=limit, offset=offset).items]
+
+
+def test_filters_combine_and_the_export_holds_the_same_threads(desk, monkeypatch):
+    monkeypatch.setattr("pausedesk.store.thread_list.BATCH", 2)
+    day = timedelta(days=1)
+    for query, expected in (
+        ({}, ["@c", "b", "a"]),
+        ({"search": "BLUE"}, ["b", "a"]),
+        ({"search": "mug blue"}, ["a"]),
+        ({"search": "%"}, ["a"]),
+        ({"search": "\0'"}, []),
+        ({"status": "waiting"}, ["a"]),
+        ({"owner": "USER-1"}, ["@c", "a"]),
+        ({"owner": "user-1", "status": "done"}, ["@c"]),
+        ({"graph": "refund"}, []),
+        ({"since": now().date() - day, "until": now().date()}, ["@c", "b", "a"]),
+        ({"since": now().date() + 2 * day}, []),
+        ({"until": now().date() - 2 * day}, []),
+    ):
+        assert found(desk, **query) == expected, query
+        exported = [row["thread_id"] for row in desk.history.all_threads(ANALYST, ThreadQuery(**query))]
+        assert sorted(exported) == sorted(expected), query
+
+
+def test_pages_run_from_the_newest(desk):
+    assert [found(desk, ADMIN, limit=3, offset=offset) for offset in (0, 3, 10**30)] == [["d", "@c", "b"], ["a"], []]
+    assert desk.history.threads(ADMIN, ThreadQuery(), limit=1).total == 4
+
+
+def test_csv_disarms_a_formula_and_json_lines_keeps_it_exact(desk):
+    def export(kind):
+        return "".join(lines(desk.history.all_threads(ANALYST, ThreadQuery(search="hyperlink")), kind))
+
+    [row] = csv.DictReader(io.StringIO(export("csv")))
+    assert (row["thread_id"], row["summary"]) == ("'@c", f"'{FORMULA}")
+    assert json.loads(export("jsonl"))["summary"] == FORMULA
+
+
+@given(st.text("=+-@＝\t\r\n ,;\"'1A(", max_size=8))
+@example(" \n=1+1")
+def test_no_text_makes_a_cell_that_starts_a_formula(text):
+    table = list(csv.reader(io.StringIO("".join(lines([{text: text, "nested": [text]}], "csv")), newline="")))
+    assert [len(row) for row in table] == [2, 2]
+    for cell in (cell for row in table for cell in row):
+        assert not cell.lstrip().startswith(tuple("=+-@＝")) and not cell.startswith(("\t", "\r"))
+    assert table[1][0] in (text, f"'{text}")
+
+
+def test_numbers_stay_numbers_and_rows_are_taken_one_at_a_time():
+    rows = iter([{"step": -1, "amount": Decimal("25.50")}, {"step": 0, "amount": None}])
+    export = lines(rows, "csv")
+    assert [next(export), next(export)] == ['"step","amount"\r\n', "-1,25.50\r\n"]
+    assert list(rows) == [{"step": 0, "amount": None}]
