@@ -44,6 +44,7 @@ _BATCH = sa.select(
     sa.func.max(notices.c.created_at).label("last_at"),
     sa.func.max(notices.c.next_at).label("next_at"),
     sa.func.max(notices.c.attempts).label("attempts"),
+    sa.func.count().label("size"),
     sa.func.count().filter(notices.c.kind == "overdue").label("overdue"),
 ).where(_FOR_TARGET)
 
@@ -56,6 +57,7 @@ class Batch:
     last_at: datetime
     next_at: datetime
     attempts: int
+    size: int
     overdue: int
 
 
@@ -105,11 +107,12 @@ class Outbox:
         """Give what was taken its `sent_at`, or the `next_at` of another try."""
         self._write(notices.update().where(_FOR_TARGET, notices.c.next_at == taken_until).values(values), target)
 
-    def launches_are_queued(self, graphs: Collection[str]) -> bool:
+    def has_launches(self, graphs: Collection[str], *, running: bool) -> bool:
+        """Whether any is queued or, with `running`, unfinished."""
         queued = sa.select(launches.c.id).where(
             launches.c.store == _STORE,
             launches.c.status == "recorded",
-            launches.c.attempts == 0,
+            sa.true() if running else launches.c.attempts == 0,
             launches.c.graph.in_(graphs),
         )
         return bool(self._read(queued.limit(1), ""))

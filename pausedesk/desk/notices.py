@@ -64,6 +64,8 @@ class Notices:
         with parts.database.write():
             if outbox.batch(target) != batch or parts.indexer.progress():
                 return True
+            # The mark changes only at the next poll, so it can be behind the end of an import.
+            outbox.collect(target)
             items = outbox.take(target, until := moment + SENDING)
         if not items:
             return True
@@ -82,7 +84,8 @@ class Notices:
             return False
         if batch.overdue or waited >= LONGEST_IMPORT:
             return True
-        return not outbox.launches_are_queued(list(self.parts.registry.graphs))
+        # A digest also waits for the launches that are running. One slow launch must not keep back a single item.
+        return not outbox.has_launches(list(self.parts.registry.graphs), running=batch.size > MAX_LINKS)
 
     @cached_property
     def _targets(self) -> "dict[str, tuple[str, Apprise]]":

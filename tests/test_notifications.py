@@ -1,0 +1,187 @@
+"""Notifications, as a webhook on loopback receives them."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+
+from pausedesk import indexer, service
+from pausedesk.desk import notices
+from pausedesk.errors import BadInput, DeskError
+from pausedesk.files import ReadOptions, read_requests
+from pausedesk.graphs.registry import Attached
+from pausedesk.models.data import now
+from tests.support.acting import APPROVE, DEVELOPER, REVIEWER_1, add_payment, decide, pauses, payouts, request_refund
+from tests.support.foreign import config
+from tests.support.places import eventually
+from tests.support.receiving import Receiver
+
+URL = "https://desk.example"
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as listening:
+        yield listening
+
+
+@pytest.fixture
+def open_desk(make_desk, receiver):
+    return lambda *graphs, **settings: make_desk(graphs, **{"notify": [receiver.url], "public_url": URL} | settings)
+
+
+@pytest.fixture
+def desk(open_desk):
+    desk = open_desk(policy={"tiers": {"GBP": [{"approvers": 1, "deadline": "4h"}]}})
+    add_payment(desk, amount="5000.00")
+    desk.parts.indexer.catch_up()
+    return desk
+
+
+@pytest.fixture
+def after(monkeypatch):
+    """Delivers now, and again once the given time has passed. Only the notices' clock moves."""
+    clock = [now()]
+    monkeypatch.setattr(notices, "now", lambda: clock[0])
+
+    def deliver(desk, **passing):
+        desk.notices.deliver()
+        clock[0] += timedelta(**passing)
+        desk.notices.deliver()
+
+    return deliver
+
+
+def one_node(node):
+    return StateGraph(dict).add_node("only", node).add_edge(START, "only")
+
+
+def test_a_pause_is_told_once_when_new_and_once_when_overdue_with_a_link_and_no_state(desk, receiver, after):
+    link = f"{URL}/review?pause={request_refund(desk, reason='arrived broken')}"
+    after(desk, seconds=5)
+    after(desk, hours=3)
+    assert receiver.messages == [("Pausedesk: 1 new request", f"New request: {link}")]
+    for _ in range(3):
+        after(desk, hours=2)
+    assert receiver.messages[1:] == [("Pausedesk: 1 overdue request", f"Overdue request: {link}")]
+    assert not any(text in json.dumps(receiver.tries) for text in ("broken", "45.00", "customer", "refund-R1"))
+
+
+def test_a_failed_run_is_told_without_its_error(open_desk, receiver, after):
+    desk = open_desk(Attached(name="app", graph=one_node(lambda state: state["missing key"]).compile()))
+    desk.parts.applier.settle(desk.launcher.launch(DEVELOPER, "app", {"a": 1}, thread_id="t").thread_id)
+    desk.parts.indexer.catch_up()
+    after(desk, seconds=5)
+    link = f"{URL}/review?pause={pauses(desk, 't')[0].id}"
+    assert receiver.messages == [("Pausedesk: 1 failed run", f"Failed run: {link}")]
+
+
+def test_a_failed_payment_is_told_and_a_pause_that_is_already_decided_is_not(desk, receiver, after):
+    desk.parts.provider.fail("R1", "decline")
+    pause_id = request_refund(desk)
+    after(desk, seconds=1)
+    decide(desk, pause_id)
+    after(desk, seconds=5)
+    assert receiver.messages == [("Pausedesk: 1 failed payment", f"Failed payment: {URL}/refunds")]
+
+
+def test_a_message_is_retried_ever_more_slowly_and_survives_a_restart(desk, open_desk, receiver, after):
+    request_refund(desk)
+    receiver.status = 500
+    with pytest.raises(DeskError, match="entry 1 of notify") as failure:
+        after(desk, seconds=5)
+    assert "generated-secret" not in str(failure.value)
+    tries = []
+    for _ in range(4):
+        with suppress(DeskError):
+            after(desk, seconds=6)
+        tries.append(len(receiver.tries))
+    assert tries == [2, 2, 3, 3]
+
+    receiver.status = 200
+    for _ in range(2):
+        after(open_desk(policy=desk.settings.policy), minutes=20)
+    assert [title for title, _ in receiver.messages] == ["Pausedesk: 1 new request"]
+
+
+def test_a_message_whose_sender_died_is_sent_by_another_process(desk, open_desk, receiver, after, monkeypatch):
+    def die(*_, **__):
+        raise SystemExit
+
+    request_refund(desk)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("apprise.Apprise.notify", die)
+        after(desk, seconds=5)
+    after(open_desk(policy=desk.settings.policy), minutes=3)
+    assert len(receiver.messages) == 1
+
+
+def test_a_target_that_fails_keeps_nothing_from_the_others(open_desk, receiver, after):
+    with Receiver() as broken:
+        broken.status, desk = 500, open_desk(notify=[broken.url, receiver.url])
+        add_payment(desk)
+        request_refund(desk)
+        desk.parts.indexer.catch_up()
+        for _ in range(2):
+            with pytest.raises(DeskError):
+                after(desk, minutes=1)
+    assert (len(broken.tries), len(receiver.tries)) == (2, 1)
+
+
+def test_processes_that_deliver_at_once_send_one_message(desk, open_desk, receiver, after, monkeypatch):
+    desks = [open_desk(policy=desk.settings.policy) for _ in range(4)]
+    request_refund(desk)
+    after(desk, seconds=0)
+    monkeypatch.setattr(notices, "QUIET", timedelta())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda other: other.notices.deliver(), desks))
+    assert len(receiver.tries) == 1
+
+
+def test_a_receiver_that_hangs_holds_up_no_decision(desk, receiver):
+    pause_id = request_refund(desk)
+    receiver.answering.clear()
+    with service.running(desk):
+        try:
+            eventually(lambda: receiver.tries)
+            desk.voting.vote(REVIEWER_1, pause_id, APPROVE)
+            eventually(lambda: not desk.parts.applier.due())
+            assert (payouts(desk), receiver.messages) == ([("R1", 45_00)], [])
+        finally:
+            receiver.answering.set()
+
+
+def test_an_import_sends_one_digest(desk, receiver, after):
+    rows = "request_id,payment_id,amount,currency\n" + "".join(f"R{n},P1,{30 + n}.00,GBP\n" for n in range(12))
+    for launch in desk.imports.requests(DEVELOPER, read_requests(rows.encode(), "r.csv", ReadOptions())).launches:
+        desk.parts.launches.change(launch, attempts=1)
+        after(desk, seconds=20)
+        desk.parts.applier.settle(launch.thread_id)
+        if launch.thread_id != "refund-R11":
+            desk.parts.indexer.catch_up()
+    after(desk, seconds=5)
+    assert receiver.messages == [("Pausedesk: 12 new requests", f"Open the inbox: {URL}/")]
+
+
+def test_attaching_a_big_store_sends_one_digest(saver, open_desk, receiver, after, monkeypatch):
+    graph = one_node(lambda state: interrupt("Go on?")).compile(saver)
+    for number in range(30):
+        graph.invoke({"a": 1}, config(f"t{number}"))
+    monkeypatch.setattr(indexer, "BATCH", 4)
+    desk = open_desk(foreign=True)
+    while desk.parts.indexer.poll():
+        after(desk, minutes=5)
+    desk.parts.indexer.rebuild()
+    desk.parts.indexer.catch_up()
+    after(desk, minutes=5)
+    assert receiver.messages == [("Pausedesk: 30 new requests", f"Open the inbox: {URL}/")]
+
+
+def test_a_bad_url_is_refused_without_being_quoted(open_desk):
+    with pytest.raises(BadInput, match="entry 1 of notify") as refusal:
+        open_desk(notify=["nonsense://generated-secret"]).notices.check()
+    assert "generated-secret" not in str(refusal.value)
