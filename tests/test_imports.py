@@ -1,0 +1,93 @@
+"""`import payments` and `import refunds`, as commands."""
+
+import pytest
+
+from pausedesk.files import MAX_BYTES
+from tests.support.acting import ADMIN, listed, payouts, request_refund
+
+PAYMENTS = "payment_id,amount,currency\nP1,120.00,GBP\nP2,80.00,GBP\n"
+REQUESTS = "request_id,payment_id,amount,currency\nR1,P1,10.00,GBP\nR2,P2,45.00,GBP\nR3,P2,45.00,GBP\n"
+EXPORT = """\
+id,Created date (UTC),Amount,Amount Refunded,Currency,Status,Customer ID
+ch_1,2011-03-25 10:00:00,"1,792.00","{}",gbp,Paid,cus_1
+,2011-03-25 11:00:00,20.00,0.00,gbp,requires_payment_method,cus_2
+"""
+
+
+@pytest.fixture
+def place(request):
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_place")
+
+
+@pytest.fixture
+def load(place):
+    def run(kind, text, *options, status=0):
+        (place.folder / "in.csv").write_text(text)
+        return place.run("import", kind, "in.csv", *options, status=status).stderr
+
+    return run
+
+
+@pytest.mark.parametrize("place", ["sqlite", "postgres"], indirect=True)
+def test_importing_again_changes_nothing(desk, place, load):
+    assert "Payments: 2 added, 0 already there" in load("payments", PAYMENTS)
+    assert "3 added, 0 already there, 0 left out as bad rows. Of those added, the ledger refused 1." in load(
+        "refunds", REQUESTS
+    )
+    head = desk.evidence.verify(ADMIN).head
+    assert "0 added, 2 already there" in load("payments", PAYMENTS)
+    assert "0 added, 3 already there" in load("refunds", REQUESTS)
+    assert (desk.evidence.verify(ADMIN).head, payouts(desk)) == (head, [("R1", 10_00)])
+    assert [item.thread_id for item in listed(desk)] == ["refund-R2"]
+    assert [(row["request_id"], row["amount"], row["status"]) for row in place.json("refunds")] == [
+        ("R1", "10.00", "succeeded"),
+        ("R2", "45.00", "reserved"),
+        ("R3", "45.00", "refused"),
+    ]
+
+
+def test_a_bad_row_is_named_by_line_and_cause_and_the_rest_is_loaded(desk, load):
+    said = load("payments", f"{PAYMENTS}\nP3,-5.00,GBP\nP4,5.00,GBP\n", status=2)
+    assert "Line 5: amount: '-5.00' is negative" in said
+    said = load("refunds", f"{REQUESTS}R4,P4,0.001,GBP\n,P4,1.00,GBP\nR5,P4,1.00,GBP\n", status=2)
+    assert "Line 5: amount: the amount 0.001 has more decimals than GBP" in said
+    assert "Line 6: request_id is empty" in said
+    assert payouts(desk) == [("R1", 10_00), ("R5", 1_00)]
+
+
+def test_the_same_id_with_other_content_is_never_an_overwrite(desk, load):
+    said = load("payments", f"{PAYMENTS}P1,999.00,GBP\n", status=2)
+    assert "Line 4: payment P1 is already in the ledger with a different amount" in said
+    load("refunds", REQUESTS)
+    said = load("refunds", REQUESTS.replace("R1,P1", "R1,P2"), status=2)
+    assert "Line 2: request R1 is already in the ledger with a different payment_id" in said
+    assert (desk.parts.ledger.payment("P1").amount, desk.parts.ledger.refund("R1").payment_id) == (120_00, "P1")
+
+
+def test_stripes_export_counts_what_it_has_refunded_and_never_the_desks_own_twice(desk, load):
+    assert "1 unpaid row was skipped" in load("payments", EXPORT.format("10.00"))
+    request_refund(desk, "R1", "5.00", "ch_1", requested_at="2011-03-26T00:00:00")
+    assert payouts(desk) == [("R1", 5_00)]
+    assert "0 added, 1 already there" in load("payments", EXPORT.format("15.00"))
+    assert "reconcile --settle" in load("payments", EXPORT.format("16.00"), status=2)
+    request_refund(desk, "R2", "1777.01", "ch_1")
+    assert desk.parts.ledger.refund("R2").detail == "More than is left: £1,777.00 of the payment remains"
+
+
+def test_an_ambiguous_file_loads_nothing_until_the_option_settles_it(desk, load):
+    text = 'payment_id,amount,currency\nP1,"1,234",GBP\n'
+    assert "--decimal point" in load("payments", text, status=2)
+    assert desk.parts.ledger.payment("P1") is None
+    load("payments", text, "--decimal", "point")
+    assert desk.parts.ledger.payment("P1").amount == 1234_00
+
+
+@pytest.mark.parametrize(("kind", "text"), [("payments", PAYMENTS), ("refunds", REQUESTS)])
+def test_a_file_past_the_size_limit_is_refused_before_the_desk_is_opened(place, load, kind, text):
+    assert "larger than the limit of 20 MB" in load(kind, text.ljust(MAX_BYTES + 1, "\n"), status=2)
+    assert not (place.folder / "home").exists()
+
+
+def test_someone_who_may_not_request_refunds_imports_nothing(desk, load):
+    assert "analyst may not request refunds" in load("payments", PAYMENTS, "--as", "analyst", status=3)
+    assert desk.parts.ledger.payment("P1") is None

@@ -1,0 +1,258 @@
+"""Paying through Stripe's SDK, against stand-ins on loopback."""
+
+from datetime import timedelta
+
+import pytest
+
+from pausedesk import service
+from pausedesk.errors import BadInput, DeskError
+from pausedesk.models.data import now
+from pausedesk.store.polling import next_check
+from tests.support.acting import ADMIN, CONTINUE, DEVELOPER, add_payment, decide, listed, request_refund
+from tests.support.places import eventually
+from tests.support.stripes import KEY, FaultyStripe, charge, paying_through, poll, stateful_mock
+
+on_both = pytest.mark.parametrize("place", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture
+def place(request):
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_place")
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr("pausedesk.graphs.refund.worker.FIRST_WAIT_SECONDS", 0)
+
+
+@pytest.fixture
+def server():
+    with FaultyStripe() as server:
+        server.currencies["P1"] = "gbp"
+        yield server
+
+
+@pytest.fixture
+def desk(make_desk, server):
+    desk = make_desk(**paying_through(server.url))
+    add_payment(desk)
+    return desk
+
+
+@pytest.fixture
+def mocked(make_desk):
+    with stateful_mock() as (url, api):
+        desk, payment_id = make_desk(**paying_through(url)), charge(api, 120_00)
+        add_payment(desk, payment_id)
+        yield desk, api, payment_id
+
+
+def refund(desk, request_id="R1"):
+    return desk.parts.ledger.refund(request_id)
+
+
+def retry(desk):
+    [failure] = listed(desk, lanes=("trouble",))
+    decide(desk, failure.id, CONTINUE, DEVELOPER)
+
+
+def test_an_approved_refund_is_made_once_at_the_mock(mocked):
+    desk, api, payment_id = mocked
+    decide(desk, request_refund(desk, "Rücksendung 1", payment_id=payment_id))
+    again = desk.parts.provider.send(refund(desk, "Rücksendung 1"))
+    [made] = api.refunds.list().data
+    assert (made.amount, made.charge, made.reason) == (45_00, payment_id, None)
+    assert made.metadata.to_dict() == {"pausedesk_request_id": "Rücksendung 1"}
+    stored = refund(desk, "Rücksendung 1")
+    assert (stored.status, stored.provider, stored.provider_id) == ("succeeded", "stripe-test", made.id)
+    assert again.provider_id == made.id
+
+
+def test_what_the_mock_refuses_fails_with_its_reason(mocked):
+    desk, api, payment_id = mocked
+    api.refunds.create({"charge": payment_id})
+    add_payment(desk, "P2")
+    request_refund(desk, "R1", "10", payment_id)
+    request_refund(desk, "R2", "10", "P2")
+    assert [refund(desk, name).status for name in ("R1", "R2")] == ["failed", "failed"]
+    assert "charge_already_refunded" in refund(desk).detail
+    assert "No such charge" in refund(desk, "R2").detail
+    assert len(api.refunds.list().data) == 1
+
+
+@pytest.mark.parametrize("fault", ["lost reply", "500 after"])
+def test_a_refund_that_was_paid_without_a_clear_answer_is_looked_up_and_not_sent_again(desk, server, fault):
+    server.faults = [fault]
+    request_refund(desk, amount="10")
+    assert (refund(desk).status, refund(desk).provider_id) == ("succeeded", "re_1")
+    assert (server.paid(), len(server.posts)) == ([("R1", 10_00)], 1)
+
+
+def test_every_try_has_the_same_key_and_parameters_even_after_a_restart(desk, make_desk, server):
+    server.faults = ["drop", "409", "429", "drop", "drop"]
+    request_refund(desk, amount="10")
+    assert refund(desk).status == "unknown"
+    retry(make_desk(**paying_through(server.url)))
+    form = {"charge": "P1", "amount": "1000", "metadata[pausedesk_request_id]": "R1"}
+    assert server.posts == [("pausedesk-88aa74a998415b1c4f0a3b95", form)] * 6
+    assert (refund(desk).status, server.paid()) == ("succeeded", [("R1", 10_00)])
+
+
+def test_a_500_before_payment_stays_unknown_until_its_key_has_expired(desk, server):
+    server.faults = ["500"]
+    request_refund(desk, amount="10")
+    poll(desk)
+    assert (refund(desk).status, server.paid(), len(server.posts)) == ("unknown", [], 5)
+    server.keys.clear()
+    retry(desk)
+    assert (refund(desk).status, server.paid()) == ("succeeded", [("R1", 10_00)])
+
+
+def lose_the_reply_and_go_blind(desk, server):
+    create = server.create
+
+    def create_then_go_blind(form, key):
+        server.blind, server.create = True, create
+        return create(form, key)
+
+    server.faults, server.create = ["lost reply"], create_then_go_blind
+    request_refund(desk, amount="10")
+    server.blind = False
+    assert (refund(desk).status, server.paid()) == ("unknown", [("R1", 10_00)])
+
+
+def test_an_expired_idempotency_key_pays_nothing_twice_even_if_the_refund_is_pages_back(desk, server):
+    lose_the_reply_and_go_blind(desk, server)
+    server.keys.clear()
+    server.page_size = 2
+    for _ in range(7):
+        server.refund("P1", 1)
+    retry(desk)
+    assert (refund(desk).status, refund(desk).provider_id, len(server.posts)) == ("succeeded", "re_1", 1)
+
+
+def test_another_accounts_key_does_not_turn_an_unknown_payment_into_a_failed_one(desk, server):
+    lose_the_reply_and_go_blind(desk, server)
+    server.currencies.clear()
+    retry(desk)
+    with pytest.raises(DeskError, match="R1 cannot be looked up"):
+        poll(desk)
+    assert refund(desk).status == "unknown"
+
+
+def test_an_expired_api_key_can_be_put_right_and_is_never_quoted(desk, server):
+    server.api_key = "sk_test_rolled"
+    detail = decide(desk, request_refund(desk)).detail
+    assert ("check stripe.api_key" in detail, KEY in detail, refund(desk).status) == (True, False, "unknown")
+    server.api_key = KEY
+    retry(desk)
+    assert server.paid() == [("R1", 45_00)]
+
+
+@pytest.mark.parametrize(("amount", "status"), [(10_00, "succeeded"), (7_00, "failed")])
+def test_a_ledger_that_has_forgotten_a_payout_does_not_pay_again(desk, server, amount, status):
+    server.refund("P1", amount, "R1")
+    request_refund(desk, amount="10")
+    assert (refund(desk).status, server.posts) == (status, [])
+
+
+@on_both
+def test_polling_settles_an_unknown_payment(desk, server):
+    lose_the_reply_and_go_blind(desk, server)
+    poll(desk)
+    assert (refund(desk).status, refund(desk).provider_id) == ("succeeded", "re_1")
+    retry(desk)
+    assert (len(server.posts), listed(desk, lanes=("trouble",))) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("succeeded", "succeeded"), ("requires_action", "pending"), ("canceled", "failed")]
+)
+def test_polling_follows_a_pending_payment(desk, server, theirs, ours):
+    server.faults = ["pending"]
+    request_refund(desk, amount="10")
+    assert refund(desk).status == "pending"
+    server.refunds[0]["status"] = theirs
+    poll(desk)
+    assert refund(desk).status == ours
+
+
+@on_both
+def test_a_late_failure_is_found_and_frees_the_amount(desk, server):
+    decide(desk, request_refund(desk, amount="120"))
+    server.refunds[0] |= {"status": "failed", "failure_reason": "expired_or_canceled_card"}
+    reads = server.reads
+    desk.refunds.settle_payments()
+    assert (refund(desk).status, server.reads) == ("succeeded", reads), "its check is not due yet"
+    poll(desk)
+    assert refund(desk).detail == "It had succeeded, and failed later. Stripe reports: expired or canceled card"
+    assert [entry.action for entry in desk.evidence.receipt(ADMIN, "R1").entries][-1] == "refund failed"
+    poll(desk)
+    assert (refund(desk).status, server.reads) == ("failed", reads + 1)
+    assert request_refund(desk, "R2", "120") is not None
+
+
+def test_a_running_desk_polls_unasked(desk, server, monkeypatch):
+    monkeypatch.setattr("pausedesk.store.polling.SOONEST", timedelta(milliseconds=1))
+    server.faults = ["pending"]
+    request_refund(desk, amount="10")
+    server.refunds[0]["status"] = "succeeded"
+    with service.running(desk):
+        eventually(lambda: refund(desk).status == "succeeded")
+
+
+@pytest.mark.parametrize(
+    ("status", "age", "wait"),
+    [
+        ("unknown", timedelta(0), timedelta(seconds=10)),
+        ("pending", timedelta(days=90), timedelta(hours=1)),
+        ("succeeded", timedelta(0), timedelta(minutes=1)),
+        ("succeeded", timedelta(days=34), timedelta(days=1)),
+        ("succeeded", timedelta(days=35), None),
+        ("failed", timedelta(0), None),
+    ],
+)
+def test_checks_grow_rarer_with_age(status, age, wait):
+    at = now()
+    assert next_check(status, at - age, at) == (wait and at + wait)
+
+
+@pytest.mark.parametrize(
+    ("currency", "amount", "sent"),
+    [("JPY", "500", 500), ("ISK", "500", 500_00), ("UGX", "5", 500), ("MGA", "500", 500), ("KWD", "5.120", 5120)],
+)
+def test_amounts_are_sent_in_stripes_own_decimals(make_desk, server, currency, amount, sent):
+    desk = make_desk(policy={"tiers": {currency: [{"up_to": 1000, "approvers": 0}]}}, **paying_through(server.url))
+    server.currencies["pi_1"] = currency.lower()
+    add_payment(desk, "pi_1", "1000", currency)
+    request_refund(desk, "R1", amount, "pi_1", currency=currency)
+    assert (server.paid(), server.posts[0][1]["payment_intent"]) == ([("R1", sent)], "pi_1")
+    assert (desk.refunds.reconcile(ADMIN).matched, refund(desk).status) == (1, "succeeded")
+
+
+def test_a_payment_that_stripe_has_in_another_currency_is_not_refunded(desk, server):
+    server.currencies["P1"] = "jpy"
+    request_refund(desk, amount="10")
+    assert (refund(desk).detail, server.posts) == ("At Stripe the payment is in JPY, not GBP", [])
+
+
+def test_only_a_test_key_gives_the_test_badge_and_the_modes_never_mix(desk, make_desk, server):
+    server.faults = ["drop"] * 5
+    request_refund(desk, amount="10")
+    server.api_key = "rk_live_generated"
+    live = make_desk(**paying_through(server.url, server.api_key))
+    assert (desk.is_live, live.is_live, live.samples.available(ADMIN)) == (False, True, False)
+    retry(live)
+    assert (refund(desk).status, refund(desk).was_live, server.paid()) == ("unknown", False, [])
+
+
+@pytest.mark.parametrize("key", [None, "pk_test_generated", "sk_test_generated\n"])
+def test_a_missing_or_malformed_key_is_named_at_the_start(make_desk, server, key):
+    with pytest.raises(BadInput, match=r"stripe\.api_key"):
+        make_desk(**paying_through(server.url, key))
+
+
+@pytest.mark.parametrize("scheme", ["", "ftp://", "http://["])
+def test_an_address_that_is_not_fit_for_the_key_is_named_at_the_start(make_desk, server, scheme):
+    with pytest.raises(BadInput, match=r"stripe\.api_base"):
+        make_desk(**paying_through(server.url.replace("http://", scheme)))
