@@ -1,0 +1,242 @@
+"""Every role against every action, and one team's threads against another team, through the desk and the API."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+from langgraph.graph import START, StateGraph
+
+from pausedesk.desk.evidence import Filter
+from pausedesk.errors import NotAllowed, NotFound
+from pausedesk.files import ReadOptions, read_payments, read_requests
+from pausedesk.graphs.registry import Attached
+from pausedesk.models.data import now
+from pausedesk.models.inbox import PauseQuery
+from pausedesk.models.people import Person
+from pausedesk.store.insights import Period
+from pausedesk.store.refund_list import RefundQuery
+from pausedesk.store.thread_list import ThreadQuery
+from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, add_payment, decide, pauses, person, request_refund
+from tests.support.calling import OIDC, Api
+
+# "finance" is a role only because the policy names it. "guest" is none at all.
+POLICY = {"rules": [{"name": "wires", "tool": "wire", "role": "finance"}]}
+ROLES = ("analyst", "reviewer", "developer", "finance", "admin", "guest")
+READERS = "analyst reviewer developer finance admin"
+DECIDERS = "reviewer finance admin"
+REQUESTERS = "reviewer developer admin"
+OWNER = person("owner", "developer", teams=["red"])
+LANES = PauseQuery(lanes=("waiting", "trouble", "decided"))
+
+# Each is called with the person first, and then with these, for `t`, the red team's things.
+ABOUT_ONE = {
+    "inbox.review": lambda t: [t.pause],
+    "inbox.places": lambda t: [t.pause],
+    "inbox.decision": lambda t: [t.decision.pause_id],
+    "inbox.result": lambda t: [t.decision],
+    "inbox.outcome": lambda t: [t.thread],
+    "launcher.status": lambda t: [1],
+    "history.story": lambda t: [t.thread],
+    "history.steps": lambda t: [t.thread],
+    "history.checkpoints": lambda t: [t.thread],
+    "history.inspect": lambda t: [t.thread, t.checkpoint],
+    "refunds.one": lambda t: ["paid"],
+    "evidence.receipt": lambda t: ["paid"],
+}
+ABOUT_MANY = {
+    "inbox.page": lambda t: [LANES],
+    "inbox.totals": lambda t: [LANES],
+    "inbox.fresh": lambda t: [("waiting", "failed")],
+    "inbox.comments": lambda t: [t.pause],
+    "inbox.decided": lambda t: [],
+    "history.threads": lambda t: [ThreadQuery(), {"limit": 9}],
+    "history.all_threads": lambda t: [ThreadQuery()],
+    "history.graphs": lambda t: [],
+    "refunds.all": lambda t: [],
+    "refunds.page": lambda t: [RefundQuery(), {"limit": 9}],
+    "refunds.totals": lambda t: [],
+    "refunds.export": lambda t: [],
+    "evidence.page": lambda t: [Filter(), {"limit": 9}],
+    "evidence.export": lambda t: [Filter()],
+    "insights.report": lambda t: [Period()],
+    "monitor.work": lambda t: [],
+}
+ON_A_PAUSE = [
+    ("voting.vote", DECIDERS, lambda t: [t.question(), APPROVE]),
+    ("voting.vote", DECIDERS, lambda t: [t.question(), REJECT]),
+    ("voting.vote", REQUESTERS, lambda t: [t.failure(), CONTINUE]),
+    ("voting.vote_all", DECIDERS, lambda t: [[t.question()], APPROVE]),
+    ("queue.claim", DECIDERS, lambda t: [t.question()]),
+    ("queue.release", DECIDERS, lambda t: [t.pause]),
+    ("queue.comment", f"{DECIDERS} developer", lambda t: [t.pause, "A comment"]),
+]
+ACTIONS = [
+    *((name, READERS, given) for name, given in (ABOUT_ONE | ABOUT_MANY).items()),
+    *ON_A_PAUSE,
+    ("launcher.launch", "developer admin", lambda t: ["broken", {"a": 1}]),
+    ("launcher.launch", REQUESTERS, lambda t: ["refund", t.request()]),
+    ("imports.check", REQUESTERS, lambda t: []),
+    ("imports.payments", REQUESTERS, lambda t: ["p.csv", sheet(read_payments, "customer_id,payment_id")]),
+    ("imports.requests", REQUESTERS, lambda t: [sheet(read_requests, "request_id,payment_id")]),
+    ("samples.scenario", REQUESTERS, lambda t: ["Automatic"]),
+    ("samples.load", REQUESTERS, lambda t: []),
+    ("refunds.reconcile", READERS, lambda t: []),
+    ("refunds.reconcile", "admin", lambda t: [{"settle": True}]),
+    ("evidence.verify", READERS, lambda t: []),
+    ("workshop.graphs", READERS, lambda t: []),
+    ("workshop.check", "admin", lambda t: []),
+    ("tokens.create", "admin", lambda t: [OWNER]),
+    ("tokens.all", "admin", lambda t: []),
+    ("tokens.revoke", "admin", lambda t: [t.desk.tokens.create(ADMIN, OWNER)[0].id]),
+]
+# These say what to offer a person, and refuse nobody.
+OFFERS = {"launcher.graphs", "samples.available"}
+
+ROUTES = [
+    (READERS, lambda t: ["/pauses"]),
+    (READERS, lambda t: [f"/pauses/{t.pause}"]),
+    (READERS, lambda t: [f"/pauses/{t.decision.pause_id}/decision"]),
+    (READERS, lambda t: ["/launches/1"]),
+    (READERS, lambda t: ["/history", {"thread_id": t.thread}]),
+    (DECIDERS, lambda t: [f"/pauses/{t.question()}/votes", {"action": "approve"}]),
+    (DECIDERS, lambda t: [f"/pauses/{t.question()}/votes", {"action": "reject", "reason": "No"}]),
+    (REQUESTERS, lambda t: [f"/pauses/{t.failure()}/votes", {"action": "continue"}]),
+    (REQUESTERS, lambda t: ["/launches", {"graph": "refund", "input": t.request()}]),
+    ("developer admin", lambda t: ["/launches", {"graph": "broken", "input": {"a": 1}}]),
+]
+
+
+def sheet(read, columns):
+    return read(f"{columns},amount,currency\nX1,X2,1.00,GBP".encode(), "x.csv", ReadOptions())
+
+
+@pytest.fixture
+def desk(make_desk):
+    broken = StateGraph(dict).add_node("fail", lambda state: 1 / 0).add_edge(START, "fail").compile()
+    desk = make_desk([Attached(name="broken", graph=broken)], demos=True, oidc=OIDC, policy=POLICY)
+    desk.parts.indexer.catch_up()
+    return desk
+
+
+def red_things(desk):
+    names = (f"R{number}" for number in count())
+
+    def request(name=None):
+        add_payment(desk, name := name or next(names))
+        return {"request_id": name, "payment_id": name, "amount": "45.00", "currency": "GBP"}
+
+    def question(name=None):
+        return request_refund(desk, who=OWNER, team="red", **request(name))
+
+    def failure():
+        desk.parts.applier.settle(thread_id := desk.launcher.launch(OWNER, "broken", {"a": 1}, team="red").thread_id)
+        return pauses(desk, thread_id)[0].id
+
+    decision, pause = decide(desk, question("paid"), who=ADMIN), question("open")
+    desk.queue.comment(OWNER, pause, "A comment")
+    failure()
+    things = {"decision": decision, "pause": pause, "thread": "refund-open"}
+    checkpoint = pauses(desk, "refund-open")[0].checkpoint_id
+    return SimpleNamespace(
+        desk=desk, request=request, question=question, failure=failure, checkpoint=checkpoint, **things
+    )
+
+
+def act(desk, name, who, given):
+    area, method = name.split(".")
+    takes_options = given and isinstance(given[-1], dict) and method != "launch"
+    arguments, options = (given[:-1], given[-1]) if takes_options else (given, {})
+    result = getattr(getattr(desk, area), method)(who, *arguments, **options)
+    if method == "vote_all" and isinstance(refusal := next(iter(result.values())), Exception):
+        raise refusal
+    return list(result) if isinstance(result, Iterator) else result
+
+
+def call(api, headers, path, given=None):
+    if path.endswith(("/votes", "/launches")):
+        return api.post(path, given, headers)
+    return api.get(path, headers, **given or {})
+
+
+def test_the_tables_name_every_action_and_every_route(desk):
+    methods = {
+        f"{area}.{name}"
+        for area, part in vars(desk).items()
+        if area not in ("parts", "settings")
+        for name, method in inspect.getmembers(part, inspect.ismethod)
+        if not name.startswith("_") and "who" in inspect.signature(method).parameters
+    }
+    assert methods == {name for name, _, _ in ACTIONS} | OFFERS
+    things = red_things(desk)
+    paths = {re.sub(r"(?<=s/)\w+", "{}", f"/v1{given(things)[0]}") for _, given in ROUTES}
+    assert paths == {re.sub(r"\{\w+\}", "{}", path) for path in Api(desk).document["paths"]}
+
+
+def test_every_role_against_every_action_of_the_desk(desk):
+    things = red_things(desk)
+    people = {role: person(f"{role}-9", role, teams=["red"]) for role in ROLES}
+    people["expired"] = replace(ADMIN, expires_at=now() - timedelta(seconds=1))
+    for name, allowed, given in ACTIONS:
+        passed = set()
+        for role, who in people.items():
+            with suppress(NotAllowed):
+                act(desk, name, who, given(things))
+                passed.add(role)
+        assert passed == set(allowed.split()), name
+    assert {role for role, who in people.items() if desk.samples.available(who)} == set(REQUESTERS.split())
+    offered = {role: {graph.name for graph in desk.launcher.graphs(who)} for role, who in people.items()}
+    assert (offered["analyst"], offered["reviewer"], "broken" in offered["developer"]) == (set(), {"refund"}, True)
+
+
+def test_every_role_against_every_route(desk, monkeypatch):
+    api, things = Api(desk), red_things(desk)
+    with monkeypatch.context() as patch:
+        # As if the policy had named "guest" when the token was made.
+        patch.setattr(type(desk.parts.access), "roles", frozenset(ROLES))
+        tokens = {role: api.bearer(person(f"{role}-9", role, teams=["red"])) for role in ROLES}
+    for number, (allowed, given) in enumerate(ROUTES):
+        found = {role: call(api, headers, *given(things)).status_code for role, headers in tokens.items()}
+        assert {role for role, status in found.items() if status in (200, 202)} == set(allowed.split()), number
+        assert set(found.values()) <= {200, 202, 403}, number
+        assert call(api, {}, *given(things)).status_code == 401
+
+
+def test_another_teams_threads_are_in_no_list_count_or_export(desk):
+    api, outsider = Api(desk), person("outsider", "reviewer", "developer", teams=["blue"])
+    headers, nothing = api.bearer(outsider), SimpleNamespace(pause="none")
+
+    def seen(who, things):
+        return {name: act(desk, name, who, given(things)) for name, given in ABOUT_MANY.items()}
+
+    def served():
+        return api.get("/pauses", headers, status=["waiting", "failed"]).json(), api.client.get(
+            "/metrics", headers=headers
+        ).text
+
+    empty, empty_over_http = seen(outsider, nothing), served()
+    things = red_things(desk)
+    assert (seen(outsider, things), served()) == (empty, empty_over_http)
+    everything = seen(ADMIN, things)
+    assert [name for name in ABOUT_MANY if everything[name] == empty[name]] == []
+    # The owner sees their own threads even after leaving the team.
+    for who in (person("member", "analyst", teams=["red"]), replace(OWNER, teams=frozenset())):
+        assert seen(who, things) == everything
+
+
+def test_another_teams_thread_cannot_be_opened_or_acted_on_by_its_id(desk):
+    api, things = Api(desk), red_things(desk)
+    outsider = Person(name="outsider", roles=frozenset({"reviewer", "developer"}), teams=frozenset({"blue"}))
+    for name, given in [*ABOUT_ONE.items(), *((name, given) for name, _, given in ON_A_PAUSE)]:
+        with pytest.raises(NotFound):
+            act(desk, name, outsider, given(things))
+    with pytest.raises(NotFound):
+        desk.inbox.review(outsider, things.decision.pause_id)
+    headers = api.bearer(outsider)
+    assert [call(api, headers, *given(things)).status_code for _, given in ROUTES[1:-2]] == [404] * 7
+    assert api.post("/launches", {"graph": "broken", "input": {}, "team": "red"}, headers).status_code == 403
