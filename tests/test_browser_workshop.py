@@ -1,0 +1,178 @@
+"""History, insights and the demos, in Chromium, on one served desk."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+from urllib.parse import urljoin
+
+import pytest
+from playwright.sync_api import expect
+
+from pausedesk.bootstrap import open_desk
+from pausedesk.graphs.demos.support import SAMPLE
+from tests.support.acting import ANALYST, add_payment, request_refund
+from tests.support.browsing import act_as, choose, click, sees, sidebar
+from tests.support.demos import launch as launch_demo
+from tests.support.places import Place, eventually
+
+MARKDOWN = "=![x](/x.png) <img src=/y.png> **bold** & 100%"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    place = Place(tmp_path_factory.mktemp("workshop"))
+    graphs = [f"--graph={name}=tests.support.workshop_graphs:{name}" for name in ("gated", "endless")]
+    with (
+        open_desk(place.settings()) as desk,
+        place.serve(*graphs, env={"PYTHONPATH": str(Path(__file__).parents[1])}) as url,
+    ):
+        yield desk, url
+
+
+@pytest.fixture
+def desk(served):
+    return served[0]
+
+
+@pytest.fixture
+def url(served):
+    return served[1]
+
+
+def launch(page, graph, *, thread_id="", **typed):
+    act_as(page, "developer")
+    sidebar(page).get_by_text("Launch a graph", exact=True).click()
+    choose(page, "Graph to launch", graph)
+    expect(page.locator(f".st-key-launch-{graph}")).to_be_visible()
+    for label, text in (typed | {"Thread id": thread_id}).items():
+        sidebar(page).get_by_role("textbox", name=label, exact=True).fill(text)
+    click(sidebar(page), "Launch")
+    return page.locator(".st-key-progress")
+
+
+def follow(within, name):
+    within.get_by_role("link", name=re.compile(rf"(^| ){re.escape(name)}$")).first.click()
+
+
+def download(page, kind, within=None):
+    link = (within or page).get_by_role("link", name=kind).first
+    return page.request.get(urljoin(page.url, link.get_attribute("href"))).text()
+
+
+@pytest.mark.parametrize(
+    ("graph", "place", "progress", "button", "outcome"),
+    [
+        ("editorial", "release/publish", "proofread: spell, drop_repeats", "Continue", "Published “The library"),
+        ("support", "billing/refund/approve", "billing › refund: reserve", "Approve £30.00", "Refunded £30.00"),
+        ("code-change", "review/work", "test: work", "Approve", "The patch to shipping() was approved by reviewer-1"),
+    ],
+)
+def test_a_demo_is_launched_from_the_sidebar_and_finished(desk, url, new_page, graph, place, progress, button, outcome):
+    if graph == "support":
+        add_payment(desk, SAMPLE)
+    page = new_page(url)
+    panel = launch(page, graph)
+    sees(panel, f" at {place}")
+    expect(panel).to_contain_text(progress)
+    act_as(page, "reviewer-1")
+    follow(panel, "Open it")
+    click(page, button)
+    sees(panel, outcome)
+    follow(panel, "Its history")
+    expect(page.get_by_role("row", name="Outcome")).to_contain_text(outcome)
+
+
+def test_closing_the_tab_does_not_stop_a_run(desk, url, new_page, tmp_path):
+    page = new_page(url)
+    panel = launch(page, "gated", thread_id="gated", order=str(tmp_path / "go"))
+    expect(panel).to_contain_text("inner: first")
+    sees(panel, "Running.")
+    page.context.close()
+    assert "log" not in desk.parts.thread(ANALYST, "gated").values
+    (tmp_path / "go").touch()
+    eventually(lambda: desk.parts.thread(ANALYST, "gated").values.get("log") == ["first", True, "last"])
+
+
+def test_a_refund_is_followed_to_the_step_that_changed_its_amount(desk, url, new_page):
+    add_payment(desk, "P-less")
+    pause_id = request_refund(desk, "LESS", "45.00", "P-less")
+    desk.parts.indexer.catch_up()
+    page = new_page(f"{url}/review?pause={pause_id}")
+    page.get_by_role("button", name="Approve less").click()
+    page.get_by_label("Amount in GBP").fill("30.00")
+    page.get_by_label("Why less").fill("One was fine")
+    click(page, "Approve this amount")
+    sees(page, "Refunded £30.00")
+
+    follow(sidebar(page), "Threads")
+    page.get_by_placeholder("Id or text").fill("less")
+    page.keyboard.press("Enter")
+    sees(page, "1 thread")
+    follow(page, "Open refund-LESS")
+    sees(page.locator(".st-key-timeline"), "Approved by reviewer-1: £30.00")
+    follow(page, "Open refund approve")
+    expect(page.locator(".st-key-changes")).to_contain_text("refund.amount4500→3000")
+    expect(page.locator(".st-key-state")).to_contain_text("amount from parent45.00")
+    expect(page.locator(".st-key-state")).to_contain_text("refund private")
+
+    follow(page, "Compare with another")
+    sees(page, "Now choose the other checkpoint")
+    follow(page, "Open refund summarise")
+    sees(page, "Compared with step 4 of refund")
+    shared = new_page(page.url)
+    expect(shared.locator(".st-key-changes")).to_contain_text("refund.statusapproved→succeeded")
+    sees(shared.locator(".st-key-state"), "crossed to worker_result.status")
+    changes = [json.loads(line) for line in download(shared, "JSON Lines").splitlines()]
+    assert {"path": "tries", "change": "added", "before": None, "after": 1} in changes
+
+    follow(shared, "Show the parent graph")
+    expect(shared.locator(".st-key-timeline").get_by_role("link")).to_have_count(6)
+    expect(new_page(shared.url).locator(".st-key-timeline").get_by_role("link")).to_have_count(6)
+
+    page.goto(f"{url}/insights?graph=refund")
+    expect(page.locator(".st-key-card-refunded")).to_contain_text("£30.00 (1)")
+    expect(page.locator(".st-key-card-approval-rate-by-reviewer")).to_contain_text("100%")
+    page.locator(".st-key-card-refunded").get_by_role("button", name="Export").click()
+    assert download(page, "CSV").splitlines()[1] == '"GBP",1,30.00'
+
+
+def test_a_failed_thread_is_explained_and_its_text_stays_text(url, new_page):
+    page = new_page(url)
+    follow(launch(page, "endless", thread_id=MARKDOWN, order=MARKDOWN), "Its history")
+    main = page.get_by_test_id("stMain")
+    sees(main, "The graph took 60 steps without finishing")
+    expect(main.locator(".pd-heading")).to_have_text(MARKDOWN)
+    sees(main.locator(".st-key-timeline"), "run 60")
+    main.get_by_role("button", name="Page 1").click()
+    follow(main, "Open input")
+    expect(main.locator(".st-key-checkpoint")).to_contain_text(f"Inputorder{MARKDOWN}")
+    expect(main.locator("img")).to_have_count(0)
+    main.get_by_role("button", name="Export").click()
+    steps = list(csv.DictReader(io.StringIO(download(page, "CSV", page.get_by_test_id("stPopoverBody")))))
+    assert [row["step"] for row in steps] == [str(step) for step in range(-1, 61)]
+
+    page.goto(f"{url}/threads?graph=endless")
+    sees(main, "1 thread")
+    expect(main.locator("img")).to_have_count(0)
+    assert download(page, "CSV").splitlines()[1].startswith(f'"\'{MARKDOWN}","failed","endless"')
+
+
+def test_a_link_that_names_nothing_says_so(desk, url, new_page):
+    thread_id = launch_demo(desk, "editorial").id
+    page = new_page(f"{url}/thread")
+    sees(page, "No thread is chosen")
+    for query, words in (
+        ("id=absent", "There is no thread 'absent'"),
+        (f"id={thread_id}&at=absent&page=-1", "This thread has no checkpoint 'absent'"),
+        (f"id={thread_id}&part=absent&page=99999999999999999999", "no checkpoint in that subgraph"),
+    ):
+        page.goto(f"{url}/thread?{query}")
+        sees(page, words)
+
+
+def test_the_graphs_page_opens_every_subgraph(url, new_page):
+    page = new_page(f"{url}/graphs?name=support")
+    expect(page.get_by_test_id("stGraphVizChart").locator(".cluster")).to_have_count(6)
+    expect(page.locator(".st-key-subgraph-2")).to_contain_text(re.compile("billing.*Privatememory.*per thread"))
