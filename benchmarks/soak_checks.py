@@ -1,0 +1,113 @@
+"""What must hold after a soak. The witnesses are the reviewers' own notes and the provider's own records."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.soak_actors import QUESTIONS, World
+from pausedesk.desk import Desk
+from pausedesk.models.decisions import Decision
+from pausedesk.store import tables
+
+AUTOMATIC = 25_00
+LOST = "no decision lost"
+ASTRAY = "none applied to another question"
+TWICE = "nothing paid twice"
+UNAPPROVED = "nothing rejected or undecided yet paid"
+LEDGER = "the ledger equals the provider's records"
+INDEX = "the index equals a rebuilt one"
+AUDIT = "the audit chain verifies"
+CRASH = "no unexpected error"
+CHECKS = (LOST, ASTRAY, TWICE, UNAPPROVED, LEDGER, INDEX, AUDIT, CRASH)
+
+Breach = tuple[str, str]
+"""The check, and the case that fails it."""
+
+
+def breaches(world: World, desk: Desk, refunds: dict[str, int | None], interviews: list[str]) -> Iterator[Breach]:
+    """`refunds` has what each asked for, or None for one that was kept from the reviewers."""
+    votes, paid = defaultdict(list), defaultdict(list)
+    for vote in world.votes():
+        votes[vote["thread"]].append(vote)
+    for payout in world.provider.payouts():
+        paid[payout.request_id].append(payout.amount)
+    for name in (*refunds, *interviews):
+        decisions = desk.parts.decisions.of_thread(name)
+        winners = [_winner(decision, votes[name]) for decision in decisions]
+        yield from _decisions(name, decisions, winners, votes[name])
+        if name in refunds:
+            yield from _refund(world, desk, name, refunds[name], winners, paid.pop(name, []))
+        else:
+            yield from _interview(desk, name, winners)
+    yield from ((UNAPPROVED, f"{name} was never requested") for name in paid)
+
+    kept = _index(desk)
+    desk.parts.indexer.rebuild()
+    yield from ((INDEX, row) for row in sorted(kept ^ _index(desk)))
+    if problem := desk.parts.audit.verify().problem:
+        yield AUDIT, problem
+    for trace in (world.folder / "log").read_text().split("Traceback")[1:]:
+        yield CRASH, f"Traceback{trace}"
+
+
+def _winner(decision: Decision, votes: list[dict[str, Any]]) -> dict[str, Any]:
+    """The vote that made the decision. Its voter heard so, unless the database went down before it could answer."""
+    theirs = [vote for vote in votes if (vote["pause"], vote["voter"]) == (decision.pause_id, decision.decided_by[-1])]
+    candidates = [vote for heard in ("nothing", "decided") for vote in theirs if vote["heard"] == heard]
+    return candidates[-1] if candidates else {}
+
+
+def _decisions(
+    name: str, decisions: list[Decision], winners: list[dict[str, Any]], votes: list[dict[str, Any]]
+) -> Iterator[Breach]:
+    for vote in votes:
+        if vote["heard"] == "decided" and vote not in winners:
+            yield LOST, f"{name}: the desk does not have the decision of {vote['voter']}"
+    for decision, winner in zip(decisions, winners, strict=True):
+        if (decision.status, decision.detail) != ("applied", None):
+            yield LOST, f"{name}: a decision is {decision.status}: {decision.detail}"
+        if not winner:
+            yield ASTRAY, f"{name}: {decision.summary}, who made no such vote"
+
+
+def _refund(
+    world: World, desk: Desk, name: str, asked: int | None, winners: list[dict[str, Any]], paid: list[int]
+) -> Iterator[Breach]:
+    automatic = asked if asked and asked <= AUTOMATIC else None
+    approved = winners[0].get("amount") if winners else automatic
+    owed = None if world.provider.declines(name) else approved
+    if len(winners) > 1:
+        yield ASTRAY, f"{name} was decided {len(winners)} times"
+    if len(paid) > 1:
+        yield TWICE, f"{name} was paid {paid}"
+    elif paid and not owed:
+        yield UNAPPROVED, f"{name} was paid {paid}"
+    elif owed and paid != [owed]:
+        yield ASTRAY if paid else LOST, f"{name} was approved for {owed} and paid {paid}"
+    refund, thread = desk.parts.ledger.refund(name), desk.parts.survey.thread(name)
+    status = "succeeded" if paid else "failed" if approved else "rejected" if winners else "reserved"
+    if refund is None or refund.status != status or paid[:1] not in ([], [refund.amount]):
+        yield LEDGER, f"{name} should be {status} with {paid} paid: {refund}"
+    if thread is None or thread.status != ("done" if asked else "waiting"):
+        yield LOST, f"{name} ended as {thread and thread.status}"
+
+
+def _interview(desk: Desk, name: str, winners: list[dict[str, Any]]) -> Iterator[Breach]:
+    thread = desk.parts.survey.thread(name)
+    answers = thread.values.get("answers", []) if thread else []
+    if thread is None or thread.status != "done" or len(answers) != QUESTIONS:
+        yield LOST, f"{name} ended as {thread and thread.status}, with {answers}"
+    elif answers != [vote.get("answer") for vote in winners] or not all(
+        answer.startswith(f"{name}, question {number}:") for number, answer in enumerate(answers, 1)
+    ):
+        yield ASTRAY, f"{name} got {answers}"
+
+
+def _index(desk: Desk) -> set[str]:
+    desk.parts.indexer.catch_up()
+    with desk.parts.database.read() as connection:
+        return {
+            repr({**row._asdict(), "view": None})
+            for table in (tables.threads, tables.pauses)
+            for row in connection.execute(table.select().where(table.c.view == desk.parts.index.view))
+        }

@@ -1,0 +1,1 @@
+"""Each speed target as a ratio, measured side by side in one run."""

@@ -1,0 +1,48 @@
+"""Makes each store once, when a benchmark first asks for it."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.speed.measuring import timed
+from benchmarks.speed.stores import Store, config
+from tests.support.postgres import Postgres
+
+SMALL, LARGE = 10_000, 100_000
+
+
+class Lab:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder = folder
+        self._stack = stack
+        self._stores: dict[tuple[str, int], Store] = {}
+        self._made = 0
+
+    def store(self, kind: str, threads: int) -> Store:
+        """A store that the benchmarks share, with one thread in ten paused."""
+        if (kind, threads) not in self._stores:
+            self._stores[kind, threads] = self.new_store(kind, threads)
+        return self._stores[kind, threads]
+
+    def new_store(self, kind: str, threads: int, *, all_paused: bool = False) -> Store:
+        self._made += 1
+        home = self.folder / f"home-{self._made}"
+        if kind == "SQLite":
+            store = Store(str(self.folder / f"store-{self._made}.sqlite"), home)
+        else:
+            checkpoints, database = (self._stack.enter_context(self._postgres.database()) for _ in range(2))
+            store = Store(checkpoints, home, database)
+        store.fill(threads, all_paused=all_paused)
+        return store
+
+    def get_state_loop(self) -> float:
+        """What an application would do without a desk to find the pauses among `SMALL` threads."""
+        store = self.store("SQLite", SMALL)
+        thread_ids = [row[0] for row in store.sql("SELECT DISTINCT thread_id FROM checkpoints")]
+        with store.graph() as graph:
+            return timed(lambda: [thread for thread in thread_ids if graph.get_state(config(thread)).interrupts])
+
+    @cached_property
+    def _postgres(self) -> Postgres:
+        server: Postgres = self._stack.enter_context(Postgres(fsync=True))
+        return server
