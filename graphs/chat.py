@@ -19,7 +19,7 @@ def chat_model(name: str) -> "BaseChatModel":
     try:
         from langchain.chat_models import init_chat_model
     except ImportError:
-        raise BadInput("PAUSEDESK_MODEL needs the models extra: pip install 'pausedesk[models]'") from None
+        raise BadInput("PAUSEDESK_MODEL needs the models extra: install pausedesk with [models]") from None
     try:
         return init_chat_model(name)
     except Exception as error:

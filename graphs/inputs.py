@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from pausedesk.errors import BadInput, explain
 from pausedesk.formats.base import check_storable
@@ -17,8 +17,9 @@ def input_schema(attached: Attached) -> dict[str, Any] | None:
     try:
         return attached.graph.get_input_jsonschema()
     except Exception:
-        # State can hold any Python type, and Pydantic can describe only some.
-        return None
+        # Pydantic cannot describe every type that a state holds, nor a `typing.TypedDict` on Python 3.11.
+        channels = _input_channels(attached)
+        return channels and {"type": "object", "properties": {key: _schema(c) for key, c in channels.items()}}
 
 
 def checked_input(attached: Attached, given: Any, owner: str) -> Any:
@@ -32,9 +33,24 @@ def checked_input(attached: Attached, given: Any, owner: str) -> Any:
             raise BadInput(f"The input does not fit {attached.name}: {explain(error)}") from None
     if given is None:
         raise BadInput("The input cannot be null, which LangGraph reads as: continue")
-    builder = getattr(attached.graph, "builder", None)
-    keys = builder.schemas[builder.input_schema] if builder else {"__root__": None}
+    keys = _input_channels(attached)
     # LangGraph drops unknown keys in silence. Their types are its to check: it turns text into messages, for one.
-    if "__root__" not in keys and (not isinstance(given, dict) or given.keys() - keys.keys()):
+    if keys is not None and (not isinstance(given, dict) or given.keys() - keys.keys()):
         raise BadInput(f"The input of {attached.name} is an object with keys among: {', '.join(keys)}")
     return given
+
+
+def _input_channels(attached: Attached) -> dict[str, Any] | None:
+    """None if the input is one value of any shape."""
+    builder = getattr(attached.graph, "builder", None)
+    channels: dict[str, Any] | None = builder and builder.schemas[builder.input_schema]
+    return None if channels is None or "__root__" in channels else channels
+
+
+def _schema(channel: Any) -> dict[str, Any]:
+    """Empty, which takes any JSON, unless the type is a plain one."""
+    try:
+        schema = TypeAdapter(channel.UpdateType).json_schema()
+    except Exception:
+        return {}
+    return {} if "$defs" in schema else schema

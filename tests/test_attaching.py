@@ -2,11 +2,15 @@
 
 import json
 import textwrap
+import threading
 from pathlib import Path
+from typing import TypedDict
 
 import pytest
+from langgraph.graph import START, StateGraph
 
 from pausedesk.errors import Refused
+from pausedesk.graphs.inputs import input_schema
 from pausedesk.graphs.registry import Attached
 from tests.support.acting import decide, listed
 from tests.support.foreign import config, log_of
@@ -180,3 +184,14 @@ def test_twins_are_not_guessed_between_until_a_pattern_tells_them_apart(saver, m
     desk = make_desk([Attached(name="first", graph=first), Attached(name="second", graph=second, threads="t*")])
     decide(desk, listed(desk)[0].id)
     assert log_of(second)[-1] == "second"
+
+
+def test_a_state_that_pydantic_cannot_describe_still_has_a_form():
+    class State(TypedDict):
+        order: str
+        count: int
+        lock: threading.Event
+
+    graph = StateGraph(State).add_node("work", lambda state: {}).add_edge(START, "work").compile()
+    properties = input_schema(Attached(name="app", graph=graph))["properties"]
+    assert properties == {"order": {"type": "string"}, "count": {"type": "integer"}, "lock": {}}

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.support.acting import REJECT, REVIEWER_2, add_payment, decide, listed, payouts, request_refund
 from tests.support.browsing import act_as, click, sees, sidebar
 from tests.support.places import eventually
+from tests.support.processes import fill_disk
 
 
 @pytest.fixture
@@ -131,3 +132,33 @@ def test_a_failed_thread_is_retried_from_its_own_view(desk, url, new_page):
     page.get_by_role("link", name="Retry").click()
     click(page, "Retry")
     assert [amount for _, amount in eventually(lambda: payouts(desk))] == [20_00]
+
+
+def test_a_full_disk_is_a_clear_error_and_the_same_click_works_once_there_is_room(desk, place, url, new_page):
+    page = new_page(f"{url}/review?pause={waiting(desk, 'R1', '45.00')}")
+    sees(page, "Local state of approve")
+    fill_disk(place.server.pid)
+    click(page, "Approve £45.00")
+    sees(page, "The desk database cannot be used")
+    assert (desk.parts.decisions.of_thread("refund-R1"), payouts(desk)) == ([], [])
+    fill_disk(place.server.pid, full=False)
+    click(page, "Approve £45.00")
+    sees(page, "Refunded £45.00, approved by reviewer-1")
+    assert payouts(desk) == [("R1", 45_00)]
+
+
+def test_twenty_sessions_on_one_server_each_decide_their_own_refund(desk, url, new_page):
+    expected = [(f"R{pounds}", pounds * 100) for pounds in range(30, 50)]
+    ids = [waiting(desk, name, str(amount // 100)) for name, amount in expected]
+    pages = [new_page(f"{url}/review?pause={pause_id}") for pause_id in ids]
+    for page, (_, amount) in zip(pages, expected, strict=True):
+        click(page, f"Approve £{amount // 100}.00")
+    for page, (_, amount) in zip(pages, expected, strict=True):
+        sees(page, f"Refunded £{amount // 100}.00, approved by reviewer-1")
+        sidebar(page).get_by_role("link", name="Inbox").click()
+    # All twenty inboxes now refresh themselves.
+    waiting(desk, "late", "99.00")
+    for page in pages:
+        sees(page, "Refund late")
+        expect(page.locator('[data-testid="stException"], .pd-notice.pd-red')).to_have_count(0)
+    assert sorted(payouts(desk)) == expected

@@ -117,7 +117,7 @@ def test_an_agent_that_talks_nonsense_or_goes_round_is_replaced_by_a_person(desk
 
 def test_a_missing_extra_says_what_to_install(make_desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "langchain.chat_models", None)
-    with pytest.raises(BadInput, match=r"pip install 'pausedesk\[models\]'"):
+    with pytest.raises(BadInput, match=r"install pausedesk with \[models\]"):
         make_desk(model="scripted")
 
 

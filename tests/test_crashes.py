@@ -1,19 +1,26 @@
-"""A killed process loses no recorded work and pays nothing twice."""
+"""A killed process or a full disk loses no recorded work and pays nothing twice."""
 
 import itertools
 import signal
 
+import pytest
+
 from tests.support.acting import APPROVE, REVIEWER_1, add_payment, decide, listed, pauses, payouts, request_refund
 from tests.support.places import eventually
-from tests.support.processes import context, refund_and_die
+from tests.support.processes import SAID_UNAVAILABLE, context, die, fill_disk, refund_with_mishap
 
 
-def test_a_kill_at_every_point_of_a_launch_and_a_resume_is_recovered(desk):
+@pytest.mark.parametrize(
+    ("place", "mishap", "ending"),
+    [("sqlite", die, -signal.SIGKILL), ("postgres", die, -signal.SIGKILL), ("sqlite", fill_disk, SAID_UNAVAILABLE)],
+    indirect=["place"],
+)
+def test_a_mishap_at_every_point_of_a_launch_and_a_resume_is_recovered(desk, mishap, ending):
     expected = []
     for point in itertools.count():
         name, thread_id = f"R{point}", f"refund-R{point}"
         add_payment(desk, name)
-        victim = context.Process(target=refund_and_die, args=(desk.settings, name, point))
+        victim = context.Process(target=refund_with_mishap, args=(desk.settings, name, mishap, point))
         victim.start()
         victim.join()
         recorded = desk.parts.decisions.of_thread(thread_id)
@@ -26,10 +33,10 @@ def test_a_kill_at_every_point_of_a_launch_and_a_resume_is_recovered(desk):
         assert [(d.status, d.detail) for d in desk.parts.decisions.of_thread(thread_id)] == [("applied", None)], point
         assert (payouts(desk), desk.parts.ledger.refund(name).status) == (expected, "succeeded"), point
         assert desk.parts.survey.thread(thread_id).status == "done", point
-        if victim.exitcode != -signal.SIGKILL:
+        if victim.exitcode != ending:
             break
     assert (victim.exitcode, listed(desk, lanes=("waiting", "trouble", "decided"))) == (0, [])
-    assert point > 40, "the kills should have covered both runs"
+    assert point > 40, "the mishaps should have covered both runs"
     assert desk.parts.audit.verify().problem is None
 
 

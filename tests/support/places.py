@@ -38,6 +38,8 @@ class Place:
     checkpoints_url: str | None = None
     database_url: str | None = None
     program: Path = PAUSEDESK
+    server: subprocess.Popen | None = None
+    """The last that `serve` started."""
 
     @property
     def is_postgres(self):
@@ -106,6 +108,7 @@ class Place:
         url, log = f"http://127.0.0.1:{port}", self.folder / f"serve-{port}.log"
         with log.open("w") as output:
             server = self.start("serve", "--port", port, *arguments, stdout=output, stderr=output, **options)
+        self.server = server
         try:
             wait_for_server(url, server, log)
             yield url

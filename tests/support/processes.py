@@ -3,15 +3,19 @@
 import itertools
 import multiprocessing
 import os
+import resource
 import signal
+import sys
 from contextlib import contextmanager
 
 from pausedesk.bootstrap import open_desk
-from pausedesk.errors import Refused
+from pausedesk.errors import Refused, Unavailable
 from pausedesk.store.database import Database
 from pausedesk.store.sandbox import Sandbox
 from pausedesk.store.savers import DeskSaver
 from tests.support.acting import decide, request_refund
+
+SAID_UNAVAILABLE = 75
 
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
@@ -33,18 +37,27 @@ def race(settings, who, reply, pause_ids, barrier, results):
             desk.finish_work()
 
 
-def refund_and_die(settings, request_id, point):
-    """Launch and approve a refund, and be killed at the given one of the points where anything is stored."""
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def fill_disk(pid=0, *, full=True):
+    """From now on, every write of the process to a file fails."""
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0 if full else resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+
+
+def refund_with_mishap(settings, request_id, mishap, point):
+    """Launch and approve a refund. The mishap strikes at the given one of the points where anything is stored."""
     points = itertools.count()
 
-    def maybe_die():
+    def maybe_strike():
         if next(points) == point:
-            os.kill(os.getpid(), signal.SIGKILL)
+            mishap()
 
-    def then_maybe_die(function):
+    def then_maybe_strike(function):
         def call(*args, **kwargs):
             result = function(*args, **kwargs)
-            maybe_die()
+            maybe_strike()
             return result
 
         return call
@@ -52,14 +65,17 @@ def refund_and_die(settings, request_id, point):
     write = Database.write
 
     @contextmanager
-    def write_then_maybe_die(database):
+    def write_then_maybe_strike(database):
         with write(database) as connection:
             yield connection
         if not database._open.connection:
-            maybe_die()
+            maybe_strike()
 
     with open_desk(settings) as desk:
         desk.parts.indexer.catch_up = lambda: None
-        Database.write, Sandbox.send = write_then_maybe_die, then_maybe_die(Sandbox.send)
-        DeskSaver.put, DeskSaver.put_writes = then_maybe_die(DeskSaver.put), then_maybe_die(DeskSaver.put_writes)
-        decide(desk, request_refund(desk, request_id, payment_id=request_id))
+        Database.write, Sandbox.send = write_then_maybe_strike, then_maybe_strike(Sandbox.send)
+        DeskSaver.put, DeskSaver.put_writes = then_maybe_strike(DeskSaver.put), then_maybe_strike(DeskSaver.put_writes)
+        try:
+            decide(desk, request_refund(desk, request_id, payment_id=request_id))
+        except Unavailable:
+            sys.exit(SAID_UNAVAILABLE)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.soak_actors import QUESTIONS, World
+from benchmarks.soak.actors import QUESTIONS, World
 from pausedesk.desk import Desk
 from pausedesk.models.decisions import Decision
 from pausedesk.store import tables

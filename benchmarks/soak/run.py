@@ -16,9 +16,9 @@ from ctypes import c_int
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from benchmarks import soak_actors
-from benchmarks.soak_actors import World
-from benchmarks.soak_checks import CHECKS, CRASH, LOST, Breach, breaches
+from benchmarks.soak import actors
+from benchmarks.soak.actors import World
+from benchmarks.soak.checks import CHECKS, CRASH, LOST, Breach, breaches
 from pausedesk.access import OPERATOR
 from pausedesk.desk import Desk
 from pausedesk.models.inbox import PauseQuery
@@ -35,7 +35,7 @@ REFUNDS_PER_INTERVIEW = 10
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
     [
-        "benchmarks.soak_checks",
+        "benchmarks.soak.checks",
         "pausedesk.service.shared",
         "pausedesk.store.postgres",
         "sqlalchemy.dialects.postgresql",
@@ -59,7 +59,7 @@ class Soak:
         self.desk.parts.indexer.catch_up()
         try:
             for number in range(1, self.options.reviewers + 1):
-                self.reviewers.append(_start(soak_actors.review, self.world, f"reviewer-{number}"))
+                self.reviewers.append(_start(actors.review, self.world, f"reviewer-{number}"))
             for _ in range(self.options.appliers):
                 self._add_applier()
             self._torment()
@@ -125,7 +125,7 @@ class Soak:
 
     def _add_applier(self) -> None:
         holding = context.RawValue(c_int)
-        self.appliers[_start(soak_actors.apply, self.world, holding)] = holding
+        self.appliers[_start(actors.apply, self.world, holding)] = holding
 
     def _busy_applier(self) -> BaseProcess:
         """Any applier, if none has work for a while."""
@@ -206,7 +206,3 @@ def main() -> None:
         parser.error("a soak needs a refund, an applier and two reviewers")
     held = [soak(database, options) for database in options.database]
     sys.exit(0 if all(held) else 1)
-
-
-if __name__ == "__main__":
-    main()

@@ -19,7 +19,7 @@ from uuid import uuid4
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from benchmarks.soak_provider import FaultyProvider
+from benchmarks.soak.provider import FaultyProvider
 from pausedesk import service
 from pausedesk.bootstrap import open_desk
 from pausedesk.desk import Desk

@@ -1,0 +1,17 @@
+FROM python:3.11-slim
+
+COPY requirements.txt pyproject.toml README.md LICENSE /source/
+COPY pausedesk /source/pausedesk
+COPY dashboard /source/dashboard
+COPY graphs /source/graphs
+COPY store /source/store
+RUN pip install --no-cache-dir --constraint /source/requirements.txt '/source[postgres,signin,stripe,notify]' \
+    && rm -r /source \
+    && useradd --create-home desk
+
+# Mount pausedesk.toml and your graphs here.
+WORKDIR /home/desk
+USER desk
+EXPOSE 8501
+ENTRYPOINT ["pausedesk"]
+CMD ["serve", "--host", "0.0.0.0"]

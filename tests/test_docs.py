@@ -1,0 +1,47 @@
+"""The manual names what the product has, and its examples load."""
+
+import re
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from pausedesk.cli import app
+from pausedesk.settings import FILE, Settings, load_settings
+from tests.support.calling import OIDC
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+
+
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        yield from commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
+
+
+def test_every_command_and_option_is_documented():
+    manual = PAGES[ROOT / "docs/commands.md"] + PAGES[ROOT / "docs/importing.md"]
+    found = dict(commands(get_command(app)))
+    options = {name for command in found.values() for option in command.params for name in option.opts}
+    assert [name for name in found if f"`{name}" not in manual] == []
+    assert {name for name in options if name.startswith("--")} == set(re.findall(r"--[a-z][a-z-]+", manual))
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"`(\w+)[`.]", PAGES[ROOT / "docs/settings.md"]))
+    assert Settings.model_fields.keys() - documented == set()
+
+
+@pytest.mark.parametrize("example", [x for text in PAGES.values() for x in re.findall(r"```toml\n([^`]+)", text)])
+def test_an_example_of_settings_loads(example):
+    Path(FILE).write_text(example)
+    secrets = {key: OIDC[key] for key in ("client_secret", "cookie_secret")} if "[oidc]" in example else None
+    assert load_settings(oidc=secrets).model_fields_set
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+            assert (target := (page.parent / path).resolve() if path else page).exists(), (page, path)
+            if anchor:
+                assert f"# {anchor.replace('-', ' ')}\n" in PAGES[target].lower().replace("-", " "), (page, anchor)

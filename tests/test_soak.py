@@ -1,0 +1,25 @@
+"""The soak, small and seeded, and the proof that its checks can fail."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.soak.checks import CHECKS, TWICE
+
+
+def soak(options):
+    command = [sys.executable, "-m", "benchmarks.soak", "--refunds=40", "--reviewers=3", *options.split()]
+    return subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_every_check_holds(database):
+    run = soak(f"--database {database} --kills=8")
+    assert (run.returncode, run.stdout.count("  held ")) == (0, len(CHECKS)), run.stdout + run.stderr
+
+
+def test_without_the_lock_and_the_idempotency_a_refund_is_paid_twice():
+    run = soak("--database sqlite --kills=2 --without lock idempotency")
+    assert (run.returncode, f"FAILED {TWICE}" in run.stdout) == (1, True), run.stdout + run.stderr
