@@ -59,9 +59,9 @@ class Indexer:
             # A poll that fails must not use up the news that something changed.
             self._behind = self._feed.stirred() or self._behind
             if self._behind:
-                if not self._follow():
+                followed, self._behind = self._follow(), False
+                if not followed:
                     return True
-                self._behind = False
             if position.scan:
                 return self._scan(position.scan)
             for sweep in self._sweeps:
@@ -96,6 +96,7 @@ class Indexer:
             with self._database.write():
                 self._index.clear()
                 self._index.advance(cursor=cursor, scan={"after": None, "done": 0, "total": total})
+            self._view, self._cursor = self._index.view, cursor
             return False
         changed, cursor = changes
         self.refresh(changed)

@@ -14,6 +14,9 @@ from pausedesk.store.decode import Decoder
 from pausedesk.store.dialects import POSTGRES, SQLITE
 from pausedesk.store.snapshot import Snapshot
 
+# Every join here looks rows up by key. PostgreSQL cannot see how few keys there are, and would read whole tables.
+_BY_KEY = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"
+
 
 class NoTables(BadInput):
     """There is no checkpoint store at the location yet."""
@@ -28,7 +31,7 @@ class CheckpointStore:
         self._has_task_path = False
         if self.is_postgres:
             options = {"isolation_level": "REPEATABLE READ", "execution_options": {"postgresql_readonly": True}}
-            self.engine = postgres_engine(self.url, **options)
+            self.engine = postgres_engine(self.url, _BY_KEY, **options)
         else:
             if not self.path.is_file():
                 cause = "is a folder" if self.path.is_dir() else "does not exist"
@@ -55,7 +58,8 @@ class CheckpointStore:
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         """One consistent view of the store."""
-        with outages("checkpoint store"), self.engine.connect() as connection:
+        # It ends with COMMIT, because psycopg drops its prepared statements on ROLLBACK.
+        with outages("checkpoint store"), self.engine.begin() as connection:
             if not self.is_postgres:
                 connection.exec_driver_sql("BEGIN")
             snapshot = Snapshot(connection, self._sql, self.decoder)

@@ -52,15 +52,15 @@ def parse_url(location: str) -> sa.URL:
     raise BadInput(f"{url.drivername}:// is not supported: give a SQLite file or a postgresql:// URL")
 
 
-def postgres_engine(url: sa.URL, **options: Any) -> sa.Engine:
+def postgres_engine(url: sa.URL, session_sql: str = "", **options: Any) -> sa.Engine:
     try:
         engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=30, connect_args=CONNECT_OPTIONS, **options)
     except ImportError:
         raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
 
     @sa.event.listens_for(engine, "connect")
-    def keep_alive(connection: Any, _: object) -> None:
-        connection.execute(_KEEPALIVE)
+    def set_up(connection: Any, _: object) -> None:
+        connection.execute(f"{_KEEPALIVE}; {session_sql}")
         connection.commit()
 
     return engine
@@ -88,8 +88,11 @@ class Database:
         codec: dict[str, Any] = {"json_serializer": json.dumps, "json_deserializer": json.loads}
         if self.is_postgres:
             self.engine = postgres_engine(self.url, **codec)
+            # A read in a transaction would cost two more round trips, and its ROLLBACK the prepared statements.
+            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         else:
             self.engine = sa.create_engine(self.url, max_overflow=-1, connect_args={"timeout": BUSY_SECONDS}, **codec)
+            self._reader = self.engine
         try:
             if self._revision() != REVISION:
                 self._migrate()
@@ -101,7 +104,7 @@ class Database:
         if current := getattr(self._open, "connection", None):
             yield current
             return
-        with outages("desk database"), self.engine.connect() as connection:
+        with outages("desk database"), self._reader.connect() as connection:
             yield connection
 
     @contextmanager

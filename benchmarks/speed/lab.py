@@ -36,11 +36,12 @@ class Lab:
         return store
 
     def get_state_loop(self) -> float:
-        """What an application would do without a desk to find the pauses among `SMALL` threads."""
+        """What an application would do without a desk to find the waiting nodes among `SMALL` threads."""
         store = self.store("SQLite", SMALL)
         thread_ids = [row[0] for row in store.sql("SELECT DISTINCT thread_id FROM checkpoints")]
         with store.graph() as graph:
-            return timed(lambda: [thread for thread in thread_ids if graph.get_state(config(thread)).interrupts])
+            states = (graph.get_state(config(thread_id), subgraphs=True) for thread_id in thread_ids)
+            return timed(lambda: [state for state in states if state.interrupts])
 
     @cached_property
     def _postgres(self) -> Postgres:

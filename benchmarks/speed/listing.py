@@ -72,9 +72,8 @@ def pages(lab: Lab) -> Iterator[Result]:
         timers = {"small": small.timer(PAUSES)} | {name: large.timer(PAUSES + q) for name, q in variants.items()}
         times = in_turns(timers, 300)
         peaks = [_peak_megabytes(pid) for _, pid in servers]
-    yield Result(
-        "List 50 at 10,000 threads, against the `get_state` loop", times["small"], lab.get_state_loop(), at_least=200
-    )
+    loop = in_turns({"loop": lab.get_state_loop}, 5)["loop"]
+    yield Result("List 50 at 10,000 threads, against the `get_state` loop", times["small"], loop, at_least=200)
     for name in variants:
         yield Result(f"At 100,000, {name}, against the first at 10,000", times[name], times["small"], at_most=2)
     yield Result("Server's peak memory at 100,000, against 10,000", peaks[1], peaks[0], at_most=1.25, unit="MB")
