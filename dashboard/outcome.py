@@ -15,7 +15,8 @@ from pausedesk.models.inbox import PauseQuery
 def vote(review: Review, reply: Callable[[], Reply]) -> None:
     """A button's callback. `review` is the one that was drawn with the button."""
     with session.telling():
-        tally = session.desk().voting.vote(who(), review.pause.id, reply())
+        # A graph that started now would compete with drawing the next request.
+        tally = session.desk().voting.vote(who(), review.pause.id, reply(), wake=False)
         st.session_state["decided"] = review.pause.id if tally.decision else None
         if not tally.decision:
             session.tell(f"{review.headline.title}. {tally.summary}", "blue")

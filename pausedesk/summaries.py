@@ -18,6 +18,8 @@ from pausedesk.store.listing import NEVER
 
 TITLE_LIMIT = 200
 SEARCH_LIMIT = 400
+# A pause's search text is part of an index, whose entries PostgreSQL limits.
+SEARCH_BYTES = 1200
 
 
 def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
@@ -36,6 +38,7 @@ def pause_row(thread: Thread, pause: Pause, policy: Policy, mask: Mask, *, decid
     head, text = headline(shown), as_text(shown.value)
     amount = str(to_major(head.amount, head.currency)) if head.amount and head.currency else ""
     words = [thread.id, head.title, head.customer, amount, "/".join(pause.path), thread.graph, *_leaves(shown.value)]
+    search = storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)).casefold()
     asks = pause.kind in ("question", "breakpoint")
     return {
         "id": pause.id,
@@ -60,7 +63,7 @@ def pause_row(thread: Thread, pause: Pause, policy: Policy, mask: Mask, *, decid
         "needed": requirement.approvers,
         "since": pause.since,
         "due_at": pause.since + requirement.deadline if asks and requirement.deadline else NEVER,
-        "search": storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)).casefold()[:1000],
+        "search": search.encode()[:SEARCH_BYTES].decode(errors="ignore"),
     }
 
 

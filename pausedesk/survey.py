@@ -6,7 +6,7 @@ from typing import Any
 
 from pausedesk.graphs import unstored
 from pausedesk.graphs.registry import Registry
-from pausedesk.models.data import UNKNOWN, plain
+from pausedesk.models.data import UNKNOWN, cut, plain
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.people import same_name
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, Level, Pause, Thread
@@ -17,6 +17,9 @@ from pausedesk.store.decisions import Decisions
 from pausedesk.store.launches import Launches
 from pausedesk.store.locks import Locks, delta_histories
 from pausedesk.store.pauses import status_of
+
+# No person or team has a longer name, and an index cannot hold one of any length.
+NAME_LIMIT = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +42,8 @@ class Survey:
             keys = thread.metadata
             owner = keys.get(OWNER_KEY) or keys.get(self.settings.owner_key)
             team = keys.get(TEAM_KEY) or keys.get(self.settings.team_key)
-            thread.owner = None if owner is None else storable(same_name(str(owner)))
-            thread.team = None if team is None else storable(str(team))
+            thread.owner = None if owner is None else storable(cut(same_name(str(owner)), NAME_LIMIT))
+            thread.team = None if team is None else storable(cut(str(team), NAME_LIMIT))
             thread.graph, obstacle = self.registry.owner(thread)
             if thread.pauses:
                 thread.pauses = [self._placed(pause, thread, obstacle) for pause in thread.pauses]

@@ -100,6 +100,7 @@ pauses = Table(
     *_required(JSON, "path", "value"),
     Index("desk_pauses_thread", "view", "thread_id"),
     Index("desk_pauses_count", "view", "lane", "status", "team", "owner", "graph", "currency", "risk", "amount"),
+    Index("desk_pauses_search", "view", "lane", "status", "team", "owner", "search"),
     Index("desk_pauses_since", "view", "lane", "since", "id"),
     Index("desk_pauses_amount", "view", "lane", "amount", "id"),
     Index("desk_pauses_risk", "view", "lane", "risk", "id"),

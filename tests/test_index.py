@@ -1,5 +1,6 @@
 """The index follows the store, and lists from SQL."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -135,3 +136,10 @@ def test_totals_are_per_currency_and_a_foreign_cursor_is_refused(queue):
     for cursor in ("nonsense", queue.inbox.page(ADMIN, PauseQuery(limit=1, sort="amount")).next):
         with pytest.raises(BadInput, match="cursor"):
             queue.inbox.page(ADMIN, PauseQuery(after=cursor))
+
+
+def test_an_owner_or_a_question_of_any_length_is_indexed(started):
+    noise = "".join(map(chr, random.Random(1).choices(range(0x4E00, 0x9FFF), k=5000)))
+    builder = chain(ask=lambda state: {"log": [interrupt({"title": noise[::-1], "more": noise})]})
+    _, desk = started(builder, keys={"user_id": noise})
+    assert [item.thread_id for item in listed(desk, search=noise[-1:-9:-1])] == ["t"]

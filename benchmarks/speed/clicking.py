@@ -19,6 +19,7 @@ from pausedesk.settings import load_settings
 from tests.support.postgres import free_port
 
 CLICKS = 40
+QUIET = ("--server.headless=true", "--logger.level=warning")
 ONE_BUTTON = """
 import streamlit as st
 
@@ -26,9 +27,10 @@ st.session_state.clicks = st.session_state.get("clicks", 0) + 1
 st.button("Approve")
 st.text(f"Clicks: {st.session_state.clicks}")
 """
-# Resolves on the frame after the watched element has changed.
+# Resolves on the frame after the watched element has another key or text. Being marked as stale is neither.
 _CLICK = """selector => new Promise(done => {
-    const shown = () => document.querySelector(selector)?.outerHTML, before = shown(), start = performance.now();
+    const identity = element => element && element.className.match(/st-key-[^ ]+/) + element.textContent;
+    const shown = () => identity(document.querySelector(selector)), before = shown(), start = performance.now();
     new MutationObserver((_, observer) => {
         if (!shown() || shown() === before) return;
         observer.disconnect();
@@ -51,7 +53,7 @@ def approving(lab: Lab) -> Iterator[Result]:
     with (
         started([str(programs / "pausedesk"), "serve", "--home", str(home), "--port", str(ours)]),
         # From the project's folder, so with the same settings of .streamlit/config.toml.
-        started([str(programs / "streamlit"), "run", str(script), f"--server.port={theirs}", "--server.headless=true"]),
+        started([str(programs / "streamlit"), "run", str(script), f"--server.port={theirs}", *QUIET]),
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))

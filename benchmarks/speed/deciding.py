@@ -1,5 +1,6 @@
 """Recording and applying decisions, in one process and on workers."""
 
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from langgraph.types import Command
 
 from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns, timed, until
+from benchmarks.speed.orders import PROVIDER_SECONDS
 from benchmarks.speed.stores import Store, config
 from pausedesk.access import OPERATOR
 from pausedesk.desk import Desk
@@ -16,7 +18,7 @@ from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Listed, PauseQuery
 
 APPROVE = Reply(action="approve")
-BACKLOG = 1000
+BACKLOG = 500
 
 
 def one_decision(lab: Lab) -> Iterator[Result]:
@@ -26,8 +28,9 @@ def one_decision(lab: Lab) -> Iterator[Result]:
 
 
 def workers(lab: Lab) -> Iterator[Result]:
-    times = in_turns({count: partial(_drain, lab, count) for count in (1, 2)}, 3)
-    yield Result("PostgreSQL: time per decision with two workers, against one", times[2], times[1], at_least=1.6)
+    for seconds, work in (("", "a graph that never waits"), ("0.25", "a payment call of 250 ms")):
+        times = in_turns({count: partial(_drain, lab, count, seconds) for count in (1, 2)}, 3)
+        yield Result(f"PostgreSQL: a decision on two workers, against one; {work}", times[2], times[1], at_least=1.6)
 
 
 def _waiting(desk: Desk) -> list[Listed]:
@@ -53,15 +56,16 @@ def _against_a_bare_resume(store: Store) -> tuple[float, float]:
     return times["ours"], times["bare"]
 
 
-def _drain(lab: Lab, count: int) -> float:
+def _drain(lab: Lab, count: int, provider_seconds: str) -> float:
     """Milliseconds per decision of a backlog, by the decisions' own records of when they ended."""
     store = lab.new_store("PostgreSQL", BACKLOG, all_paused=True)
     with store.desk() as desk, ExitStack() as stack:
         pauses = _waiting(desk)
         for pause in pauses:
             desk.voting.vote(OPERATOR, pause.id, APPROVE)
+        env = os.environ | {PROVIDER_SECONDS: provider_seconds}
         for _ in range(count):
-            stack.enter_context(store.process("worker", stderr=subprocess.DEVNULL))
+            stack.enter_context(store.process("worker", env=env, stderr=subprocess.DEVNULL))
         until(lambda: not desk.parts.applier.due(1), every=0.5)
         decisions = desk.inbox.decided(OPERATOR, limit=BACKLOG).items
     # The first tenth is left out, so that a worker which starts a moment later is not counted as slow.

@@ -1,9 +1,13 @@
 """The parent and worker graph that the stores are made of. It imports only LangGraph, so the peer runs it too."""
 
+import os
+import time
 from typing import Any, TypedDict
 
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
+
+PROVIDER_SECONDS = "ORDERS_PROVIDER_SECONDS"
 
 
 class Order(TypedDict, total=False):
@@ -36,6 +40,8 @@ def approve(state: Review) -> Review:
 
 
 def pay(state: Review) -> Review:
+    if seconds := os.environ.get(PROVIDER_SECONDS):
+        time.sleep(float(seconds))
     return {"outcome": "paid" if state["approved"] else "rejected"}
 
 

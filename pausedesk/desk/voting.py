@@ -24,8 +24,11 @@ _ENDS_IT = ("reject", "refuse")
 class Voting:
     parts: Parts
 
-    def vote(self, who: Person, pause_id: str, reply: Reply) -> Tally:
-        """Record the vote and, once the policy is met, the decision, in one transaction with their audit entries."""
+    def vote(self, who: Person, pause_id: str, reply: Reply, *, wake: bool = True) -> Tally:
+        """Record the vote and, once the policy is met, the decision, in one transaction with their audit entries.
+
+        Without `wake`, the applier finds the decision at its next poll.
+        """
         parts = self.parts
         with parts.acting(who, "read", {"tried": reply.action}, pause_id) as scope:
             thread, pause = parts.pause(scope, pause_id)
@@ -50,7 +53,8 @@ class Voting:
             if claim:
                 parts.decisions.set_claim(pause.id, None)
         if tally.decision:
-            parts.work_recorded.set()
+            if wake:
+                parts.work_recorded.set()
             tally = replace(tally, decision=replace(tally.decision, answer=parts.mask(tally.decision.answer)))
         return replace(tally, warnings=tuple(warnings(parts, thread, pause)))
 

@@ -145,6 +145,7 @@ def upgrade() -> None:
     )
     op.create_index("desk_pauses_due", "desk_pauses", ["view", "lane", "due_at", "id"])
     op.create_index("desk_pauses_risk", "desk_pauses", ["view", "lane", "risk", "id"])
+    op.create_index("desk_pauses_search", "desk_pauses", ["view", "lane", "status", "team", "owner", "search"])
     op.create_index("desk_pauses_since", "desk_pauses", ["view", "lane", "since", "id"])
     op.create_index("desk_pauses_thread", "desk_pauses", ["view", "thread_id"])
     op.create_table(
