@@ -23,7 +23,7 @@ SORTS: dict[Sort, str] = {
 }
 _WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 1.4fr) 4.8rem 5.5rem 3rem"
 _LINK_WIDTH = 84
-_DECIDED_WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 2.4fr) 5.5rem 5rem"
+_DECIDED_WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 3.3fr) 4.5rem 5rem"
 _EMPTY = {
     "Waiting": "Nothing is waiting.",
     "Mine": "You have claimed nothing. Claim a request on its page to keep it to yourself.",

@@ -24,7 +24,9 @@ def page() -> None:
     _figures(report)
     left, right = st.columns(2, border=True)
     with left:
-        _card("Backlog by age", report.backlog, charts.backlog, "", "What is waiting now, whatever the period.")
+        backlog = report.backlog if any(row["waiting"] for row in report.backlog) else []
+        note = "What is waiting now, whatever the period."
+        _card("Backlog by age", backlog, charts.backlog, "Nothing is waiting.", note)
     with right:
         _card("Decisions per day", report.per_day, charts.per_day, _UNDECIDED, "Automatic refunds need no decision.")
     groups = {"reviewer": report.by_reviewer, "tier": report.by_tier}

@@ -25,6 +25,7 @@ GROUPS = {
     "Refused": ("refused",),
 }
 _WIDTHS = "minmax(0, 3fr) minmax(0, 1.4fr) 6.2rem minmax(0, 3fr) minmax(0, 2.2fr)"
+_LINK_WIDTH = 92
 _DIFFERENCE_WIDTHS = "minmax(0, 1.5fr) minmax(0, 3fr) minmax(0, 2fr) minmax(0, 2fr)"
 _KINDS: dict[Kind, str] = {
     "not_at_provider": "Not at the provider",
@@ -83,7 +84,7 @@ def _currency(currency: str, totals: list[Total]) -> Markup:
     for statuses in GROUPS.values():
         own = [total for total in totals if total.status in statuses]
         count, amount = sum(total.refunds for total in own), sum(total.amount for total in own)
-        counted = render.span(f"{count:,} request{'s' * (count != 1)}", "muted")
+        counted = render.span(render.count(count, "request"), "muted")
         figure = render.span(show(amount, currency), "number") + counted if own else render.span("–", "muted")
         cells.append(render.span(figure, "", "td"))
     return render.span(Markup("").join(cells), "", "tr")
@@ -101,11 +102,11 @@ def _refunds(query: RefundQuery) -> None:
             with st.container(horizontal=True, key="row-head"):
                 titles = ("Request", render.span("Amount", "number"), "State", "Decision", "At the provider")
                 render.html(render.row(titles, _WIDTHS))
-                st.space(70)
+                st.space(_LINK_WIDTH)
             for refund in found.items:
                 with st.container(horizontal=True, vertical_alignment="center", wrap=False, key=f"row-{refund.seq}"):
                     render.html(render.row(_cells(refund), _WIDTHS))
-                    with st.container(width=70):
+                    with st.container(width=_LINK_WIDTH):
                         session.link("refunds", "Receipt", request=refund.request_id)
         session.pager("refunds-page", PAGE_SIZE, found.total)
 

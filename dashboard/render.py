@@ -94,6 +94,10 @@ def excerpt(data: Any, limit: int) -> Markup:
     return _Budget(limit).draw(data) + (span(f"Cut from {size:,} characters.", "muted") if size > limit else "")
 
 
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
 def duration(length: timedelta) -> str:
     seconds = abs(length.total_seconds())
     for unit, size, upto in (("s", 1, 60), ("min", 60, 3600), ("h", 3600, 172_800)):

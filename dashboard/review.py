@@ -95,18 +95,14 @@ def _request(review: Review, question: Approval) -> None:
         "Risk flags": "None" if request.risk and not request.flags else None,
         "Customer": request.customer,
         "Their history": history
-        and f"{_count(history['payments'], 'payment')} for {show(history['spent'], currency)}; "
-        f"{_count(history['refunds'], 'earlier refund')} for {show(history['refunded'], currency)}",
+        and f"{render.count(history['payments'], 'payment')} for {show(history['spent'], currency)}; "
+        f"{render.count(history['refunds'], 'earlier refund')} for {show(history['refunded'], currency)}",
         "Payment": refund.get("payment_id"),
         "Requested by": request.requested_by,
     }
     render.html(render.facts(facts | _timing(review)))
     if not refund and request.details:
         render.value(request.details, "details")
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
 def _meter(balance: Balance, amount: int) -> Markup:

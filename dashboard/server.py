@@ -40,6 +40,8 @@ def run(desk: Desk, *, apply: bool, ready: Callable[[], None]) -> None:
         "client.showErrorDetails": "none",
         "client.showErrorLinks": False,
         "client.toolbarMode": "viewer",
+        # `st.pagination` always has a default, so going back to the first page would log a warning.
+        "global.disableWidgetStateDuplicationWarning": True,
         "runner.postScriptGC": False,
         "logger.level": "warning",
         "logger.hideWelcomeMessage": True,

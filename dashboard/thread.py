@@ -89,7 +89,7 @@ def _about(view: View, story: Story) -> None:
 def _tree(view: View, story: Story) -> None:
     total = sum(branch.checkpoints for branch in story.tree)
     lines: list[tuple[str | None, object, str]] = [
-        (None, render.span("All namespaces", ""), _count(total, "checkpoint"))
+        (None, render.span("All namespaces", ""), render.count(total, "checkpoint"))
     ]
     lines += [
         ("|".join(branch.path), steps.indented(_name(branch), len(branch.path)), _size(branch)) for branch in story.tree
@@ -108,8 +108,4 @@ def _name(branch: Branch) -> str:
 
 def _size(branch: Branch) -> str:
     calls = f"{len(branch.namespaces):,} calls, " if len(branch.namespaces) > 1 else ""
-    return calls + _count(branch.checkpoints, "checkpoint")
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+    return calls + render.count(branch.checkpoints, "checkpoint")

@@ -37,7 +37,7 @@ def page() -> None:
         return
     with st.container(gap=None):
         with st.container(key="row-head"):
-            count = f"{found.total:,} thread{'' if found.total == 1 else 's'}"
+            count = render.count(found.total, "thread")
             render.html(render.row((count, "Graph", "Owner", "Status", "Last active"), _WIDTHS))
         for position, thread in enumerate(found.items):
             with st.container(key=f"row-linked-{position}", gap=None):

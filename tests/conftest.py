@@ -77,6 +77,12 @@ def desk(make_desk):
     return make_desk()
 
 
+@pytest.fixture
+def url(desk, place):
+    with place.serve() as served:
+        yield served
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Playwright runs an event loop on this thread, so it must not outlive the module that needs it."""

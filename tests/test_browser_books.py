@@ -15,12 +15,6 @@ def place(sqlite_place):
     return sqlite_place
 
 
-@pytest.fixture
-def url(desk, place):
-    with place.serve() as served:
-        yield served
-
-
 def test_an_ambiguous_file_is_settled_previewed_and_imported_without_its_bad_row(desk, url, new_page):
     page = new_page(f"{url}/import")
     content = b"Payments\n\nPayment ID;Amount;Currency;Paid at\nP1;1.250,50;EUR;03/04/2011\nP2;-5;EUR;03/04/2011\n"

@@ -14,12 +14,6 @@ def place(sqlite_place):
     return sqlite_place
 
 
-@pytest.fixture
-def url(desk, place):
-    with place.serve() as served:
-        yield served
-
-
 def waiting(desk, request_id, amount, **more):
     add_payment(desk, request_id, "5000.00")
     return request_refund(desk, request_id, amount, request_id, **more)

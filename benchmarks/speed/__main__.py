@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import clicking, deciding, indexing, listing
+from benchmarks.speed import clicking, deciding, history, indexing, listing
 from benchmarks.speed.lab import Lab
 
 GROUPS = {
@@ -14,6 +14,7 @@ GROUPS = {
     "peer": listing.peer,
     "first-reading": indexing.first_reading,
     "following": indexing.following,
+    "history": history.opening,
     "decision": deciding.one_decision,
     "workers": deciding.workers,
     "click": clicking.approving,

@@ -74,10 +74,9 @@ class Inbox:
             read = parts.survey.read(list({item.thread_id for item in page.items}))
             threads = {thread.id: parts.survey.with_work(thread) for thread in read}
             for item in page.items:
-                if (thread := threads.get(item.thread_id)) and (pause := thread.pause(item.id)):
-                    decision = parts.decisions.latest(pause.id) if pause.kind != "question" else None
-                    if not (decision and decision.verdict == "refuse" and decision.stands):
-                        yield item, masked(parts.survey.completed(thread, pause), parts.mask)
+                thread = threads.get(item.thread_id)
+                if thread and (pause := thread.pause(item.id)) and not parts.is_refused(pause):
+                    yield item, masked(parts.survey.completed(thread, pause), parts.mask)
             if page.next is None:
                 return
             query = replace(query, after=page.next)

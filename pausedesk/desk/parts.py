@@ -73,6 +73,11 @@ class Parts:
             raise Stale("This pause is no longer open: its thread has moved on")
         raise NotFound(f"There is no open pause {cut(pause_id, 64)!r}: the id is unknown, or its thread has moved on")
 
+    def is_refused(self, pause: Pause) -> bool:
+        """Whether a person has closed the pause for good, though the store still shows it."""
+        decision = self.decisions.latest(pause.id) if pause.kind != "question" else None
+        return decision is not None and decision.verdict == "refuse" and decision.stands
+
     @contextmanager
     def acting(
         self, who: Person, permission: Permission, attempt: dict[str, Any], pause_id: str | None = None

@@ -69,8 +69,7 @@ class Workshop:
             after = thread_ids[-1]
             for thread in parts.survey.read(thread_ids):
                 for pause in thread.pauses:
-                    decision = parts.decisions.latest(pause.id) if pause.kind != "question" else None
-                    if not (decision and decision.verdict == "refuse" and decision.stands):
+                    if not parts.is_refused(pause):
                         yield thread, pause
 
     def _check_pause(self, thread: Thread, pause: Pause) -> Finding | None:
