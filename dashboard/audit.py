@@ -36,7 +36,7 @@ def page() -> None:
         return
     st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
     with st.container(gap=None):
-        with st.container(horizontal=True, key="row-head"):
+        with st.container(horizontal=True, wrap=False, key="row-head"):
             render.html(render.row(("No.", "When (UTC)", "Who", "Action", "What"), _WIDTHS))
             st.space(70)
         for entry in found.items:

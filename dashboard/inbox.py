@@ -21,9 +21,9 @@ SORTS: dict[Sort, str] = {
     "risk": "Highest risk",
     "due": "Due soonest",
 }
-_WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 1.4fr) 4.8rem 5.5rem 3rem"
+_WIDTHS = "minmax(0, 4fr) minmax(5.5rem, 1.3fr) minmax(0, 1.4fr) 4.8rem 5.5rem 3rem"
 _LINK_WIDTH = 84
-_DECIDED_WIDTHS = "minmax(0, 4fr) minmax(0, 1.3fr) minmax(0, 3.3fr) 4.5rem 5rem"
+_DECIDED_WIDTHS = "minmax(0, 4fr) minmax(5.5rem, 1.3fr) minmax(0, 3.3fr) 4.5rem 5rem"
 _EMPTY = {
     "Waiting": "Nothing is waiting.",
     "Mine": "You have claimed nothing. Claim a request on its page to keep it to yourself.",
@@ -117,7 +117,7 @@ def _pauses(view: str, query: PauseQuery) -> None:
         if can_pick:
             bulk.toolbar(found.items, view)
         with st.container(gap=None):
-            with st.container(horizontal=True, key="row-head"):
+            with st.container(horizontal=True, wrap=False, key="row-head"):
                 st.space(16 if can_pick else 1)
                 amount = render.span("Amount", "number")
                 render.html(render.row(("Request", amount, "Customer", "Risk", "Waiting", "Votes"), _WIDTHS))

@@ -24,7 +24,7 @@ GROUPS = {
     "Rejected": ("rejected",),
     "Refused": ("refused",),
 }
-_WIDTHS = "minmax(0, 3fr) minmax(0, 1.4fr) 6.2rem minmax(0, 3fr) minmax(0, 2.2fr)"
+_WIDTHS = "minmax(0, 3fr) minmax(5.5rem, 1.4fr) 6.2rem minmax(0, 3fr) minmax(0, 2.2fr)"
 _LINK_WIDTH = 92
 _DIFFERENCE_WIDTHS = "minmax(0, 1.5fr) minmax(0, 3fr) minmax(0, 2fr) minmax(0, 2fr)"
 _KINDS: dict[Kind, str] = {
@@ -99,7 +99,7 @@ def _refunds(query: RefundQuery) -> None:
             render.notice("There are no refunds yet." if query == RefundQuery() else "Nothing matches.")
             return
         with st.container(gap=None):
-            with st.container(horizontal=True, key="row-head"):
+            with st.container(horizontal=True, wrap=False, key="row-head"):
                 titles = ("Request", render.span("Amount", "number"), "State", "Decision", "At the provider")
                 render.html(render.row(titles, _WIDTHS))
                 st.space(_LINK_WIDTH)

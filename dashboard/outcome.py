@@ -54,7 +54,9 @@ def _follow(pause_id: str) -> None:
 
 
 def describe(decision: Decision) -> None:
-    opening = f"{decision.title}: {decision.summary}"
+    # Many threads can ask the same words, and the next one's question stands right below.
+    title = decision.title if decision.thread_id.startswith("refund-") else f"{decision.title} ({decision.thread_id})"
+    opening = f"{title}: {decision.summary}"
     if decision.status == "recorded":
         render.notice(f"{opening}. {decision.detail or 'Applying it now.'}", "blue")
     elif decision.status != "applied":
@@ -62,4 +64,4 @@ def describe(decision: Decision) -> None:
     elif decision.detail:
         render.notice(f"{opening}, and then the run failed. {decision.detail}", "orange")
     else:
-        render.notice(f"{decision.title}: {session.desk().inbox.result(who(), decision)}.", "green")
+        render.notice(f"{title}: {session.desk().inbox.result(who(), decision)}.", "green")

@@ -173,7 +173,8 @@ class Policy(Section):
             if question.refund and request.currency:
                 terms.insert(0, self.tier(request.currency, question.refund["cumulative"], flagged=True))
         timed = [item for _, item in terms if item.deadline]
-        soonest = min(timed, key=lambda item: item.deadline or timedelta.max, default=_NO_TIER)
+        # A pause has one deadline, and an earlier escalation must not cancel a rejection.
+        soonest = min(timed, key=lambda item: (item.on_deadline != "reject", item.deadline), default=_NO_TIER)
         return Requirement(
             sources=tuple(name for name, _ in terms),
             approvers=max([approvers, *(item.approvers for _, item in terms)]),

@@ -89,7 +89,7 @@ class Database:
         if self.is_postgres:
             self.engine = postgres_engine(self.url, **codec)
             # A read in a transaction would cost two more round trips, and its ROLLBACK the prepared statements.
-            self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+            self._reader: sa.Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         else:
             self.engine = sa.create_engine(self.url, max_overflow=-1, connect_args={"timeout": BUSY_SECONDS}, **codec)
             self._reader = self.engine

@@ -149,7 +149,7 @@ class Walk:
             levels=levels,
             task_id=task.id,
             error=task.error if kind == "error" else None,
-            answered=task.answers > 0,
+            answered=task.answers > 0 and not task.finished,
             obstacle=STATELESS if hidden else None,
         )
 

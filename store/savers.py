@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt
 
 from pausedesk.errors import Unavailable
 from pausedesk.models.threads import Pause
-from pausedesk.store.tasks import NULL_TASK, RESUME
+from pausedesk.store.tasks import ERROR, ERROR_SOURCE, NULL_TASK, RESUME
 
 
 class DeskSaver(BaseCheckpointSaver[str]):
@@ -40,6 +40,11 @@ class DeskSaver(BaseCheckpointSaver[str]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        written = dict(writes)
+        if isinstance(written.get(ERROR), Exception) and ERROR_SOURCE not in written:
+            # A node whose router raised has output. Stored, it would pass for finished, and a retry would end the
+            # thread without taking any edge.
+            writes = [write for write in writes if write[0] in (ERROR, RESUME)]
         with self._outages():
             super().put_writes(config, writes, task_id, task_path)
 

@@ -103,6 +103,20 @@ def test_a_poisoned_thread_asks_again_without_repeating_earlier_nodes(started):
     assert (log_of(graph), ran) == (["kept", True], ["before"])
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_answer_that_a_router_fails_on_is_never_committed_and_can_be_taken_back(started, nested):
+    builder = chain(ask=lambda state: {"log": [interrupt("ship or stop?")]}).add_node("ship", notes("shipped"))
+    builder.add_conditional_edges("ask", lambda state: state["log"][-1], {"ship": "ship", "stop": "__end__"})
+    graph, desk = started(chain(review=builder.compile()) if nested else builder)
+    for wrong in (True, "send"):
+        assert decide(desk, at(desk, "ask"), value(wrong)).detail == f"KeyError: {wrong!r}"
+        [poisoned] = listed(desk, lanes=("trouble",))
+        assert decide(desk, poisoned.id, CONTINUE).status == "failed"
+        assert decide(desk, poisoned.id, Reply(action="ask_again")).status == "applied"
+    decide(desk, at(desk, "ask"), value("ship"))
+    assert log_of(graph) == ["ship", "shipped"]
+
+
 @pytest.mark.parametrize("where", [{"interrupt_before": ["ship"]}, {"interrupt_after": ["pack"]}])
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize(("reply", "ran"), [(CONTINUE, ["ship"]), (APPROVE, ["ship"]), (REJECT, [])])

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, model_validator
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted
-from pausedesk.models.decisions import Reply
+from pausedesk.models.decisions import Action, Reply
 from pausedesk.models.inbox import Lane, PauseQuery, Sort
 from pausedesk.models.people import same_name
 from pausedesk.models.threads import PauseStatus
@@ -32,7 +32,7 @@ class Filters(BaseModel, extra="forbid"):
 
 
 class Vote(BaseModel, extra="forbid", allow_inf_nan=False):
-    action: Literal["approve", "reject", "value", "continue", "ask_again"]
+    action: Action
     reason: str = ""
     amount: str | None = Field(None, description="With `approve`: less than was asked for, in major units.")
     value: JsonValue = Field(None, description="With `value`: the answer.")

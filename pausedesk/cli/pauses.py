@@ -9,11 +9,11 @@ from pausedesk.access import OPERATOR
 from pausedesk.cli.common import JsonFlag, command, opened, parse_json, print_json, print_table, say, stdout
 from pausedesk.errors import BadInput, DeskError, Refused
 from pausedesk.models.data import cut
-from pausedesk.models.decisions import Reply
+from pausedesk.models.decisions import Action, Reply
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.money import show
 from pausedesk.models.people import Person
-from pausedesk.models.threads import PauseStatus
+from pausedesk.models.threads import Pause, PauseStatus
 from pausedesk.settings import Settings
 
 if TYPE_CHECKING:
@@ -82,22 +82,16 @@ def decide(
     ] = None,
 ) -> None:
     """Vote on pauses, and apply each decision before returning."""
-    if sum((approve, reject, value is not None, go_on, ask_again)) != 1:
+    flags: dict[Action, bool] = {"approve": approve, "reject": reject, "continue": go_on, "ask_again": ask_again}
+    flags["value"] = value is not None
+    if sum(flags.values()) != 1:
         raise BadInput("Give exactly one of --approve, --reject, --value, --continue and --ask-again")
     if reject and not reason.strip():
         raise BadInput("--reject needs --reason")
     if amount is not None and not approve:
         raise BadInput("--amount goes with --approve")
     reply = Reply(
-        action="approve"
-        if approve
-        else "reject"
-        if reject
-        else "continue"
-        if go_on
-        else "ask_again"
-        if ask_again
-        else "value",
+        action=next(action for action, given in flags.items() if given),
         reason=reason,
         amount=amount,
         value=None if value is None else parse_json(value, "--value"),
@@ -128,8 +122,15 @@ def _decide(desk: "Desk", who: Person, pause_id: str, reply: Reply) -> str:
         raise Refused(f"Not applied. {decision.detail}")
     if decision.detail:
         ending = "but not applied" if decision.status == "failed" else "and then the run failed"
-        raise DeskError(f"{decision.summary}, {ending}: {decision.detail}")
+        thread = desk.parts.survey.thread(decision.thread_id)
+        ways = [_way_on(pause) for pause in (thread.pauses if thread else ()) if pause.kind == "error"]
+        raise DeskError("\n".join([f"{decision.summary}, {ending}: {decision.detail}", *ways]))
     return desk.inbox.result(OPERATOR, decision)
+
+
+def _way_on(failure: Pause) -> str:
+    take_back = ", or --ask-again to take the answer back" if failure.answered else ""
+    return f"The failure is the pause {failure.id}. Decide it with --continue to retry{take_back}."
 
 
 @app.command()

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+Action = Literal["approve", "reject", "value", "continue", "ask_again"]
 Verdict = Literal["approve", "reject", "answer", "continue", "refuse", "ask_again"]
 DecisionStatus = Literal["recorded", "applied", "stale", "failed"]
 
@@ -23,7 +24,7 @@ PAST_TENSE: dict[Verdict, str] = {
 class Reply:
     """What a person asks for, before it is put in the question's own format."""
 
-    action: Literal["approve", "reject", "value", "continue", "ask_again"]
+    action: Action
     reason: str = ""
     amount: str | None = None
     """In major units, to approve less than was asked for."""
