@@ -2,13 +2,14 @@
 
 import re
 import time
+from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import quote, unquote, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
+from starlette.websockets import WebSocketClose, WebSocketDisconnected
 
 from pausedesk.api.answers import problem
 from pausedesk.errors import NotAllowed
@@ -42,7 +43,9 @@ def gate(app: ASGIApp, settings: Settings) -> ASGIApp:
                     message["headers"] = [(k, v + b"; Secure" if k == b"set-cookie" else v) for k, v in headers.raw]
             await send(message)
 
-        return await app(scope, receive, add_headers)
+        # Streamlit reads on from a socket after a send has found its tab closed. That is no error.
+        with suppress(WebSocketDisconnected):
+            return await app(scope, receive, add_headers)
 
     return guarded
 

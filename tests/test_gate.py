@@ -1,5 +1,7 @@
 """The checks before every route, on requests that are made in this process and never leave it."""
 
+from contextlib import nullcontext
+
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.testclient import TestClient
@@ -84,3 +86,17 @@ def test_a_sign_in_ends_where_it_began_and_never_on_another_site(began, ends):
     assert browser.get("/auth/login", headers={"Referer": began}).headers["set-cookie"].endswith("; Secure")
     assert browser.get("/oauth2callback").headers["location"] == ends
     assert browser.get("/oauth2callback").headers["location"] == "/"
+
+
+@pytest.mark.parametrize("error", [None, RuntimeError])
+def test_only_a_tab_that_closes_while_it_is_written_to_is_no_error(error):
+    async def reads_on(scope, receive, send):
+        await (socket := WebSocket(scope, receive, send)).accept()
+        await socket.close()
+        if error:
+            raise error
+        await socket.receive_bytes()
+
+    visitor = TestClient(gate(reads_on, load_settings()))
+    with pytest.raises(error) if error else nullcontext(), visitor.websocket_connect("ws://127.0.0.1:8501") as socket:
+        assert socket.receive()["type"] == "websocket.close"
