@@ -9,7 +9,8 @@ run: .venv/installed
 	$(BIN)/pausedesk serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(or $(ARGS),-m 'not alone')
+	$(if $(ARGS),,$(BIN)/pytest -m alone)
 
 lint: .venv/installed-dev
 	@for link in dashboard graphs store; do test -L pausedesk/$$link || \

@@ -141,10 +141,15 @@ def test_a_full_disk_is_a_clear_error_and_the_same_click_works_once_there_is_roo
     assert payouts(desk) == [("R1", 45_00)]
 
 
+@pytest.mark.alone
 def test_twenty_sessions_on_one_server_each_decide_their_own_refund(desk, url, new_page):
     expected = [(f"R{pounds}", pounds * 100) for pounds in range(30, 50)]
     ids = [waiting(desk, name, str(amount // 100)) for name, amount in expected]
-    pages = [new_page(f"{url}/review?pause={pause_id}") for pause_id in ids]
+    # Each tab is a session of its own, and one window's tabs share its cache.
+    window = new_page("about:blank").context
+    pages = [window.new_page() for _ in ids]
+    for page, pause_id in zip(pages, ids, strict=True):
+        page.goto(f"{url}/review?pause={pause_id}")
     for page, (_, amount) in zip(pages, expected, strict=True):
         click(page, f"Approve £{amount // 100}.00")
     for page, (_, amount) in zip(pages, expected, strict=True):
