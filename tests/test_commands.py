@@ -79,3 +79,10 @@ def test_a_graph_author_imports_neither_streamlit_nor_sqlalchemy():
     code = "import sys, pausedesk; print(pausedesk.__all__, {'streamlit', 'sqlalchemy'} & set(sys.modules))"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert printed == "['ApprovalAnswer', 'ApprovalRequest', 'ask_approval'] set()\n"
+
+
+@pytest.mark.parametrize("command", ["pending", "refunds"])
+def test_a_character_that_the_terminal_lacks_is_escaped(desk, place, command):
+    add_payment(desk)
+    request_refund(desk, "R1", "45.00")
+    assert r"\xa345.00" in place.run(command, env={"PYTHONIOENCODING": "ascii"}).stdout

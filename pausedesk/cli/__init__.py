@@ -1,5 +1,7 @@
 """The `pausedesk` command."""
 
+import sys
+
 import typer
 
 from pausedesk.cli import audit, doctor, history, imports, pauses, refunds, serve, tokens, worker
@@ -12,4 +14,6 @@ for module in (serve, pauses, imports, refunds, history, audit, doctor, tokens, 
 
 
 def main() -> None:
+    # As on standard error, a character that the terminal's encoding lacks is escaped.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app()
