@@ -1,6 +1,11 @@
 """Steps that browser tests share."""
 
+from contextlib import suppress
+
+from playwright.sync_api import TimeoutError as Unseen
 from playwright.sync_api import expect
+
+from tests.support.places import eventually
 
 
 def sidebar(page):
@@ -8,9 +13,15 @@ def sidebar(page):
 
 
 def choose(page, label, option):
-    """Pick an option of a select box."""
-    page.get_by_role("combobox", name=label).click()
-    page.get_by_role("option", name=option, exact=True).click()
+    """Pick an option of a select box. Its list closes when anything around it scrolls, and is then opened again."""
+
+    def picked():
+        page.get_by_role("combobox", name=label).click()
+        with suppress(Unseen):
+            page.get_by_role("option", name=option, exact=True).click(timeout=10_000)
+            return True
+
+    eventually(picked)
 
 
 def act_as(page, name):
