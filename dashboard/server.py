@@ -19,6 +19,21 @@ from pausedesk.errors import BadInput
 from pausedesk.files import MAX_BYTES
 from pausedesk.settings import Settings
 
+# A packaged config.toml is ignored, so these repeat .streamlit/config.toml.
+OPTIONS = {
+    "server.fileWatcherType": "none",
+    "server.maxUploadSize": MAX_BYTES // 2**20 + 1,
+    "browser.gatherUsageStats": False,
+    "client.showErrorDetails": "none",
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    # `st.pagination` always has a default, so going back to the first page would log a warning.
+    "global.disableWidgetStateDuplicationWarning": True,
+    # Fast reruns start a click while a refresh still runs, and the two threads then race over the session's state.
+    "runner.fastReruns": False,
+    "runner.postScriptGC": False,
+}
+
 
 def run(desk: Desk, *, apply: bool, ready: Callable[[], None]) -> None:
     settings = desk.settings
@@ -29,20 +44,10 @@ def run(desk: Desk, *, apply: bool, ready: Callable[[], None]) -> None:
         # Streamlit picks the key for a sign-in's state before it reads the secrets. With a random one, a sign-in
         # that began on one dashboard could not end on another.
         os.environ["STREAMLIT_SERVER_COOKIE_SECRET"] = settings.oidc.cookie_secret.get_secret_value()
-    # A packaged config.toml is ignored, so these repeat .streamlit/config.toml.
-    options = {
+    options = OPTIONS | {
         "server.address": settings.host,
         "server.port": settings.port,
         "server.headless": True,
-        "server.fileWatcherType": "none",
-        "server.maxUploadSize": MAX_BYTES // 2**20 + 1,
-        "browser.gatherUsageStats": False,
-        "client.showErrorDetails": "none",
-        "client.showErrorLinks": False,
-        "client.toolbarMode": "viewer",
-        # `st.pagination` always has a default, so going back to the first page would log a warning.
-        "global.disableWidgetStateDuplicationWarning": True,
-        "runner.postScriptGC": False,
         "logger.level": "warning",
         "logger.hideWelcomeMessage": True,
         "theme.base": str(Path(__file__).with_name("theme.toml")),

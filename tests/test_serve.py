@@ -3,11 +3,13 @@ import pty
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import httpx
 import pytest
 
+from pausedesk.dashboard.server import OPTIONS
 from pausedesk.errors import BadInput
 from pausedesk.settings import load_settings
 from tests.support.calling import OIDC, as_person, refusal
@@ -39,6 +41,13 @@ def test_the_streamlit_entry_point_refuses_another_address(address):
     result = subprocess.run([sys.executable, "-c", load], capture_output=True, text=True)
     assert result.returncode == 1
     assert result.stderr.startswith("Error: Without sign-in")
+
+
+def test_both_entry_points_have_the_same_options_and_keep_a_session_to_one_run_at_a_time():
+    sections = tomllib.loads((TOP / ".streamlit/config.toml").read_text())
+    in_file = {f"{section}.{key}": value for section, options in sections.items() for key, value in options.items()}
+    assert {key: in_file.get(key) for key in OPTIONS} == OPTIONS
+    assert OPTIONS["runner.fastReruns"] is False
 
 
 def test_a_port_in_use_is_a_clear_error(sqlite_place):
