@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.acting import REJECT, REVIEWER_2, add_payment, decide, payouts, request_refund
-from tests.support.browsing import choose, click, sees
+from tests.support.browsing import choose, click, press, sees
 from tests.support.places import eventually
 
 
@@ -34,7 +34,7 @@ def test_bulk_shows_its_totals_acts_on_what_it_showed_and_reports_each_outcome(d
     ids = [request_refund(desk, name, amount) for name, amount in {"A": "30", "B": "40", "C": "1500"}.items()]
     page = new_page(url)
     expect(page.get_by_role("link", name="Review")).to_have_count(3)
-    page.get_by_role("button", name="Select this page").click()
+    press(page.get_by_role("button", name="Select this page"))
     click(page, "Approve 3…")
     sees(page, "Approve these 3?")
     sees(page, "£1,570.00")
@@ -51,15 +51,15 @@ def test_a_refund_is_reconciled_and_has_a_receipt_and_a_verified_trail(desk, url
     add_payment(desk)
     decide(desk, request_refund(desk))
     page = new_page(f"{url}/refunds")
-    page.get_by_role("button", name="Reconcile").first.click()
+    press(page.get_by_role("button", name="Reconcile").first)
     sees(page, "Refunds that match: 1. Differences: none.")
-    page.get_by_role("link", name="Receipt").click()
+    press(page.get_by_role("link", name="Receipt"))
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download receipt").click()
+        press(page.get_by_role("button", name="Download receipt"))
     assert desk.parts.ledger.refund("R1").provider_id in download.value.path().read_text()
 
     page.goto(f"{url}/audit?actor=reviewer-1")
     sees(page, "2 entries, newest first")
-    page.get_by_role("button", name="Verify").click()
+    press(page.get_by_role("button", name="Verify"))
     click(page, "Verify the chain")
     sees(page, desk.parts.audit.verify().head)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.acting import REJECT, REVIEWER_2, add_payment, decide, listed, payouts, request_refund
-from tests.support.browsing import act_as, click, sees, sidebar
+from tests.support.browsing import act_as, click, open_section, press, sees, sidebar
 from tests.support.places import eventually
 from tests.support.processes import fill_disk
 
@@ -26,23 +26,23 @@ def row(page, pause_id):
 def test_refunds_are_launched_from_the_sidebar_and_one_is_approved_and_one_rejected(desk, url, new_page):
     add_payment(desk)
     page = new_page(url)
-    sidebar(page).get_by_text("Try a scenario").click()
+    open_section(page, "Try a scenario")
     click(sidebar(page), "One approver")
     sees(sidebar(page), "Now waiting at refund/approve")
     act_as(page, "developer")
-    sidebar(page).get_by_text("New refund").click()
+    open_section(page, "New refund")
     for label, text in {"Payment id": "P1", "Amount": "30", "Reason for the refund": "Wrong size"}.items():
         sidebar(page).get_by_label(label, exact=True).fill(text)
     click(sidebar(page), "Request refund")
     expect(page.get_by_role("link", name="Review")).to_have_count(2)
     act_as(page, "reviewer-1")
 
-    page.get_by_role("link", name="Review").first.click()
+    press(page.get_by_role("link", name="Review").first)
     sees(page, "Refund £45.00 of £120.00; £0.00 already refunded; £75.00 left after this.")
     sees(page, "Local state of approve")
     click(page, "Approve £45.00")
     sees(page, "Refund £30.00 of £120.00")
-    page.get_by_role("button", name="Reject").click()
+    press(page.get_by_role("button", name="Reject"))
     page.get_by_label("Reason", exact=True).fill("Worn already")
     click(page, "Reject with this reason")
     sees(page, "That was the last one")
@@ -66,7 +66,7 @@ def test_a_stale_tab_decides_nothing_and_says_who_did(desk, url, new_page):
 def test_a_list_that_changes_under_the_reviewer_never_decides_another_request(desk, url, new_page):
     first, second, third = (waiting(desk, name, amount) for name, amount in (("R1", "41"), ("R2", "42"), ("R3", "43")))
     page = new_page(url)
-    row(page, second).get_by_test_id("stCheckbox").click()
+    press(row(page, second).get_by_test_id("stCheckbox"))
     sees(page, "Approve 1…")
     decide(desk, first, REJECT, REVIEWER_2)
     expect(row(page, first)).to_have_count(0)
@@ -83,7 +83,7 @@ def test_a_list_that_changes_under_the_reviewer_never_decides_another_request(de
 def test_two_people_claim_comment_and_approve_a_lowered_amount(desk, url, new_page):
     address = f"{url}/review?pause={waiting(desk, 'R1', '1200.00')}"
     page = new_page(address)
-    page.get_by_role("button", name="Claim").click()
+    press(page.get_by_role("button", name="Claim"))
     sees(page, "Release the claim")
     page.get_by_placeholder("Add a comment").fill("Only the sofa came back")
     page.keyboard.press("Enter")
@@ -92,7 +92,7 @@ def test_two_people_claim_comment_and_approve_a_lowered_amount(desk, url, new_pa
     sees(other, "reviewer-1 has claimed this")
     sees(other, "Only the sofa came back")
 
-    page.get_by_role("button", name="Approve less").click()
+    press(page.get_by_role("button", name="Approve less"))
     page.get_by_label("Amount in GBP").fill("1100")
     page.get_by_label("Why less").fill("Delivery is not refunded")
     click(page, "Approve this amount")
@@ -113,7 +113,7 @@ def test_markdown_in_a_reason_shows_as_text(desk, url, new_page):
 
 def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
     page = new_page(url)
-    page.get_by_role("button", name="Load sample data").click()
+    press(page.get_by_role("button", name="Load sample data"))
     expect(page.get_by_role("link", name="Review").first).to_be_visible()
     eventually(lambda: not desk.parts.launches.unfinished())
     assert [refund.reason.endswith("(generated)") for refund in desk.refunds.all(REVIEWER_2)] == [True] * 30
@@ -122,8 +122,8 @@ def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
 def test_a_failed_thread_is_retried_from_its_own_view(desk, url, new_page):
     desk.samples.scenario(REVIEWER_2, "Provider stays down")
     page = new_page(url)
-    page.get_by_role("radio", name="Failed or stuck").click()
-    page.get_by_role("link", name="Retry").click()
+    press(page.get_by_role("radio", name="Failed or stuck"))
+    press(page.get_by_role("link", name="Retry"))
     click(page, "Retry")
     assert [amount for _, amount in eventually(lambda: payouts(desk))] == [20_00]
 
@@ -154,7 +154,7 @@ def test_twenty_sessions_on_one_server_each_decide_their_own_refund(desk, url, n
         click(page, f"Approve £{amount // 100}.00")
     for page, (_, amount) in zip(pages, expected, strict=True):
         sees(page, f"Refunded £{amount // 100}.00, approved by reviewer-1")
-        sidebar(page).get_by_role("link", name="Inbox").click()
+        press(sidebar(page).get_by_role("link", name="Inbox"))
     # All twenty inboxes now refresh themselves.
     waiting(desk, "late", "99.00")
     for page in pages:

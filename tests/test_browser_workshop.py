@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from pausedesk.bootstrap import open_desk
 from pausedesk.graphs.demos.support import SAMPLE
 from tests.support.acting import ANALYST, add_payment, request_refund
-from tests.support.browsing import act_as, choose, click, sees, sidebar
+from tests.support.browsing import act_as, choose, click, open_section, press, sees, sidebar
 from tests.support.demos import launch as launch_demo
 from tests.support.places import Place, eventually
 
@@ -43,7 +43,7 @@ def url(served):
 
 def launch(page, graph, *, thread_id="", **typed):
     act_as(page, "developer")
-    sidebar(page).get_by_text("Launch a graph", exact=True).click()
+    open_section(page, "Launch a graph")
     choose(page, "Graph to launch", graph)
     expect(page.locator(f".st-key-launch-{graph}")).to_be_visible()
     for label, text in (typed | {"Thread id": thread_id}).items():
@@ -53,7 +53,7 @@ def launch(page, graph, *, thread_id="", **typed):
 
 
 def follow(within, name):
-    within.get_by_role("link", name=re.compile(rf"(^| ){re.escape(name)}$")).first.click()
+    press(within.get_by_role("link", name=re.compile(rf"(^| ){re.escape(name)}$")).first)
 
 
 def download(page, kind, within=None):
@@ -100,7 +100,7 @@ def test_a_refund_is_followed_to_the_step_that_changed_its_amount(desk, url, new
     pause_id = request_refund(desk, "LESS", "45.00", "P-less")
     desk.parts.indexer.catch_up()
     page = new_page(f"{url}/review?pause={pause_id}")
-    page.get_by_role("button", name="Approve less").click()
+    press(page.get_by_role("button", name="Approve less"))
     page.get_by_label("Amount in GBP").fill("30.00")
     page.get_by_label("Why less").fill("One was fine")
     click(page, "Approve this amount")
@@ -134,7 +134,7 @@ def test_a_refund_is_followed_to_the_step_that_changed_its_amount(desk, url, new
     page.goto(f"{url}/insights?graph=refund")
     expect(page.locator(".st-key-card-refunded")).to_contain_text("£30.00 (1)")
     expect(page.locator(".st-key-card-approval-rate-by-reviewer")).to_contain_text("100%")
-    page.locator(".st-key-card-refunded").get_by_role("button", name="Export").click()
+    press(page.locator(".st-key-card-refunded").get_by_role("button", name="Export"))
     assert download(page, "CSV").splitlines()[1] == '"GBP",1,30.00'
 
 
@@ -145,11 +145,11 @@ def test_a_failed_thread_is_explained_and_its_text_stays_text(url, new_page):
     sees(main, "The graph took 60 steps without finishing")
     expect(main.locator(".pd-heading")).to_have_text(MARKDOWN)
     sees(main.locator(".st-key-timeline"), "run 60")
-    main.get_by_role("button", name="Page 1").click()
+    press(main.get_by_role("button", name="Page 1"))
     follow(main, "Open input")
     expect(main.locator(".st-key-checkpoint")).to_contain_text(f"Inputorder{MARKDOWN}")
     expect(main.locator("img")).to_have_count(0)
-    main.get_by_role("button", name="Export").click()
+    press(main.get_by_role("button", name="Export"))
     steps = list(csv.DictReader(io.StringIO(download(page, "CSV", page.get_by_test_id("stPopoverBody")))))
     assert [row["step"] for row in steps] == [str(step) for step in range(-1, 61)]
 

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.agents import agent, asking_for, tool_results
-from tests.support.browsing import choose, click, sees, sidebar
+from tests.support.browsing import choose, click, open_section, press, sees, sidebar
 from tests.support.foreign import config
 from tests.support.places import Place, wait_for_server
 from tests.support.postgres import free_port
@@ -65,9 +65,9 @@ def place(tmp_path, program):
 
 
 def approves_a_scenario(page):
-    sidebar(page).get_by_text("Try a scenario").click()
+    open_section(page, "Try a scenario")
     click(sidebar(page), "One approver")
-    page.get_by_role("link", name="Review").click()
+    press(page.get_by_role("link", name="Review"))
     click(page, "Approve £45.00")
     sees(page, "Refunded £45.00")
 
@@ -83,13 +83,13 @@ def test_an_agents_tool_calls_are_approved_edited_and_rejected(place, saver, new
     graph.invoke(asking_for(transfer, transfer, ("close", {"account": "007"})), config())
     with place.serve("--graph", "agent=graphs/agents.py:agent", foreign=True) as url:
         page = new_page(url)
-        page.get_by_role("link", name="Review").click()
+        press(page.get_by_role("link", name="Review"))
         first, second, third = (page.locator('[class*="st-key-call-"]').nth(at) for at in range(3))
         expect(third.get_by_role("radio")).to_have_text(["Approve", "Reject"])
-        first.get_by_role("radio", name="Approve").click()
-        second.get_by_role("radio", name="Edit").click()
+        press(first.get_by_role("radio", name="Approve"))
+        press(second.get_by_role("radio", name="Edit"))
         second.get_by_label("amount", exact=True).fill("5")
-        third.get_by_role("radio", name="Reject").click()
+        press(third.get_by_role("radio", name="Reject"))
         third.get_by_label("Reason for the model").fill("Still in use")
         click(page, "Send decisions")
         sees(page, "The thread is done")
@@ -105,8 +105,8 @@ def test_a_typed_form_free_text_and_a_breakpoint_take_a_thread_to_its_end(place,
         page = new_page(url)
 
         def review(title):
-            page.get_by_role("link", name="Inbox").first.click()
-            page.locator('[class*="st-key-row-"]').filter(has_text=title).get_by_role("link").click()
+            press(page.get_by_role("link", name="Inbox").first)
+            press(page.locator('[class*="st-key-row-"]').filter(has_text=title).get_by_role("link"))
 
         review("Which seats?")
         page.get_by_label("seats", exact=True).fill("2")
@@ -116,7 +116,7 @@ def test_a_typed_form_free_text_and_a_breakpoint_take_a_thread_to_its_end(place,
         click(page, "Send answer")
         sees(page, "answered by reviewer-1")
         review("Whose?")
-        page.get_by_role("radio", name="Text").click()
+        press(page.get_by_role("radio", name="Text"))
         page.get_by_label("Answer", exact=True).fill("007")
         click(page, "Send answer")
         sees(page, "Now stopped at issue")

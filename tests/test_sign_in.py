@@ -11,7 +11,7 @@ from pausedesk.errors import NotAllowed
 from pausedesk.settings import load_settings
 from pausedesk.store.audit import AuditQuery
 from tests.support.acting import ADMIN, add_payment, payouts, request_refund
-from tests.support.browsing import click, sees, sidebar
+from tests.support.browsing import click, press, sees, sidebar
 from tests.support.calling import OIDC
 from tests.support.places import eventually
 from tests.support.postgres import free_port
@@ -54,7 +54,7 @@ def sign_in(page, name):
     page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
     page.add_init_script(NO_TIMERS)
     click(page, "Sign in")
-    page.get_by_role("button", name=name, exact=True).first.click()
+    press(page.get_by_role("button", name=name, exact=True).first)
     return page
 
 
@@ -74,11 +74,11 @@ def test_signing_in_lands_on_the_deep_link_with_the_roles_and_teams_of_ones_grou
         assert "£45.00" not in page.content()
         sees(sidebar(sign_in(page, "reviewer-1")), "reviewer-1@desk.example")
         assert page.url == url + deep_link
-        page.get_by_role("button", name=APPROVE).click()
+        press(page.get_by_role("button", name=APPROVE))
         eventually(lambda: payouts(desk))
         assert desk.parts.ledger.refund("R1").decided_by == ["reviewer-1@desk.example"]
 
-        sidebar(page).get_by_role("button", name="Sign out").click()
+        press(sidebar(page).get_by_role("button", name="Sign out"))
         page.wait_for_url(f"{issuer}/**")
         page.goto(url + deep_link)
         sees(page, "Sign in to continue")
@@ -91,7 +91,7 @@ def test_an_expired_token_cannot_decide_on_a_page_that_is_still_open(place, desk
         expect(approve := page.get_by_role("button", name=APPROVE)).to_be_enabled()
         sees(page, "Claim")
         make_it_tomorrow()
-        approve.click()
+        press(approve)
         sees(page, "Your sign-in has expired")
         # Streamlit's cookie is still good.
         page.reload()
@@ -108,7 +108,7 @@ def test_a_proxys_headers_count_only_from_its_address(place, desk, deep_link, ne
     with serving(place, proxy=proxy) as url:
         page = new_page(url + deep_link, extra_http_headers=headers)
         if trusted:
-            page.get_by_role("button", name=APPROVE).click()
+            press(page.get_by_role("button", name=APPROVE))
             eventually(lambda: payouts(desk))
             page = new_page(url + deep_link)
         sees(page, "did not come through the sign-in proxy")
