@@ -98,11 +98,12 @@ def _figures(query: PauseQuery) -> None:
             if totals.overdue:
                 st.metric("Overdue", f"{totals.overdue:,}", border=True)
             st.metric("Failed or stuck", f"{trouble:,}", border=True)
+            # It comes and goes with every launch. On a line of its own, it would move the list under the pointer.
+            if starting := desk.parts.launches.unfinished():
+                st.metric("Starting", f"{starting:,}", border=True)
         if scan := desk.parts.indexer.progress():
             done, total = scan
             st.progress(min(done / max(total, 1), 1.0), f"Reading the checkpoint store: {done:,} of {total:,} threads")
-        elif starting := desk.parts.launches.unfinished():
-            st.caption(f"{starting:,} threads are starting.")
 
 
 @st.fragment(run_every=1)
