@@ -19,7 +19,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from pausedesk.bootstrap import Desk, open_desk
+from pausedesk.bootstrap.desk import Desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.models.decisions import Decision, Reply
 from pausedesk.models.inbox import PauseQuery
@@ -43,7 +44,7 @@ TWICE, WRONGLY, LOST = CHECKS = (
 )
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["pausedesk.bootstrap", "sqlalchemy.dialects.sqlite", "tests.support.servers"])
+context.set_forkserver_preload(["pausedesk.bootstrap.wiring", "sqlalchemy.dialects.sqlite", "tests.support.servers"])
 
 
 def review(settings: Settings, name: str, notes: Path) -> None:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import streamlit as st
 
-from pausedesk.bootstrap import open_desk, runners_for
+from pausedesk.bootstrap.wiring import open_desk, runners_for
 from pausedesk.dashboard import server, shell
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.settings import load_settings

@@ -10,11 +10,12 @@ from typing import Any
 
 import streamlit as st
 from starlette.middleware import Middleware
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pausedesk import api
 from pausedesk.api.refunds import provider_route
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.dashboard import browser, downloads, session, shell
 from pausedesk.dashboard.extension import Extension
 from pausedesk.dashboard.gate import gate
@@ -71,17 +72,28 @@ def wiring(desk: Desk, *, apply: bool = True, ready: Callable[[], None] = lambda
         finally:
             await asyncio.to_thread(stack.close)
 
+    routes = api.routes(desk, lambda: session.process.loops)
     return {
         "lifespan": lifespan,
         "routes": [
-            *api.routes(desk, lambda: session.process.loops),
+            *routes,
             *([provider_route(desk)] if desk.settings.has_refunds else []),
             *_sign_in_routes(desk),
             downloads.ROUTE,
             *browser.ROUTES,
         ],
-        "middleware": [Middleware(gate, desk.settings, desk.sessions)],
+        "middleware": [Middleware(gate, desk.settings, desk.sessions), Middleware(_api_first, routes)],
     }
+
+
+def _api_first(streamlit: ASGIApp, routes: list[BaseRoute]) -> ASGIApp:
+    """Middleware that serves the API, which needs none of Streamlit's own middleware and is quicker without."""
+    router = Router(routes, redirect_slashes=False)
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        await (router if scope.get("path", "").startswith("/api/") else streamlit)(scope, receive, send)
+
+    return route
 
 
 def _sign_in_routes(desk: Desk) -> list[Route]:

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 import streamlit as st
 
 from pausedesk.applying.loops import Activity
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.dashboard import render
 from pausedesk.dashboard.extension import Extension
 from pausedesk.errors import DeskError

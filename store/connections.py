@@ -4,11 +4,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from selectors import EVENT_READ, DefaultSelector
 from typing import Any
 
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput, Unavailable
+from pausedesk.store.transactions import flush
 
 BUSY_SECONDS = 60
 
@@ -23,6 +25,8 @@ CONNECT_OPTIONS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 20000,
 }
+# The connection that was used last is taken first, because it has its statements prepared and its pages cached.
+_ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "pool_use_lifo": True}
 
 
 def parse_url(location: str) -> sa.URL:
@@ -40,17 +44,29 @@ def parse_url(location: str) -> sa.URL:
     raise BadInput(f"{url.drivername}:// is not supported: give a SQLite file or a postgresql:// URL")
 
 
+def sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:
+    return sa.create_engine(url, max_overflow=-1, **_ENGINE_OPTIONS, **options)
+
+
 def postgres_engine(url: sa.URL, session_sql: str = "", **options: Any) -> sa.Engine:
     try:
-        engine = sa.create_engine(url, pool_pre_ping=True, max_overflow=30, connect_args=CONNECT_OPTIONS, **options)
+        engine = sa.create_engine(url, max_overflow=30, connect_args=CONNECT_OPTIONS, **_ENGINE_OPTIONS, **options)
     except ImportError:
         raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
 
     @sa.event.listens_for(engine, "connect")
     def set_up(connection: Any, _: object) -> None:
         connection.execute(f"{_KEEPALIVE}; {session_sql}")
-        connection.commit()
 
+    @sa.event.listens_for(engine, "checkout")
+    def check(connection: Any, *_: object) -> None:
+        """An idle connection has something to read only once it has ended. Unlike a ping, this is no round trip."""
+        with DefaultSelector() as selector:
+            selector.register(connection.fileno(), EVENT_READ)
+            if selector.select(0):
+                raise sa.exc.InvalidatePoolError
+
+    sa.event.listen(engine, "before_cursor_execute", flush)
     return engine
 
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.store.desk.database import Database
 from tests.support.paths import ROOT
 from tests.support.places import Place

@@ -20,7 +20,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
 from benchmarks.soak.provider import FaultyProvider
-from pausedesk.bootstrap import Desk, open_desk
+from pausedesk.bootstrap.desk import Desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import AlreadyDecided, Refused, Unavailable
 from pausedesk.formats import Approval

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from benchmarks.soak.actors import QUESTIONS, World
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import NotFound
 from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Thread

@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.soak import actors, hand_off
 from benchmarks.soak.actors import World
 from benchmarks.soak.checks import CHECKS, CRASH, LOST, Breach, breaches, reopened
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Payment

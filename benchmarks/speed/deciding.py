@@ -12,7 +12,7 @@ from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns, timed, until
 from benchmarks.speed.orders import PROVIDER_SECONDS
 from benchmarks.speed.stores import Store, config
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Listed, PauseQuery
 from pausedesk.rules.access import OPERATOR

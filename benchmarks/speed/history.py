@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.rules.access import OPERATOR
 from tests.support.long_thread import run_long
 

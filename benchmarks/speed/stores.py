@@ -19,7 +19,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from benchmarks.speed import orders
 from benchmarks.speed.measuring import until
-from pausedesk.bootstrap import Desk, open_desk
+from pausedesk.bootstrap.desk import Desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.settings import load_settings
 from tests.support.postgres import free_port
 

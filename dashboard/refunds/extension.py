@@ -13,12 +13,12 @@ from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import importer, ledger, receipt
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import Refused
-from pausedesk.graphs.refund.supervisor import NAME, PERMISSION
+from pausedesk.graphs.refund.supervisor import NAME
 from pausedesk.history.insights import Rows
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Launch
 from pausedesk.models.money import exponent, show
-from pausedesk.models.refunds import Balance
+from pausedesk.models.refunds import PERMISSION, Balance
 from pausedesk.refunds.plugin import TROUBLES, details_of
 from pausedesk.refunds.samples import SCENARIOS
 from pausedesk.store.desk.insights import Period

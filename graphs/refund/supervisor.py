@@ -15,9 +15,9 @@ from pausedesk.graphs.registry import Attached
 from pausedesk.graphs.runner import CONTINUED_FROM
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.graphs.workers import WorkerError, WorkerFailure, log, worker_node
+from pausedesk.models.refunds import PERMISSION
 
 NAME = "refund"
-PERMISSION = "request refunds"
 
 
 class SupervisorInput(TypedDict):

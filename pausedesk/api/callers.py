@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pausedesk.api.answers import Unauthenticated, problem
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import DeskError, NotAllowed
 from pausedesk.models.people import Person
 from pausedesk.rules.access import LOCAL_APPLICATION, OPERATOR

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from pausedesk.api.answers import answer, problem
 from pausedesk.api.callers import identify
 from pausedesk.applying.loops import Activity
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import DeskError
 from pausedesk.models.data import now
 from pausedesk.models.inbox import PauseQuery

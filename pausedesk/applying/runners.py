@@ -128,7 +128,7 @@ class _Context:
     def __init__(self, fork_first: bool) -> None:
         self._fork = fork_first
         self._clean: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
-        self._clean.set_forkserver_preload(["pausedesk.bootstrap"])
+        self._clean.set_forkserver_preload(["pausedesk.bootstrap.wiring"])
 
     def __getattr__(self, name: str) -> Any:
         if name == "Process" and self._fork:

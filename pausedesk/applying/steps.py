@@ -39,9 +39,7 @@ class Steps:
 
     def recorded(self, thread_id: str) -> list[Work]:
         """The thread's unfinished work that this process has the graph for: launches first, and oldest first."""
-        ours = (each for each in self.decisions.standing(thread_id) if not each.for_application)
-        work: list[Work] = [*self.launches.of_thread(thread_id), *ours]
-        return [each for each in work if each.status == "recorded" and each.graph in self.resumer.graphs]
+        return self._unfinished(thread_id, self.decisions.standing(thread_id))
 
     def step(self, thread_id: str) -> Progress:
         """Do the thread's work up to the end of one run, so that each run has its own time limit.
@@ -51,10 +49,10 @@ class Steps:
         with self.resumer.hold(thread_id) as held:
             if held is None:
                 return "locked"
-            if not (work := self.recorded(thread_id)):
+            standing = self.decisions.standing(thread_id)
+            if not (work := self._unfinished(thread_id, standing)):
                 return "done"
             thread = next(iter(self.reader.threads([thread_id], for_a_run=True)), None)
-            standing = self.decisions.standing(thread_id)
             if isinstance(work[0], Launch):
                 self._launch(work[0], thread, standing, held)
             elif not self._decisions([each for each in work if isinstance(each, Decision)], thread, standing, held):
@@ -71,6 +69,10 @@ class Steps:
             for work in cut_off:
                 self.attempts.note_failure(work, failure)
             return bool(cut_off)
+
+    def _unfinished(self, thread_id: str, standing: list[Decision]) -> list[Work]:
+        work: list[Work] = [*self.launches.of_thread(thread_id), *(d for d in standing if not d.for_application)]
+        return [each for each in work if each.status == "recorded" and each.graph in self.resumer.graphs]
 
     def _launch(self, launch: Launch, thread: Thread | None, standing: list[Decision], held: HeldThread) -> None:
         head, watcher = thread.head if thread else None, self._watcher(launch)

@@ -3,26 +3,33 @@
 from pausedesk.errors import BadInput
 from pausedesk.settings import Settings
 from pausedesk.store.checkpoints.decode import Decoder, cipher_from_environment
-from pausedesk.store.checkpoints.locks import create_store
 from pausedesk.store.checkpoints.store import CheckpointStore, NoTables
 from pausedesk.store.connections import parse_url
 from pausedesk.store.desk.database import Database
 
 
-def open_store(settings: Settings) -> CheckpointStore:
+def open_store(settings: Settings, *, to_run: bool = True) -> CheckpointStore:
+    """Unless graphs are `to_run` on it, tables that exist are not brought up to the saver's version."""
     location, decoder = (
         settings.checkpoints or _in_home(settings, "checkpoints.sqlite"),
         Decoder(cipher_from_environment()),
     )
-    if settings.owns_store and location.startswith("postgres"):
-        create_store(location)
+    if to_run and settings.owns_store and location.startswith("postgres"):
+        _create(location)
     try:
         return CheckpointStore(location, decoder)
     except NoTables:
         if not settings.owns_store:
             raise
-    create_store(location)
+    _create(location)
     return CheckpointStore(location, decoder)
+
+
+def _create(location: str) -> None:
+    # It imports LangGraph.
+    from pausedesk.store.checkpoints.locks import create_store
+
+    create_store(location)
 
 
 def name_of(store: CheckpointStore | None, settings: Settings) -> str:

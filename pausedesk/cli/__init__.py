@@ -1,5 +1,6 @@
 """The `pausedesk` command."""
 
+import gc
 import sys
 
 import typer
@@ -17,4 +18,9 @@ for module in (serve, pauses, imports, book, history, policy, audit, doctor, tok
 def main() -> None:
     # Escape any character that the terminal's encoding lacks, as Python already does on standard error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app()
+    # Imports make many objects that last. Looking for garbage among them takes a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pausedesk.cli.common import command, opened, say, stdout
+from pausedesk.cli.common import command, records, say, stdout
 from pausedesk.errors import DeskError
 from pausedesk.history.export import lines
 from pausedesk.rules.access import OPERATOR
@@ -23,7 +23,7 @@ def verify(
     head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that was kept from an earlier run.")] = None,
 ) -> None:
     """Recompute the hash chain and print its head, to be kept elsewhere. Exits 1 if the chain is broken."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         result = desk.audit.verify(OPERATOR, head)
     if result.problem:
         raise DeskError(result.summary)
@@ -45,6 +45,6 @@ def export(
     from pausedesk.history.audit import Filter
 
     wanted = Filter(since=since and since.date(), until=until and until.date(), person=person, thread_id=thread)
-    with opened(settings) as desk:
+    with records(settings) as desk:
         for line in lines(desk.audit.export(OPERATOR, wanted), kind):
             stdout().buffer.write(line.encode())

@@ -7,20 +7,19 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
 
 from pausedesk.errors import BadInput, DeskError
 
 if TYPE_CHECKING:
-    from pausedesk.bootstrap import Desk
+    from rich.progress import Progress
+
+    from pausedesk.bootstrap.desk import Desk
+    from pausedesk.bootstrap.records import Records
     from pausedesk.settings import Settings
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
@@ -88,7 +87,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def opened(settings: "Settings", *, index: bool = False, runs: bool = False) -> Iterator["Desk"]:
     """With `index`, the desk is brought up to date with the checkpoint store first. `runs` says that graphs may run."""
-    from pausedesk.bootstrap import open_desk, runners_for
+    from pausedesk.bootstrap.wiring import open_desk, runners_for
 
     runs = runs and not settings.server.url
     with (
@@ -104,7 +103,17 @@ def opened(settings: "Settings", *, index: bool = False, runs: bool = False) -> 
         yield desk
 
 
-def progress_bar(*, transient: bool = False) -> Progress:
+def records(settings: "Settings") -> AbstractContextManager["Records"]:
+    """For a command that reads no thread."""
+    from pausedesk.bootstrap.records import open_records
+
+    return open_records(settings)
+
+
+def progress_bar(*, transient: bool = False) -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     return Progress(*columns, console=console, transient=transient, disable=transient and not console.is_terminal)
@@ -137,6 +146,10 @@ def print_json(items: Iterable[Any]) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for position, header in enumerate(headers):
         # The first column holds an id, which must stay whole to be copied.

@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from textwrap import indent
 
 import typer
-from anyio.from_thread import start_blocking_portal
 
 from pausedesk.cli.common import command, harmless, opened, stdout
 from pausedesk.errors import DeskError, Finding
@@ -40,6 +39,8 @@ def doctor(settings: Settings) -> None:
 
 def _without_what_fails(settings: Settings) -> tuple[Settings, list[Finding]]:
     """A desk stops at the first graph or model that fails, so each is tried alone and the rest is still checked."""
+    from anyio.from_thread import start_blocking_portal
+
     from pausedesk.bootstrap.graphs import attach
     from pausedesk.desk.doctor import FIX_GRAPH
     from pausedesk.graphs.chat import chat_model

@@ -18,7 +18,7 @@ from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
 if TYPE_CHECKING:
-    from pausedesk.bootstrap import Desk
+    from pausedesk.bootstrap.desk import Desk
 
 app = typer.Typer()
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, say
+from pausedesk.cli.common import JsonFlag, command, print_json, print_table, records, say
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
@@ -15,7 +15,7 @@ app = typer.Typer(name="session", help="Manage people's sign-ins.", no_args_is_h
 @command
 def list_sessions(settings: Settings, as_json: JsonFlag = False) -> None:
     """List who is signed in."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         sessions = desk.sessions.open(OPERATOR)
     if as_json:
         print_json(map(vars, sessions))
@@ -30,7 +30,7 @@ def list_sessions(settings: Settings, as_json: JsonFlag = False) -> None:
 @command
 def end(settings: Settings, id_or_name: Annotated[str, typer.Argument(metavar="ID|NAME")]) -> None:
     """End one session, or all of a person's."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         ended = desk.sessions.end(OPERATOR, id_or_name)
     say(f"Sessions of {ended[0].person} that were ended: {len(ended)}.")
 
@@ -39,6 +39,6 @@ def end(settings: Settings, id_or_name: Annotated[str, typer.Argument(metavar="I
 @command
 def untie(settings: Settings, name: str) -> None:
     """End a name's sessions, and let the next account that signs in with that name have it."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         account = desk.sessions.untie(OPERATOR, name)
     say(f"{account.person} no longer belongs to {account.subject} of {account.issuer}.")

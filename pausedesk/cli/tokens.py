@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, say, stdout
+from pausedesk.cli.common import JsonFlag, command, print_json, print_table, records, say, stdout
 from pausedesk.models.data import now
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
@@ -30,7 +30,7 @@ def create(
     """Make a token and print it, this once."""
     person = settings.person(name, expires_at=now() + timedelta(days=days))
     holder = replace(person, roles=frozenset(roles or person.roles), teams=frozenset(teams or person.teams))
-    with opened(settings) as desk:
+    with records(settings) as desk:
         token, secret = desk.tokens.create(OPERATOR, holder)
     say(f"Token {token.id} acts as {token.person} until {token.expires_at:%Y-%m-%d}. It is not shown again.")
     print(secret, file=stdout())
@@ -40,7 +40,7 @@ def create(
 @command
 def list_tokens(settings: Settings, as_json: JsonFlag = False) -> None:
     """List the tokens, without their secrets."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         tokens = desk.tokens.all(OPERATOR)
     if as_json:
         print_json({**vars(token), "status": token.status} for token in tokens)
@@ -58,6 +58,6 @@ def list_tokens(settings: Settings, as_json: JsonFlag = False) -> None:
 @command
 def revoke(settings: Settings, token_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """End a token, from its next request on."""
-    with opened(settings) as desk:
+    with records(settings) as desk:
         token = desk.tokens.revoke(OPERATOR, token_id)
     say(f"Revoked token {token.id} of {token.person}.")

@@ -15,7 +15,6 @@ from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import Listing
 from pausedesk.store.desk.suspensions import Suspension, Suspensions
@@ -30,7 +29,6 @@ class AutomaticRules:
     pauses: OpenPauses
     rulebook: Rulebook
     box: BallotBox
-    decisions: Decisions
     suspensions: Suspensions
     resumer: Resumer
     audit: AuditTrail
@@ -58,7 +56,7 @@ class AutomaticRules:
     def _approve(self, found: OpenPause) -> bool:
         thread, pause, terms = found.thread, found.pause, self.rulebook.requirement(found.thread, found.question)
         # After a decision that failed, approving again could act again.
-        is_taken = found.decision or self.decisions.claim(pause.id) or self.decisions.votes(pause.id)
+        is_taken = found.decision or found.claim or found.votes
         is_unsafe = pause.obstacle or self.resumer.warning(thread, pause)
         if terms.reviews or is_taken or is_unsafe or self.suspensions.all().keys() & set(terms.automatic):
             return False
@@ -68,5 +66,5 @@ class AutomaticRules:
             return False
         voter = Person(name=BY_RULE + ", ".join(terms.automatic), roles=frozenset())
         reason = f"Automatic, under the policy {terms.policy_digest}"
-        self.box.cast(voter, thread, found.question, replace(ballot, reason=reason), terms)
+        self.box.cast(voter, found, replace(ballot, reason=reason), terms)
         return True

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from pausedesk.desk.open_pauses import OpenPause
 from pausedesk.errors import Refused
 from pausedesk.formats import Approval, Ballot, Format, headline
 from pausedesk.formats.tools import PerCall
@@ -38,17 +39,16 @@ class BallotBox:
     def cast(
         self,
         who: Person,
-        thread: Thread,
-        question: Format,
+        found: OpenPause,
         ballot: Ballot,
         requirement: Requirement,
         *,
         forced: bool = False,
         key: str | None = None,
     ) -> Tally:
-        """Count a ballot that has passed every check, inside the caller's transaction."""
+        """Count a ballot that has passed every check, inside the transaction that gave the open pause."""
+        thread, question, votes = found.thread, found.question, list(found.votes)
         pause, voter, mask = question.pause, who.name, self._mask(thread, question, ballot)
-        votes = self.decisions.votes(pause.id)
         if lapsed := [vote.voter for vote in self.rulebook.lapsed(votes, pause, requirement)]:
             self.decisions.close_votes(pause.id, lapsed)
             self.index.change(pause.id, lapsed_votes=0)

@@ -71,7 +71,7 @@ class Bulk:
         head = Headline(title=f"Request {cut(pause_id, 24)}")
         try:
             found = self.pauses.find(scope, pause_id)
-            votes = self.rulebook.counting(found.thread, found.question, self.decisions.votes(pause_id))
+            votes = self.rulebook.counting(found.thread, found.question, found.votes)
             head = self.rulebook.headline(found.thread, found.mask.pause(found.pause), found.mask, votes)
             # The reason for rejecting is typed after the plan is seen.
             reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head, votes)

@@ -42,4 +42,4 @@ class Deadlines:
         detail = {"then": "rejected"} if ballot else {"then": "escalated", "to": requirement.escalate_to}
         self.audit.note(DEADLINE, PASSED, detail, found.pause.id, found.thread)
         if ballot:
-            self.box.cast(Person(name=DEADLINE, roles=frozenset()), found.thread, found.question, ballot, requirement)
+            self.box.cast(Person(name=DEADLINE, roles=frozenset()), found, ballot, requirement)

@@ -17,7 +17,6 @@ from pausedesk.models.threads import Pause, PauseStatus, Thread
 from pausedesk.plugin import Facts, Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask
-from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.listing import Listing, Totals
 from pausedesk.threads.isolation import isolated
 from pausedesk.threads.state import StateReader
@@ -73,7 +72,6 @@ class Inbox:
     pauses: OpenPauses
     states: StateReader
     rulebook: Rulebook
-    decisions: Decisions
     resumer: Resumer
     mask: Mask
 
@@ -103,8 +101,8 @@ class Inbox:
     def review(self, who: Person, pause_id: str, *, among: Sequence[Person] = (), places: bool = False) -> Review:
         found = self.pauses.find(self.access.require(who, "read"), pause_id)
         thread, pause, decision = found.thread, found.pause, found.decision
-        requirement, claim = self.rulebook.requirement(thread, found.question), self.decisions.claim(pause.id)
-        votes = self.rulebook.counting(thread, found.question, self.decisions.votes(pause.id))
+        requirement, claim = self.rulebook.requirement(thread, found.question), found.claim
+        votes = self.rulebook.counting(thread, found.question, found.votes)
         shown, mask = self._shown(thread, pause), found.mask
         refusal = objection(self.access, who, pause, requirement, claim)
         able = (

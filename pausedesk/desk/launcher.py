@@ -7,22 +7,20 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from pausedesk.desk.guard import Guard
-from pausedesk.errors import BadInput, NotAllowed, NotFound, Refused
+from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.graphs.inputs import checked_input
 from pausedesk.graphs.registry import Attached, Registry
-from pausedesk.models.data import cut, digest, storable
+from pausedesk.models.data import MAX_NAME_LENGTH, cut, digest, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Plugin, Repeated
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.reader import ThreadReader
-
-MAX_NAME_LENGTH = 255
 
 
 class KeyReused(Refused):
@@ -189,10 +187,3 @@ def _uuid(given: str | None) -> str:
 def team_for(who: Person, chosen: str | None) -> str | None:
     """The team of a new thread. With none chosen, that of a person who has just one. An empty name chooses no team."""
     return next(iter(who.teams)) if chosen is None and len(who.teams) == 1 else chosen or None
-
-
-def check_team(scope: Scope | None, team: str | None) -> None:
-    if team is not None and not (0 < len(team) <= MAX_NAME_LENGTH and team.isprintable()):
-        raise BadInput(f"A team's name is text of 1 to {MAX_NAME_LENGTH} characters")
-    if team is not None and scope is not None and team not in scope.teams:
-        raise NotAllowed(f"{scope.name} is not in the team {team!r}")

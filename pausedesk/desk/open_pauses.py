@@ -9,7 +9,8 @@ from pausedesk.desk.guard import Guard
 from pausedesk.errors import AlreadyDecided, NotFound, Stale
 from pausedesk.formats import Format, format_of
 from pausedesk.models.data import cut, now, storable
-from pausedesk.models.decisions import Decision
+from pausedesk.models.decisions import Decision, Vote
+from pausedesk.models.inbox import Claim
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
@@ -29,6 +30,8 @@ class OpenPause:
     question: Format
     decision: Decision | None
     """The latest: one that stands, or one that ended and left the pause open."""
+    claim: Claim | None
+    votes: list[Vote]
     mask: Mask
     """It knows the hidden values of the whole thread."""
 
@@ -50,10 +53,10 @@ class OpenPauses:
     def find(self, scope: Scope | None, pause_id: str) -> OpenPause:
         """If the pause is not open, the error says what became of it."""
         pause_id = storable(pause_id)
-        before, thread_id = self.decisions.latest(pause_id), self.index.thread_of(pause_id)
+        before, thread_id = self.decisions.on(pause_id), self.index.thread_of(pause_id)
         thread = self.reader.thread(thread_id) if thread_id is not None else None
         if thread and (pause := thread.pause(pause_id)) and self.sees(scope, thread, pause):
-            return OpenPause(thread, pause, format_of(pause), before, self.mask.within(thread))
+            return OpenPause(thread, pause, format_of(pause), *before, self.mask.within(thread))
         if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
             raise _closed_by(decision)
         if thread and covers(scope, thread):
@@ -72,11 +75,11 @@ class OpenPauses:
         """Find the pause, and only then open a transaction, since the source is never read under the writers' lock."""
         found = self.find(scope, pause_id)
         with self.database.write():
-            latest = self.decisions.latest(found.pause.id)
+            latest, claim, votes = self.decisions.on(found.pause.id)
             # A decision that has ended since the reading began may have changed the thread.
             if latest and latest != found.decision and not latest.stands:
                 raise _closed_by(latest)
-            yield replace(found, decision=latest)
+            yield replace(found, decision=latest, claim=claim, votes=votes)
 
     @contextmanager
     def acting(self, who: Person, permission: str, tried: str, pause_id: str) -> Iterator[OpenPause]:

@@ -32,7 +32,7 @@ class Queue:
         with self.pauses.acting(who, "decide", "claim", pause_id) as found:
             found.require_undecided()
             requirement = self.rulebook.requirement(found.thread, found.question)
-            if refusal := objection(self.access, who, found.pause, requirement, self.decisions.claim(pause_id)):
+            if refusal := objection(self.access, who, found.pause, requirement, found.claim):
                 raise refusal
             claim = Claim(holder=who.name, until=now() + self.claims_last)
             self.decisions.set_claim(pause_id, claim)
@@ -41,7 +41,7 @@ class Queue:
 
     def release(self, who: Person, pause_id: str) -> None:
         with self.pauses.acting(who, "decide", "release", pause_id) as found:
-            if claim := self.decisions.claim(pause_id):
+            if claim := found.claim:
                 if claim.holder != who.name and not self.access.may(who, "administer"):
                     raise NotAllowed(f"Only {claim.holder} or an admin can release this claim")
                 self.decisions.set_claim(pause_id, None)

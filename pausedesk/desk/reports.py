@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from pausedesk.applying.hand_off.follower import Follower
-from pausedesk.desk.launcher import check_team
 from pausedesk.errors import NotAllowed, NotFound, Refused
 from pausedesk.models.hand_off import Position, Report
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import TEAM_KEY, Thread
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import Access, check_team
 from pausedesk.store.checkpoints.reported import ReportedRows
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.decisions import Decisions

@@ -6,12 +6,12 @@ from typing import Any
 from uuid import uuid4
 
 from pausedesk.desk.guard import Guard
-from pausedesk.desk.launcher import MAX_NAME_LENGTH, KeyReused
+from pausedesk.desk.launcher import KeyReused
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.formats.base import check_storable
 from pausedesk.graphs.editing import state_keys
 from pausedesk.graphs.registry import Registry
-from pausedesk.models.data import MASK, as_text, cut, digest, storable
+from pausedesk.models.data import MASK, MAX_NAME_LENGTH, as_text, cut, digest, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, covers
 from pausedesk.models.threads import Thread

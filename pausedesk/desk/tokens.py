@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from pausedesk.desk.guard import Guard
-from pausedesk.desk.launcher import check_team
 from pausedesk.errors import BadInput, NotFound
 from pausedesk.models.people import Person, same_name
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import Access, check_team
 from pausedesk.store.desk import tokens
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database

@@ -28,7 +28,6 @@ class Checked(NamedTuple):
     ballot: Ballot
     requirement: Requirement
     forced: bool
-    claimed: bool
 
 
 @dataclass(frozen=True)
@@ -66,11 +65,10 @@ class Voting:
 
     def _check(self, who: Person, found: OpenPause, reply: Reply) -> Checked:
         found.require_undecided()
-        thread, pause, question = found.thread, found.pause, found.question
-        claim = self.decisions.claim(pause.id)
+        thread, pause, question, claim = found.thread, found.pause, found.question, found.claim
         if refusal := objection(self.access, who, pause, self.rulebook.requirement(thread, question), claim):
             raise refusal
-        votes = self.rulebook.counting(thread, question, self.decisions.votes(pause.id)) if reply.agrees else []
+        votes = self.rulebook.counting(thread, question, found.votes) if reply.agrees else []
         reply = unmasked(replace(reply, reason=reply.reason.strip()), question, votes, found.mask)
         ballot = question.ballot(reply)
         reason = storable(reply.reason or ballot.reason)
@@ -92,14 +90,14 @@ class Voting:
                 raise Refused(f"{vote.voter} has voted for another answer. Open the request to see it")
             if vote.voter == who.name:
                 raise Refused(f"{who.name} has already voted on this, so it needs someone else")
-        return Checked(replace(ballot, reason=reason), requirement, forced=bool(doubt), claimed=bool(claim))
+        return Checked(replace(ballot, reason=reason), requirement, forced=bool(doubt))
 
     def _record(self, who: Person, pause_id: str, reply: Reply, wake: bool) -> Tally:
         with self.pauses.acting(who, "read", reply.action, pause_id) as found:
             thread, pause = found.thread, found.pause
-            ballot, requirement, forced, claimed = self.check(who, found, reply)
-            tally = self.box.cast(who, thread, found.question, ballot, requirement, forced=forced, key=reply.key)
-            if claimed:
+            ballot, requirement, forced = self.check(who, found, reply)
+            tally = self.box.cast(who, found, ballot, requirement, forced=forced, key=reply.key)
+            if found.claim:
                 self.decisions.set_claim(pause.id, None)
         if tally.decision and wake:
             self.work_recorded.set()

@@ -7,16 +7,15 @@ from datetime import UTC, date, datetime, time
 from itertools import islice
 
 from pausedesk.errors import BadInput
-from pausedesk.history.audit_sentences import describe
+from pausedesk.history.audit_sentences import Describer, describe
 from pausedesk.history.export import Export
 from pausedesk.models.data import MASK, as_text, storable
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Person, same_name
-from pausedesk.plugin import Plugin
 from pausedesk.rules.access import Access
+from pausedesk.rules.masking import Masks
 from pausedesk.store.desk.audit import AuditQuery, AuditTrail, Verification
-from pausedesk.threads.reader import ThreadReader
 
 BATCH = 200
 _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *AuditEntry.__dataclass_fields__)))
@@ -46,8 +45,8 @@ class Filter:
 class Audit:
     access: Access
     trail: AuditTrail
-    reader: ThreadReader
-    plugins: Sequence[Plugin]
+    masks: Masks
+    describers: Sequence[Describer]
 
     def page(self, who: Person, wanted: Filter, *, limit: int, offset: int = 0) -> Page[AuditEntry]:
         """Newest first."""
@@ -80,6 +79,6 @@ class Audit:
         """Masked, and each with its summary."""
         entries = iter(entries)
         while batch := list(islice(entries, BATCH)):
-            masks = self.reader.masks(entry.thread_id for entry in batch)
+            masks = self.masks(entry.thread_id for entry in batch)
             for entry in (masks(entry.thread_id).record(entry) for entry in batch):
-                yield replace(entry, summary=describe(entry, self.plugins), masked=MASK in as_text(entry.detail))
+                yield replace(entry, summary=describe(entry, self.describers), masked=MASK in as_text(entry.detail))

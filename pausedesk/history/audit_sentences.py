@@ -1,6 +1,6 @@
 """An audit entry in one line of words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pausedesk.errors import BadInput
@@ -8,12 +8,14 @@ from pausedesk.formats.tools import edits_in_words
 from pausedesk.models.data import as_text, cut
 from pausedesk.models.decisions import PAST_TENSE, AuditEntry
 from pausedesk.models.money import show
-from pausedesk.plugin import Plugin
+
+Describer = Callable[[AuditEntry], str | None]
+"""A plug-in's `describe`."""
 
 
-def describe(entry: AuditEntry, plugins: Sequence[Plugin]) -> str:
+def describe(entry: AuditEntry, describers: Sequence[Describer]) -> str:
     try:
-        words = _words(entry.action, entry.detail) or next(filter(None, (p.describe(entry) for p in plugins)), None)
+        words = _words(entry.action, entry.detail) or next(filter(None, (each(entry) for each in describers)), None)
     except (LookupError, TypeError, AttributeError, ArithmeticError, BadInput):
         # Masking can put text where a sentence expects a number or a table.
         words = None

@@ -1,6 +1,6 @@
 """Reading the refund ledger, and comparing it with the provider's records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice
@@ -16,13 +16,12 @@ from pausedesk.models.refunds import MAX_ID_LENGTH
 from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.refunds.reconciling import Reconciliation, compare
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
+from pausedesk.rules.masking import Mask, Masks
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import Payouts
 from pausedesk.store.refunds.refund_list import ListedRefund, RefundList, RefundQuery, Total
-from pausedesk.threads.reader import ThreadReader
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -56,9 +55,10 @@ class RefundBook:
     access: Access
     database: Database
     ledger: Ledger
-    provider: Provider
+    provider: Callable[[], Provider]
+    """Only reconciling needs it, and a provider's library can be slow to import."""
     mask: Mask
-    reader: ThreadReader
+    masks: Masks
 
     def all(self, who: Person, query: RefundQuery = _EVERYTHING) -> Iterator[ListedRefund]:
         return self._shown(self._list(who).all(query))
@@ -91,15 +91,16 @@ class RefundBook:
     ) -> Reconciliation:
         """Where the ledger and the provider differ. With `settle`, first copy the provider's states into the ledger."""
         visible, everything = self._list(who), RefundList(self.database, None)
+        provider = self.provider()
         if settle:
             self.access.require(who, "administer")
-            found = compare(self.ledger, self.provider, everything, visible, since, until)
+            found = compare(self.ledger, provider, everything, visible, since, until)
             for request_id, payout in found.states.items():
-                Payouts(self.ledger).record_payout(request_id, payout, self.provider.name)
+                Payouts(self.ledger).record_payout(request_id, payout, provider.name)
             for payment_id, take_over in found.elsewhere.items():
                 self.ledger.payments.change(payment_id, take_over, by=who.name)
         if not settle or found.states or found.elsewhere:
-            found = compare(self.ledger, self.provider, everything, visible, since, until)
+            found = compare(self.ledger, provider, everything, visible, since, until)
         return replace(found.result, differences=[self.masked(each) for each in found.result.differences])
 
     def masked(self, record: Record, mask: Mask | None = None) -> Record:
@@ -114,7 +115,7 @@ class RefundBook:
     def _shown(self, refunds: Iterable[ListedRefund]) -> Iterator[ListedRefund]:
         refunds = iter(refunds)
         while batch := list(islice(refunds, BATCH)):
-            masks = self.reader.masks(refund.thread_id for refund in batch)
+            masks = self.masks(refund.thread_id for refund in batch)
             yield from (self.masked(refund, masks(refund.thread_id)) for refund in batch)
 
     def _list(self, who: Person) -> RefundList:

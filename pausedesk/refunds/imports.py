@@ -8,16 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from typing import TypeVar
 
 from pausedesk.desk.guard import Guard
-from pausedesk.desk.launcher import Draft, LaunchRecorder, check_team, team_for
+from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
-from pausedesk.graphs.refund.supervisor import NAME, PERMISSION, thread_of
+from pausedesk.graphs.refund.supervisor import NAME, thread_of
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope
-from pausedesk.models.refunds import Payment, RefundRequest
+from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.refunds.files import Sheet
 from pausedesk.refunds.import_report import Report
 from pausedesk.refunds.payment_import import PaymentImport
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database

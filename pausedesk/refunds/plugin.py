@@ -15,11 +15,11 @@ from pausedesk.models.cases import Case
 from pausedesk.models.data import MASK, as_text, plain
 from pausedesk.models.decisions import AuditEntry, Launch
 from pausedesk.models.inbox import Headline
-from pausedesk.models.money import show
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import Balance, RefundRequest
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Chore, Repeated, Standing
+from pausedesk.refunds import audit_sentences
 from pausedesk.refunds.cases import automatic_cases
 from pausedesk.refunds.chores import Poller
 from pausedesk.refunds.providers import provider_for
@@ -39,7 +39,6 @@ from pausedesk.store.refunds.sandbox import Sandbox
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-PERMISSIONS = {supervisor.PERMISSION: ("reviewer", "developer")}
 TROUBLES = "/refunds?state=In+trouble"
 
 
@@ -129,25 +128,7 @@ class RefundPlugin:
         return Headline(**shown | ({"amount": None, "currency": None} if is_hidden else {}))
 
     def describe(self, entry: AuditEntry) -> str | None:
-        detail = entry.detail
-        if entry.action.startswith("refund "):
-            money = f"{show(detail['amount'], detail['currency'])} of payment {detail['payment_id'] or '(none)'}"
-            opening = ", ".join(filter(None, (money, detail["provider_id"] or detail["provider"])))
-            return ". ".join(
-                filter(None, (f"Request {detail['request_id']}: {opening}", detail.get("problem") or detail["detail"]))
-            )
-        if entry.action == "import payments":
-            return f"Payments added from {detail['file']}: {len(detail['payment_ids']):,}"
-        if entry.action == "payment voided":
-            return (
-                f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}: {detail['reason']}"
-            )
-        if entry.action in ("payment held", "hold lifted"):
-            return f"Payment {detail['payment_id']}: {detail['reason']}"
-        if entry.action == "refunded elsewhere":
-            before, amount = (show(detail[key], detail["currency"]) for key in ("before", "amount"))
-            return f"Payment {detail['payment_id']}: {amount} refunded outside the desk, where the ledger had {before}"
-        return None
+        return audit_sentences.describe(entry)
 
 
 def details_of(question: Format) -> dict[str, Any]:

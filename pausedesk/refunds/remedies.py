@@ -10,10 +10,9 @@ from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import LaunchRecorder
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.paying import look_for_late, pay_once
-from pausedesk.graphs.refund.supervisor import PERMISSION
 from pausedesk.models.data import MAX_REASON_LENGTH, digest, now
 from pausedesk.models.people import Person
-from pausedesk.models.refunds import MAX_ID_LENGTH, Payment, Refund, RefundRequest
+from pausedesk.models.refunds import MAX_ID_LENGTH, PERMISSION, Payment, Refund, RefundRequest
 from pausedesk.models.refunds.interfaces import Provider, ProviderUnavailable
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.imports import draft_request

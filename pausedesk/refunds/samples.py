@@ -9,12 +9,11 @@ from uuid import uuid4
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
-from pausedesk.graphs.refund.supervisor import PERMISSION
 from pausedesk.graphs.refund.worker import MAX_TRIES
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person
-from pausedesk.models.refunds import Payment, RefundRequest
+from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.refunds.imports import draft_request
 from pausedesk.rules.access import Access

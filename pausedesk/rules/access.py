@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from pausedesk.errors import NotAllowed
-from pausedesk.models.data import now
+from pausedesk.errors import BadInput, NotAllowed
+from pausedesk.models.data import MAX_NAME_LENGTH, now
 from pausedesk.models.people import Person, Scope
 
 # Each permission, with the roles that have it. An admin has them all but "take", which gives unmasked answers.
@@ -61,3 +61,10 @@ class Access:
 
 def _expired(who: Person) -> bool:
     return who.expires_at is not None and who.expires_at <= now()
+
+
+def check_team(scope: Scope | None, team: str | None) -> None:
+    if team is not None and not (0 < len(team) <= MAX_NAME_LENGTH and team.isprintable()):
+        raise BadInput(f"A team's name is text of 1 to {MAX_NAME_LENGTH} characters")
+    if team is not None and scope is not None and team not in scope.teams:
+        raise NotAllowed(f"{scope.name} is not in the team {team!r}")

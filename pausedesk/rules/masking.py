@@ -5,7 +5,7 @@ Everything that a person reads goes through a `Mask` on its way out. Rules, poli
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -20,6 +20,8 @@ from pausedesk.models.threads import Pause, Thread
 from pausedesk.rules import quotes
 
 Record = TypeVar("Record", Decision, Launch, Vote, Attempt, AuditEntry)
+Masks = Callable[[Iterable[str | None]], Callable[[str | None], "Mask"]]
+"""Given the ids of some threads, it gives the mask of each."""
 
 # The fields of each record that can hold what a graph or a person wrote.
 _WRITTEN: dict[type, tuple[str, ...]] = {

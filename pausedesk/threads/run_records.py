@@ -1,5 +1,6 @@
 """Adds to a thread what only the desk's records of its own runs can tell."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -19,14 +20,18 @@ class RunRecords:
     stuck_after: timedelta
 
     def add_to(self, threads: list[Thread], *, for_a_run: bool = False) -> list[Thread]:
-        latest = self.decisions.of_pauses([pause.id for thread in threads for pause in thread.pauses])
-        doubts = self.decisions.in_doubt([thread.id for thread in threads])
+        by_thread = defaultdict(list)
+        for decision in self.decisions.bearing_on(threads):
+            by_thread[decision.thread_id].append(decision)
         for thread in threads:
-            own = [decision for decision in doubts if decision.thread_id == thread.id]
-            if own or thread.pauses:
-                self._add_doubts(thread, latest, own)
+            own, open_ids = by_thread.get(thread.id, []), {pause.id for pause in thread.pauses}
+            doubts = [decision for decision in own if decision.status == "failed" and decision.may_have_acted]
+            if doubts or thread.pauses:
+                latest = {decision.pause_id: decision for decision in own if decision.pause_id in open_ids}
+                self._add_doubts(thread, latest, doubts)
                 self._add_runs(thread, for_a_run)
-                self._add_lacks(thread, latest)
+                if any(decision.cause in thread.lacks for decision in own):
+                    self._add_lacks(thread, latest)
                 self._add_refusals(thread, latest)
         return threads
 
@@ -76,7 +81,7 @@ class RunRecords:
 
     def _add_lacks(self, thread: Thread, latest: dict[str, Decision]) -> None:
         """A run that was stopped for want of a setting would do the same again, with all that its node does before."""
-        if thread.lacks and any(pause.kind != "question" or pause.id in latest for pause in thread.pauses):
+        if any(pause.kind != "question" or pause.id in latest for pause in thread.pauses):
             stopped = [each for each in self.decisions.of_thread(thread.id)[-1:] if each.cause in thread.lacks]
             for decision in stopped:
                 thread.pauses = [replace(pause, obstacle=pause.obstacle or decision.detail) for pause in thread.pauses]

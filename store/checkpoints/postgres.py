@@ -13,6 +13,7 @@ from psycopg.rows import tuple_row
 from pausedesk.errors import BadInput, Unavailable
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.connections import outages, postgres_engine
+from pausedesk.store.transactions import fetch
 
 try:
     import psycopg
@@ -56,12 +57,12 @@ class AdvisoryLocks:
     ) -> None:
         self._on_lost = on_lost
         self._serializer = serializer
-        self._engine = postgres_engine(url, isolation_level="AUTOCOMMIT")
+        self._engine = postgres_engine(url)
 
     @contextmanager
     def hold(self, thread_id: str) -> Iterator[DeskSaver | None]:
         with outages("checkpoint store"), self._engine.connect() as connection:
-            taken, may_write = connection.exec_driver_sql(_TAKE, (thread_id,)).one()
+            [(taken, may_write)] = fetch(connection, _TAKE, (thread_id,))
             if not taken:
                 yield None
                 return
@@ -78,7 +79,7 @@ class AdvisoryLocks:
                 # Ending the session frees the lock, whatever state the connection is in.
                 connection.invalidate()
                 raise
-            connection.exec_driver_sql(f"SELECT pg_advisory_unlock({_KEY})", (thread_id,))
+            fetch(connection, f"SELECT pg_advisory_unlock({_KEY})", (thread_id,))
 
     @contextmanager
     def _checking(self, saver: PostgresDeskSaver) -> Iterator[None]:
@@ -107,7 +108,7 @@ class AdvisoryLocks:
 
 
 def create_tables(url: sa.URL) -> None:
-    engine = postgres_engine(url, isolation_level="AUTOCOMMIT")
+    engine = postgres_engine(url)
     try:
         with driver_outages(), engine.connect() as connection:
             # A session that waited for the lock would deadlock with the saver's CREATE INDEX CONCURRENTLY.

@@ -4,21 +4,23 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import orjson
 import sqlalchemy as sa
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic_core import from_json
 
 from pausedesk.errors import Unreadable
-from pausedesk.langgraph_internals import read_only_saver
 from pausedesk.models.data import now
 from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import Dialect
 from pausedesk.store.checkpoints.pauses import Walk, give_up, status_of
 from pausedesk.store.checkpoints.tasks import INTERRUPT, NULL_TASK, RESUME, Head, Write, state_of
+from pausedesk.store.transactions import Query, fetch_each, flush
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.base import BaseCheckpointSaver
 
 # What a row of the wrong shape raises, once it has been decoded.
 MALFORMED = (Unreadable, LookupError, ArithmeticError, TypeError, ValueError, AttributeError, RecursionError)
@@ -34,17 +36,19 @@ class Snapshot:
 
     def rows(self, query: str, *arguments: Any) -> Sequence[Any]:
         """Run a query that is written with `?` and the placeholders of `Dialect`. A list is passed as JSON."""
-        values = tuple(orjson.dumps(item).decode() if isinstance(item, list) else item for item in arguments)
-        return self._connection.exec_driver_sql(self.sql.render(query), values).all()
+        return fetch_each(self._connection, [self._query(query, *arguments)])[0]
 
     def columns(self, table: str) -> list[str]:
         return list(self._connection.exec_driver_sql(self.sql.render(f"SELECT * FROM {table} LIMIT 0")).keys())
 
     @contextmanager
-    def viewer(self) -> Iterator[BaseCheckpointSaver[str]]:
+    def viewer(self) -> Iterator["BaseCheckpointSaver[str]"]:
         """LangGraph's own saver on this transaction. It cannot write, and decodes to plain data."""
+        flush(self._connection)
         driver: Any = self._connection.connection.driver_connection
         if self._connection.dialect.name == "sqlite":
+            from pausedesk.langgraph_internals import read_only_saver
+
             yield read_only_saver(driver, self.decoder, has_task_path="task_path" in self.columns("{writes}"))
             return
         from pausedesk.store.checkpoints.postgres import PostgresSaver, driver_outages
@@ -66,8 +70,7 @@ class Snapshot:
 
     def threads(self, thread_ids: Sequence[str], names: Collection[str]) -> list[Thread]:
         read_at = now()
-        roots = self.rows(_ROOTS, list(thread_ids))
-        writes = self._writes(_ROOT_WRITES, list(thread_ids))
+        roots, writes = self._with_writes(_ROOTS, _ROOT_WRITES, list(thread_ids))
         threads, unfinished = [], {}
         for thread_id, head_id, kind, content, metadata, first_id, first_metadata in roots:
             thread = Thread(
@@ -105,8 +108,8 @@ class Snapshot:
             if _may_be_live(ns, head_id, unfinished[thread_id][1])
         ]
         below: dict[str, list[Any]] = defaultdict(list)
-        writes = self._writes(_WRITES, live) if live else {}
-        for thread_id, ns, *row in self.rows(_HEADS, live) if live else ():
+        rows, writes = self._with_writes(_HEADS, _WRITES, live) if live else ((), {})
+        for thread_id, ns, *row in rows:
             below[thread_id].append((ns, *row, writes.get((thread_id, ns))))
         for thread, root in unfinished.values():
             try:
@@ -124,11 +127,19 @@ class Snapshot:
         ]
         return Head(ns, head_id, self.checkpoint(kind, content), metadata_of(metadata), decoded)
 
-    def _writes(self, query: str, keys: list[Any]) -> dict[tuple[str, str], list[Any]]:
+    def _query(self, query: str, *arguments: Any) -> Query:
+        values = [orjson.dumps(item).decode() if isinstance(item, list) else item for item in arguments]
+        return self.sql.render(query), values
+
+    def _with_writes(
+        self, heads: str, writes: str, keys: list[Any]
+    ) -> tuple[Sequence[Any], dict[tuple[str, str], list[Any]]]:
+        """The rows of both queries, with the writes grouped by thread and namespace."""
+        head_rows, write_rows = fetch_each(self._connection, [self._query(heads, keys), self._query(writes, keys)])
         grouped = defaultdict(list)
-        for row in self.rows(query, keys):
+        for row in write_rows:
             grouped[row[0], row[1]].append(row)
-        return grouped
+        return head_rows, grouped
 
     def _has_untaken_answer(self, thread_id: str, root: Head) -> bool:
         """An answer that is sent without an id is stored before its node runs, and stays after the node has taken

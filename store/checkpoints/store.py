@@ -11,7 +11,15 @@ from pausedesk.errors import BadInput, Unavailable
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import POSTGRES, SQLITE
 from pausedesk.store.checkpoints.snapshot import Snapshot
-from pausedesk.store.connections import BUSY_SECONDS, first_line, outages, parse_url, postgres_engine
+from pausedesk.store.connections import (
+    BUSY_SECONDS,
+    first_line,
+    outages,
+    parse_url,
+    postgres_engine,
+    sqlite_engine,
+)
+from pausedesk.store.transactions import transaction
 
 # Every join here looks rows up by key. PostgreSQL cannot see how few keys there are, and would read whole tables.
 _BY_KEY = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"
@@ -35,13 +43,12 @@ class CheckpointStore:
         self.has_task_path = False
         self._inode = -1
         if self.is_postgres:
-            options = {"isolation_level": "REPEATABLE READ", "execution_options": {"postgresql_readonly": True}}
-            self.engine = postgres_engine(self.url, _BY_KEY, **options)
+            self.engine = postgres_engine(self.url, _BY_KEY)
         else:
             if not self.path.is_file():
                 cause = "is a folder" if self.path.is_dir() else "does not exist"
                 raise (BadInput if self.path.is_dir() else NoTables)(f"The checkpoint store {self.path} {cause}")
-            self.engine = sa.create_engine(self.url, creator=self.open_read_only, max_overflow=-1)
+            self.engine = sqlite_engine(self.url, creator=self.open_read_only)
         self._check_tables()
 
     @property
@@ -79,9 +86,8 @@ class CheckpointStore:
         if not self.is_postgres:
             self.inode()
         # It ends with COMMIT, because psycopg drops its prepared statements on ROLLBACK.
-        with outages("checkpoint store"), self.engine.begin() as connection:
-            if not self.is_postgres:
-                connection.exec_driver_sql("BEGIN")
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.is_postgres else "BEGIN"
+        with outages("checkpoint store"), transaction(self.engine, begin) as connection:
             snapshot = Snapshot(connection, self._sql, self.decoder)
             # A newer saver adds the column the first time it opens the store.
             self.has_task_path = self.has_task_path or "task_path" in snapshot.columns("{writes}")

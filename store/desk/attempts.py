@@ -10,22 +10,27 @@ from pausedesk.models.data import now, storable
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Attempt, Failure
 from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import attempts, decisions, launches
 
 Work = Decision | Launch
 W = TypeVar("W", Decision, Launch)
 
 _OF_WORK = sa.and_(attempts.c.kind == sa.bindparam("of_kind"), attempts.c.work_id == sa.bindparam("work"))
-_ALL = attempts.select().where(_OF_WORK).order_by(attempts.c.number)
-_ADD = attempts.insert()
-_CHANGE = attempts.update().where(_OF_WORK, attempts.c.number == sa.bindparam("of_number"))
+_ALL = Statement(attempts.select().where(_OF_WORK).order_by(attempts.c.number))
+_ADD = Statement(attempts.insert())
+_CHANGE = Statement(attempts.update().where(_OF_WORK, attempts.c.number == sa.bindparam("of_number")))
 _COUNT = {
-    kind: table.update().where(table.c.id == sa.bindparam("work")).values(attempts=table.c.attempts + 1, detail=None)
+    kind: Statement(
+        table.update().where(table.c.id == sa.bindparam("work")).values(attempts=table.c.attempts + 1, detail=None)
+    )
     for kind, table in (("decision", decisions), ("launch", launches))
 }
 
 
 class Attempts:
+    """Its writers hold the thread's lock, or the writers' lock already, so they do not wait for a turn."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -33,9 +38,10 @@ class Attempts:
         """Count one more try of each, and give them as they then are."""
         begun, kind = [replace(work, attempts=work.attempts + 1) for work in group], _kind(group[0])
         fresh = {"kind": kind, "started_at": now(), "taken": False}
-        with self._database.write() as connection:
-            connection.execute(_COUNT[kind], [{"work": work.id} for work in begun])
-            connection.execute(_ADD, [{**fresh, "work_id": work.id, "number": work.attempts} for work in begun])
+        with self._database.write(in_turn=False):
+            for work in begun:
+                self._database.change(_COUNT[kind], work=work.id)
+                self._database.change(_ADD, **fresh, work_id=work.id, number=work.attempts)
         return begun
 
     def of(self, work: Work) -> list[Attempt]:
@@ -50,7 +56,8 @@ class Attempts:
         self._change_latest(work, **{key: text and storable(text) for key, text in vars(failure).items()})
 
     def _change_latest(self, work: Work, **values: object) -> None:
-        self._database.change(_CHANGE, of_kind=_kind(work), work=work.id, of_number=work.attempts, **values)
+        with self._database.write(in_turn=False):
+            self._database.change(_CHANGE, of_kind=_kind(work), work=work.id, of_number=work.attempts, **values)
 
 
 def _kind(work: Work) -> str:

@@ -16,11 +16,12 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Thread
 from pausedesk.store.desk.database import Database, visible
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import EPOCH, MICROSECOND, audit
 
 GENESIS = "0" * 64
-_LAST = sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1)
-_INSERT = audit.insert()
+_LAST = Statement(sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1))
+_INSERT = Statement(audit.insert())
 _PRIVATE = ("token created", "token revoked", "sessions ended", "name untied", "refused")
 # `verify` reads the time as a bare number. A tampered value then fails its own entry, where decoding it would fail the
 # whole batch.
@@ -75,8 +76,8 @@ class AuditTrail:
         team: str | None = None,
     ) -> None:
         """Add an entry, as part of the open transaction if there is one."""
-        with self._database.write() as connection:
-            seq, previous = connection.execute(_LAST).first() or (0, GENESIS)
+        with self._database.write():
+            [(seq, previous)] = self._database.notes.get("audit") or self._database.rows(_LAST) or [(0, GENESIS)]
             entry = {
                 "seq": seq + 1,
                 "at": now(),
@@ -89,7 +90,8 @@ class AuditTrail:
                 "team": team,
                 "detail": canonical(detail),
             }
-            connection.execute(_INSERT, {**entry, "hash": chain_hash(previous, entry)})
+            self._database.change(_INSERT, **entry, hash=(head := chain_hash(previous, entry)))
+            self._database.notes["audit"] = [(seq + 1, head)]
 
     def entries(self, query: AuditQuery, scope: Scope | None) -> Iterator[AuditEntry]:
         """Every matching entry, oldest first, read a batch at a time."""

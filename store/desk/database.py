@@ -3,18 +3,18 @@
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import fields
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
-from filelock import FileLock
 
 from pausedesk.errors import BadInput
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
-from pausedesk.store.connections import BUSY_SECONDS, outages, parse_url, postgres_engine
+from pausedesk.store.connections import BUSY_SECONDS, outages, parse_url, postgres_engine, sqlite_engine
+from pausedesk.store.desk.statements import Call, Statement, run
+from pausedesk.store.transactions import fetch, transaction
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -23,7 +23,7 @@ Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 Select = sa.Select[*tuple[Any, ...]]
 
-REVISION = "0012"
+REVISION = "0013"
 VERSION_TABLE = "desk_version"
 BATCH = 1000
 _WRITER_LOCK = 0x70617573_65646B31
@@ -43,12 +43,8 @@ class Database:
         codec: dict[str, Any] = {"json_serializer": json.dumps, "json_deserializer": json.loads}
         if self.is_postgres:
             self.engine = postgres_engine(self.url, **codec)
-            # Reads use autocommit. A transaction would add two round trips, and psycopg drops its prepared statements
-            # on ROLLBACK.
-            self._reader: sa.Engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         else:
-            self.engine = sa.create_engine(self.url, max_overflow=-1, connect_args={"timeout": BUSY_SECONDS}, **codec)
-            self._reader = self.engine
+            self.engine = sqlite_engine(self.url, connect_args={"timeout": BUSY_SECONDS}, **codec)
         try:
             if self._revision() != REVISION:
                 self._migrate()
@@ -60,22 +56,25 @@ class Database:
         if current := getattr(self._open, "connection", None):
             yield current
             return
-        with outages("desk database"), self._reader.connect() as connection:
+        with outages("desk database"), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
+    def write(self, *, in_turn: bool = True) -> Iterator[sa.Connection]:
         """A transaction; inside another on this thread, that same one.
 
-        Writers take turns on both databases, so what a transaction reads stays true until it commits.
+        Writers take turns on both databases, so what a transaction reads stays true until it commits. One that
+        reads nothing, and whose rows another lock guards, need not wait `in_turn`. On SQLite it has to.
         """
         if current := getattr(self._open, "connection", None):
             yield current
             return
-        with self._writer, outages("desk database"), self.engine.begin() as connection:
-            lock = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})" if self.is_postgres else "BEGIN IMMEDIATE"
-            connection.exec_driver_sql(lock)
-            self._open.connection = connection
+        turn = self._writer if in_turn or not self.is_postgres else nullcontext()
+        begin = "BEGIN" if self.is_postgres else "BEGIN IMMEDIATE"
+        with turn, outages("desk database"), transaction(self.engine, begin) as connection:
+            if in_turn and self.is_postgres:
+                fetch(connection, f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            self._open.connection, self._open.notes = connection, {}
             try:
                 yield connection
             finally:
@@ -83,13 +82,23 @@ class Database:
         for listener in list(self.listeners):
             listener()
 
-    def rows(self, statement: sa.Executable, **arguments: Any) -> Sequence[Any]:
-        with self.read() as connection:
-            return connection.execute(statement, arguments).all()
+    @property
+    def notes(self) -> dict[str, Any]:
+        """For what the open transaction would otherwise read twice. They end with it."""
+        notes: dict[str, Any] = self._open.notes
+        return notes
 
-    def change(self, statement: sa.Executable, **arguments: Any) -> None:
+    def rows(self, statement: Statement | sa.Executable, /, **arguments: Any) -> Sequence[Any]:
+        return self.rows_of_each((statement, arguments))[0]
+
+    def rows_of_each(self, *calls: Call) -> list[Sequence[Any]]:
+        with self.read() as connection:
+            return run(connection, calls)
+
+    def change(self, statement: Statement | sa.Executable, /, **arguments: Any) -> Sequence[Any]:
+        """Gives the rows that the statement returns."""
         with self.write() as connection:
-            connection.execute(statement, arguments)
+            return run(connection, [(statement, arguments)])[0]
 
     def stream(self, select: Select, key: sa.Column[Any]) -> Iterator[sa.Row[Any]]:
         """Every row, in the order of a unique column. No connection stays open between two batches."""
@@ -116,6 +125,7 @@ class Database:
     def _migrate(self) -> None:
         from alembic import command, util
         from alembic.config import Config
+        from filelock import FileLock
 
         if not self.is_postgres:
             # Changing the journal mode fails at once if another process has the file locked, so processes take turns.
@@ -133,7 +143,7 @@ class Database:
 def record(kind: type[Record], row: sa.Row[Any]) -> Record:
     """The dataclass whose fields are the row's columns of the same names."""
     values = row._asdict()
-    return kind(**{field.name: values[field.name] for field in fields(kind)})
+    return kind(**{name: values[name] for name in kind.__dataclass_fields__})
 
 
 def visible(table: sa.FromClause, scope: Scope | None) -> sa.ColumnElement[bool]:

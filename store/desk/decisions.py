@@ -12,33 +12,34 @@ from pausedesk.models.decisions import Decision, DecisionStatus, Vote
 from pausedesk.models.inbox import Claim, Page
 from pausedesk.models.people import Scope
 from pausedesk.models.runs import Failure
-from pausedesk.models.threads import Pause
+from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import STANDING, claims, decisions, questions, votes
 
 _STORE, _PAUSE = sa.bindparam("in_store", type_=sa.Text), sa.bindparam("pause", type_=sa.Text)
 _COUNTING = sa.and_(votes.c.store == _STORE, votes.c.pause_id == _PAUSE, votes.c.counts)
-_VOTES = votes.select().where(_COUNTING).order_by(votes.c.id)
-_CLOSE_VOTES = votes.update().where(_COUNTING).values(counts=False)
+_VOTES = Statement(votes.select().where(_COUNTING).order_by(votes.c.id))
+_CLOSE_VOTES = Statement(votes.update().where(_COUNTING).values(counts=False))
 _THIS_CLAIM = sa.and_(claims.c.store == _STORE, claims.c.pause_id == _PAUSE)
-_CLAIM = claims.select().where(_THIS_CLAIM)
+_CLAIM = Statement(claims.select().where(_THIS_CLAIM))
 _RELEASE = claims.delete().where(_THIS_CLAIM)
 _HERE = decisions.select().where(decisions.c.store == _STORE)
-_LATEST = _HERE.where(decisions.c.pause_id == _PAUSE).order_by(decisions.c.id.desc()).limit(1)
-_OF_THREAD = _HERE.where(decisions.c.thread_id == sa.bindparam("thread"))
-_STANDING = _OF_THREAD.where(sa.text(STANDING))
+_LATEST = Statement(_HERE.where(decisions.c.pause_id == _PAUSE).order_by(decisions.c.id.desc()).limit(1))
+_OF_THREAD = Statement(_HERE.where(decisions.c.thread_id == sa.bindparam("thread")))
+_STANDING = Statement(_OF_THREAD.source.where(sa.text(STANDING)))
 _PAUSES = sa.bindparam("pauses", expanding=True, type_=sa.Text)
-_OF_PAUSES = _HERE.where(decisions.c.pause_id.in_(_PAUSES))
-_VOTED_IDS = sa.select(votes.c.pause_id).where(votes.c.store == _STORE, votes.c.pause_id.in_(_PAUSES), votes.c.counts)
-_IN_DOUBT = _HERE.where(
-    decisions.c.status == "failed",
-    decisions.c.may_have_acted,
-    decisions.c.thread_id.in_(sa.bindparam("threads", expanding=True)),
+_OF_PAUSES = Statement(_HERE.where(decisions.c.pause_id.in_(_PAUSES)))
+_VOTED_IDS = Statement(
+    sa.select(votes.c.pause_id).where(votes.c.store == _STORE, votes.c.pause_id.in_(_PAUSES), votes.c.counts)
 )
-_CHANGE = decisions.update().where(decisions.c.id == sa.bindparam("decision"))
+_TROUBLED = sa.or_(decisions.c.may_have_acted, decisions.c.cause.is_not(None))
+_OF_THREADS = _HERE.where(decisions.c.thread_id.in_(sa.bindparam("threads", expanding=True)))
+_BEARING = Statement(_OF_THREADS.where(_TROUBLED | decisions.c.pause_id.in_(_PAUSES)))
+_CHANGE = Statement(decisions.update().where(decisions.c.id == sa.bindparam("decision")))
 _NO_FAILURE = {"detail": None, "cause": None}
-_ADD_VOTE, _ADD_DECISION = votes.insert(), decisions.insert()
+_ADD_VOTE, _ADD_DECISION = Statement(votes.insert()), Statement(decisions.insert().returning(decisions.c.id))
 
 
 class Decisions:
@@ -56,16 +57,22 @@ class Decisions:
 
     def close_votes(self, pause_id: str, voters: Sequence[str] | None = None) -> None:
         """Stop counting the pause's votes, or those of these voters."""
-        statement = _CLOSE_VOTES if voters is None else _CLOSE_VOTES.where(votes.c.voter.in_(voters))
+        statement = _CLOSE_VOTES if voters is None else _CLOSE_VOTES.source.where(votes.c.voter.in_(voters))
         self._database.change(statement, in_store=self._store, pause=pause_id)
 
     def voted_on(self, pause_ids: Sequence[str]) -> set[str]:
         """Those of the pauses that have a vote that counts."""
         return {row[0] for row in self._rows(_VOTED_IDS, pauses=pause_ids)} if pause_ids else set()
 
-    def claim(self, pause_id: str) -> Claim | None:
-        """The claim on the pause, unless it has lapsed."""
-        return next((record(Claim, row) for row in self._rows(_CLAIM, pause=pause_id) if row.until > now()), None)
+    def on(self, pause_id: str) -> tuple[Decision | None, Claim | None, list[Vote]]:
+        """The pause's `latest` decision, its claim unless that has lapsed, and its `votes`."""
+        where = {"in_store": self._store, "pause": pause_id}
+        latest, held, cast = self._database.rows_of_each((_LATEST, where), (_CLAIM, where), (_VOTES, where))
+        return (
+            next((record(Decision, row) for row in latest), None),
+            next((record(Claim, row) for row in held if row.until > now()), None),
+            [record(Vote, row) for row in cast],
+        )
 
     def set_claim(self, pause_id: str, claim: Claim | None) -> None:
         with self._database.write():
@@ -76,10 +83,9 @@ class Decisions:
     def add(self, **values: Any) -> Decision:
         """Record a decision. The unique index refuses a second one while this one stands."""
         values |= {"status": "recorded", "attempts": 0, "detail": None, "decided_at": now(), "finished_at": None}
-        with self._database.write() as connection:
-            key = connection.execute(_ADD_DECISION, {**values, "store": self._store}).inserted_primary_key
-            assert key is not None
-            self._tell("decision.recorded", decision := Decision(id=key[0], **values))
+        with self._database.write():
+            [added] = self._database.change(_ADD_DECISION, **values, store=self._store)
+            self._tell("decision.recorded", decision := Decision(id=added.id, **values))
         return decision
 
     def keep_question(self, decision: Decision, pause: Pause) -> None:
@@ -101,9 +107,10 @@ class Decisions:
         found = self._sorted(self._rows(_OF_PAUSES, pauses=pause_ids)) if pause_ids else []
         return {decision.pause_id: decision for decision in found}
 
-    def in_doubt(self, thread_ids: Sequence[str]) -> list[Decision]:
-        """The threads' decisions that failed after something may have been done, oldest first."""
-        return self._sorted(self._rows(_IN_DOUBT, threads=thread_ids)) if thread_ids else []
+    def bearing_on(self, threads: Sequence[Thread]) -> list[Decision]:
+        """The decisions of the threads' open pauses, and those of theirs that met with trouble, oldest first."""
+        pause_ids = [pause.id for thread in threads for pause in thread.pauses] or [""]
+        return self._sorted(self._rows(_BEARING, threads=[thread.id for thread in threads], pauses=pause_ids))
 
     def postpone(self, decision: Decision, why: str | None) -> None:
         """Leave the decision recorded until another decision on its thread lets it run. None ends that."""
@@ -143,5 +150,5 @@ class Decisions:
         # ORDER BY would tempt SQLite to walk all of the store's decisions in id order.
         return sorted((record(Decision, row) for row in rows), key=lambda decision: decision.id)
 
-    def _rows(self, statement: sa.Executable, **arguments: Any) -> Sequence[sa.Row[Any]]:
+    def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[sa.Row[Any]]:
         return self._database.rows(statement, in_store=self._store, **arguments)

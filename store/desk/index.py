@@ -9,33 +9,39 @@ import sqlalchemy as sa
 
 from pausedesk.models.data import now
 from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.tables import UNFINISHED, pauses, threads, views
+from pausedesk.store.desk.statements import Statement
+from pausedesk.store.desk.tables import UNFINISHED, counts, pauses, threads, views
+from pausedesk.store.transactions import send
 
 # Commands that load other graphs or settings than the server's get a view of their own.
 VIEWS_KEPT = 4
 
 _IDS = sa.bindparam("ids", type_=sa.Text, expanding=True)
-_VIEW = sa.select(views.c.id, views.c.cursor, views.c.scan, views.c.version).where(
-    views.c.store == sa.bindparam("store"), views.c.signature == sa.bindparam("signature")
+_VIEW = Statement(
+    sa.select(views.c.id, views.c.cursor, views.c.scan, views.c.version).where(
+        views.c.store == sa.bindparam("store"), views.c.signature == sa.bindparam("signature")
+    )
 )
 _FORGET = [
-    table.delete().where(table.c.view == sa.bindparam("view"), table.c.thread_id.in_(_IDS))
+    Statement(table.delete().where(table.c.view == sa.bindparam("view"), table.c.thread_id.in_(_IDS)))
     for table in (threads, pauses)
 ]
-_VERSIONS = sa.select(threads.c.thread_id, threads.c.version).where(
-    threads.c.view == sa.bindparam("view"), threads.c.thread_id.in_(_IDS)
+_VERSIONS = Statement(
+    sa.select(threads.c.thread_id, threads.c.version).where(
+        threads.c.view == sa.bindparam("view"), threads.c.thread_id.in_(_IDS)
+    )
 )
-_NEXT_VERSION = (
+_NEXT_VERSION = Statement(
     views.update()
     .where(views.c.id == sa.bindparam("view"))
     .values(version=views.c.version + 1)
     .returning(views.c.version, views.c.last_removal)
 )
-_ADD_PAUSES = pauses.insert()
+_ADD_PAUSES = Statement(pauses.insert())
 _STORE_VIEWS = sa.select(views.c.id).where(views.c.store == sa.bindparam("store"))
 _THIS_PAUSE = sa.and_(pauses.c.id == sa.bindparam("pause"), pauses.c.view.in_(_STORE_VIEWS))
-_THREAD_OF = sa.select(pauses.c.thread_id).where(_THIS_PAUSE).limit(1)
-_CHANGE_PAUSE = pauses.update().where(_THIS_PAUSE)
+_THREAD_OF = Statement(sa.select(pauses.c.thread_id).where(_THIS_PAUSE).limit(1))
+_CHANGE_PAUSE = Statement(pauses.update().where(_THIS_PAUSE))
 
 ThreadRow = tuple[str, str, str, str, str | None, str | None, str | None, int, int]
 """The columns of `threads` between `view` and `version`, with times in microseconds. A tuple is quick to make."""
@@ -64,17 +70,15 @@ class Index:
 
     def position(self) -> Position:
         """Makes the view if it is new, or has been deleted."""
-        with self._database.read() as connection:
-            row = connection.execute(_VIEW, self._name).first()
-        if row is None:
+        if not (rows := self._database.rows(_VIEW, **self._name)):
             with self._database.write() as connection:
-                if connection.execute(_VIEW, self._name).first() is None:
+                if not self._database.rows(_VIEW, **self._name):
                     connection.execute(views.insert(), {**self._name, "opened_at": now()})
                     newest = _STORE_VIEWS.order_by(views.c.opened_at.desc()).offset(VIEWS_KEPT)
                     self._drop(connection.scalars(newest, {"store": self._store}).all())
-                row = connection.execute(_VIEW, self._name).one()
-        self.view = row.id
-        return Position(*row)
+                rows = self._database.rows(_VIEW, **self._name)
+        self.view = rows[0].id
+        return Position(*rows[0])
 
     def advance(self, **position: Any) -> None:
         self._database.change(views.update().where(views.c.id == self.view), **position, opened_at=now())
@@ -86,8 +90,7 @@ class Index:
 
     def next_version(self, since: Position, thread_ids: Sequence[str]) -> tuple[int, list[str]]:
         """The version for the open transaction's rows, and those of the threads that were written after `since`."""
-        with self._database.write() as connection:
-            view = connection.execute(_NEXT_VERSION, {"view": since.view}).first()
+        view = next(iter(self._database.change(_NEXT_VERSION, view=since.view)), None)
         if view is None:
             return 0, list(thread_ids)
         if view.version == since.version + 1:
@@ -107,11 +110,13 @@ class Index:
         """Replace all that the view holds of these threads. One that has no new row is removed."""
         with self._database.write() as connection:
             for statement in _FORGET:
-                connection.execute(statement, {"view": view, "ids": thread_ids})
-            if rows:
+                self._database.change(statement, view=view, ids=thread_ids)
+            if len(rows) == 1:
+                send(connection, self._add_threads, (view, *rows[0], version))
+            elif rows:
                 connection.exec_driver_sql(self._add_threads, [(view, *row, version) for row in rows])
-            if pause_rows:
-                connection.execute(_ADD_PAUSES, [{**row, "view": view} for row in pause_rows])
+            for row in pause_rows:
+                self._database.change(_ADD_PAUSES, **row, view=view)
             if len(rows) < len(thread_ids):
                 connection.execute(views.update().where(views.c.id == view).values(last_removal=version))
 
@@ -143,5 +148,5 @@ class Index:
 
     def _drop(self, view_ids: Sequence[int]) -> None:
         with self._database.write() as connection:
-            for column in (pauses.c.view, threads.c.view, views.c.id) if view_ids else ():
+            for column in (pauses.c.view, counts.c.view, threads.c.view, views.c.id) if view_ids else ():
                 connection.execute(column.table.delete().where(column.in_(view_ids)))

@@ -20,6 +20,7 @@ from pausedesk.models.data import digest
 from pausedesk.store.connections import CONNECT_OPTIONS, first_line, outages
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.tables import decisions
+from pausedesk.store.transactions import transaction
 
 APPLY = "apply"
 # Procrastinate is slow to notice that a job's process has died. So once a job has run this long, a second one is
@@ -96,7 +97,7 @@ class Jobs:
     def _turn(self, name: str) -> Iterator[sa.Connection]:
         """A transaction in the jobs' schema, for one process at a time. Votes do not wait for it."""
         try:
-            with job_outages(), outages("desk database"), self._database.engine.begin() as connection:
+            with job_outages(), outages("desk database"), transaction(self._database.engine) as connection:
                 connection.execute(_ENTER, {"schema": self.schema, "name": name})
                 yield connection
         except sa.exc.ProgrammingError as error:

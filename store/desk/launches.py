@@ -9,15 +9,16 @@ from pausedesk.models.data import now, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Scope
 from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import decisions, launches
 
 _STORE = sa.bindparam("in_store", type_=sa.Text)
 _HERE = launches.select().where(launches.c.store == _STORE)
-_BY_ID = _HERE.where(launches.c.id == sa.bindparam("launch"))
-_BY_KEY = _HERE.where(launches.c.key == sa.bindparam("key"))
-_OF_THREAD = _HERE.where(launches.c.thread_id == sa.bindparam("thread"))
-_CHANGE = launches.update().where(launches.c.id == sa.bindparam("launch"))
-_ADD = launches.insert().returning(launches)
+_BY_ID = Statement(_HERE.where(launches.c.id == sa.bindparam("launch")))
+_BY_KEY = Statement(_HERE.where(launches.c.key == sa.bindparam("key")))
+_OF_THREAD = Statement(_HERE.where(launches.c.thread_id == sa.bindparam("thread")))
+_CHANGE = Statement(launches.update().where(launches.c.id == sa.bindparam("launch")))
+_ADD = Statement(launches.insert().returning(launches))
 
 
 class Launches:
@@ -27,8 +28,7 @@ class Launches:
 
     def add(self, **values: Any) -> Launch:
         fresh = {"store": self._store, "status": "recorded", "attempts": 0, "created_at": now()}
-        with self._database.write() as connection:
-            return record(Launch, connection.execute(_ADD, values | fresh).one())
+        return record(Launch, self._database.change(_ADD, **values | fresh)[0])
 
     def get(self, launch_id: int) -> Launch | None:
         return next(iter(self._find(_BY_ID, launch=launch_id)), None)
@@ -80,5 +80,5 @@ class Launches:
                 found |= dict.fromkeys(connection.scalars(query.order_by(table.c.attempts, table.c.id).limit(limit)))
         return list(found)
 
-    def _find(self, statement: sa.Executable, **arguments: Any) -> list[Launch]:
+    def _find(self, statement: Statement | sa.Executable, **arguments: Any) -> list[Launch]:
         return [record(Launch, row) for row in self._database.rows(statement, in_store=self._store, **arguments)]

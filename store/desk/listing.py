@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -17,7 +17,8 @@ from pausedesk.models.money import MAX_MINOR_UNITS
 from pausedesk.models.people import Scope
 from pausedesk.store.desk.database import Database, visible
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.tables import AUTOMATIC, audit, claims, pauses, views, votes
+from pausedesk.store.desk.statements import Statement
+from pausedesk.store.desk.tables import AUTOMATIC, IN_A_TEAM, audit, claims, counts, pauses, views, votes
 
 # The due time of a pause with no deadline, so that it sorts last without a NULL.
 NEVER = datetime(9999, 1, 1, tzinfo=UTC)
@@ -39,8 +40,10 @@ _DERIVED = {
     "claimed_by": _HOLDER.scalar_subquery(),
 }
 _COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed)]
-_REVISION = sa.select(views.c.id, views.c.version, sa.select(sa.func.max(audit.c.seq)).scalar_subquery()).where(
-    views.c.id == sa.bindparam("view")
+_REVISION = Statement(
+    sa.select(views.c.id, views.c.version, sa.select(sa.func.max(audit.c.seq)).scalar_subquery()).where(
+        views.c.id == sa.bindparam("view")
+    )
 )
 
 
@@ -60,24 +63,20 @@ class Listing:
         self._store = store
 
     def page(self, query: PauseQuery, scope: Scope | None) -> Page[Listed]:
-        select, count = _statements(query, scope)
-        with self._database.read() as connection:
-            rows = connection.execute(select, self._arguments()).all()
-            total = connection.execute(count, self._arguments()).scalar_one()
+        arguments = self._arguments()
+        rows, [(total,)] = self._database.rows_of_each(*((it, arguments) for it in _page(query, scope)))
         items = [_listed(row) for row in rows[: query.limit]]
         more = len(rows) > query.limit > 0
         return Page(items=items, total=total, next=_cursor(query.sort, rows[-2][-1], items[-1].id) if more else None)
 
     def totals(self, query: PauseQuery, scope: Scope | None) -> Totals:
-        late = sa.func.sum(sa.case((pauses.c.due_at < _NOW, 1), else_=0))
-        figures = (sa.func.count(), sa.func.sum(pauses.c.amount), sa.func.min(pauses.c.since), late)
-        select = sa.select(pauses.c.currency, *figures).where(_where(query, scope)).group_by(pauses.c.currency)
-        rows = self._database.rows(select, **self._arguments())
+        arguments = self._arguments()
+        sums, [(overdue,)], *oldest = self._database.rows_of_each(*((it, arguments) for it in _totals(query, scope)))
         return Totals(
-            count=sum(row[1] for row in rows),
-            amounts={row[0]: int(row[2]) for row in sorted(rows, key=lambda row: row[0] or "") if row[0]},
-            oldest=min((row[3] for row in rows), default=None),
-            overdue=sum(row[4] for row in rows),
+            count=sum(count for _, count, _ in sums),
+            amounts={code: int(amount) for code, _, amount in sorted(row for row in sums if row[0])},
+            oldest=min((since for rows in oldest for (since,) in rows), default=None),
+            overdue=overdue,
         )
 
     def revision(self) -> str:
@@ -106,7 +105,7 @@ def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
 
 
 @lru_cache(maxsize=256)
-def _statements(query: PauseQuery, scope: Scope | None) -> tuple[sa.Executable, sa.Executable]:
+def _page(query: PauseQuery, scope: Scope | None) -> tuple[Statement, Statement]:
     """The queries for a page and its total. They are cached, because building one takes longer than running it."""
     where = _where(query, scope)
     column, descending = _ORDER[query.sort]
@@ -124,32 +123,78 @@ def _statements(query: PauseQuery, scope: Scope | None) -> tuple[sa.Executable, 
         .join_from(chosen, pauses, sa.and_(pauses.c.id == chosen.c.id, pauses.c.view == sa.bindparam("view")))
         .order_by(*order)
     )
-    return select, sa.select(sa.func.count()).select_from(pauses).where(where)
+    total = sa.func.coalesce(sa.func.sum(_counted(query, scope).c.pauses), 0)
+    return Statement(select), Statement(sa.select(sa.cast(total, sa.Integer)))
+
+
+@lru_cache(maxsize=256)
+def _totals(query: PauseQuery, scope: Scope | None) -> list[Statement]:
+    """The queries for each currency's count and sum, for how many are overdue, and for each lane's oldest."""
+    rows = _counted(query, scope).c
+    count = sa.cast(sa.func.sum(rows.pauses), sa.Integer)
+    amount = sa.type_coerce(sa.func.sum(rows.amount), sa.BigInteger)
+    oldest = sa.select(pauses.c.since).order_by(pauses.c.since).limit(1)
+    selects = (
+        sa.select(rows.currency, count, amount).group_by(rows.currency),
+        sa.select(sa.func.count()).where(_where(replace(query, overdue=True), scope)),
+        *(oldest.where(_where(replace(query, lanes=(lane,)), scope)) for lane in query.lanes),
+    )
+    return [*map(Statement, selects)]
+
+
+def _counted(query: PauseQuery, scope: Scope | None) -> sa.Subquery:
+    """Rows of a currency, a number of pauses and their amount, which together cover the query's pauses."""
+    each = sa.select(pauses.c.currency, sa.literal_column("1", sa.Integer).label("pauses"), pauses.c.amount)
+    if _particulars(query) or (scope and scope.escalation_roles):
+        return each.where(_where(query, scope)).subquery()
+    kept = sa.select(counts.c.currency, counts.c.pauses, counts.c.amount)
+    kept = kept.where(*_of_kind(counts, query), counts.c.pauses > 0)
+    if scope is None:
+        return kept.subquery()
+    teams = sorted(scope.teams)
+    # Adding "" keeps the database off the indexes of lanes, and on that of owners.
+    own = each.where(*_of_kind(pauses, query, pauses.c.lane + ""), IN_A_TEAM, pauses.c.owner == scope.name)
+    return sa.union_all(
+        kept.where(counts.c.team.is_(None) | counts.c.team.in_(teams)), own.where(pauses.c.team.not_in(teams))
+    ).subquery()
 
 
 def _where(query: PauseQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
-    def one_of(column: sa.Column[str], values: tuple[str, ...]) -> sa.ColumnElement[bool]:
-        return column == values[0] if len(values) == 1 else column.in_(values)
-
     seen = visible(pauses, scope)
     if scope and scope.escalation_roles:
         seen |= sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
-    conditions = [pauses.c.view == sa.bindparam("view"), one_of(pauses.c.lane, query.lanes), seen]
-    conditions += [
-        pauses.c.search.contains(word, autoescape=True) for word in storable(query.search).casefold().split()
-    ]
+    return sa.and_(*_of_kind(pauses, query), seen, *_particulars(query))
+
+
+def _of_kind(
+    table: sa.Table, query: PauseQuery, lane: sa.ColumnElement[str] | None = None
+) -> list[sa.ColumnElement[bool]]:
+    """The conditions on the columns that `counts` has too."""
+
+    def one_of(column: sa.ColumnElement[str], values: tuple[str, ...]) -> sa.ColumnElement[bool]:
+        return column == values[0] if len(values) == 1 else column.in_(values)
+
+    conditions = [table.c.view == sa.bindparam("view"), one_of(table.c.lane if lane is None else lane, query.lanes)]
     if query.statuses:
-        conditions.append(one_of(pauses.c.status, query.statuses))
-    exact = {"thread_id": query.thread_id, "graph": query.graph, "currency": query.currency}
-    conditions += [pauses.c[name] == storable(value) for name, value in exact.items() if value]
+        conditions.append(one_of(table.c.status, query.statuses))
+    exact = {"graph": query.graph, "currency": query.currency}
+    conditions += [table.c[name] == storable(value) for name, value in exact.items() if value]
     if query.risk:
-        conditions.append(pauses.c.risk == RISK_LEVELS.index(query.risk))
+        conditions.append(table.c.risk == RISK_LEVELS.index(query.risk))
+    return conditions
+
+
+def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
+    """The conditions that only a pause's own row can answer."""
+    conditions = [pauses.c.search.contains(word, autoescape=True) for word in storable(query.search).casefold().split()]
+    if query.thread_id:
+        conditions.append(pauses.c.thread_id == storable(query.thread_id))
     if query.overdue:
         conditions.append(pauses.c.due_at < _NOW)
     if query.claimed_by:
         held = sa.select(claims.c.pause_id).where(_LIVE_CLAIM, claims.c.holder == query.claimed_by)
         conditions.append(pauses.c.id.in_(held))
-    return sa.and_(*conditions)
+    return conditions
 
 
 def _listed(row: Any) -> Listed:

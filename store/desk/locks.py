@@ -17,7 +17,7 @@ class ThreadLocks:
 
     def __init__(self, database: Database, store: str) -> None:
         self._store, self._folder = store, Path(f"{database.url.database}.locks")
-        self._engine = postgres_engine(database.url, isolation_level="AUTOCOMMIT") if database.is_postgres else None
+        self._engine = postgres_engine(database.url) if database.is_postgres else None
 
     @contextmanager
     def hold(self, thread_id: str) -> Iterator[bool]:

@@ -6,13 +6,18 @@ import sqlalchemy as sa
 
 from pausedesk.models.threads import Thread
 from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import owners
 
 _KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team)
 _THESE = sa.and_(
     owners.c.store == sa.bindparam("in_store"), owners.c.thread_id.in_(sa.bindparam("threads", expanding=True))
 )
-_READ, _FORGET, _ADD = _KNOWN.where(_THESE), owners.delete().where(_THESE), owners.insert()
+_READ, _FORGET, _ADD = (
+    Statement(_KNOWN.where(_THESE)),
+    Statement(owners.delete().where(_THESE)),
+    Statement(owners.insert()),
+)
 
 
 class Owners:
@@ -29,13 +34,12 @@ class Owners:
 
     def remember(self, threads: Sequence[Thread]) -> None:
         """Part of the open transaction."""
-        known = self._known([thread.id for thread in threads])
-        changed = [thread for thread in threads if (thread.owner, thread.team) != known.get(thread.id, (None, None))]
-        if changed:
-            with self._database.write() as connection:
-                connection.execute(_FORGET, {"in_store": self._store, "threads": [thread.id for thread in changed]})
-                rows = [{"store": self._store, "thread_id": t.id, "owner": t.owner, "team": t.team} for t in changed]
-                connection.execute(_ADD, rows)
+        self._database.change(_FORGET, in_store=self._store, threads=[thread.id for thread in threads])
+        for thread in threads:
+            if (thread.owner, thread.team) != (None, None):
+                self._database.change(
+                    _ADD, store=self._store, thread_id=thread.id, owner=thread.owner, team=thread.team
+                )
 
     def _known(self, thread_ids: list[str]) -> dict[str, tuple[str | None, str | None]]:
         rows = self._database.rows(_READ, in_store=self._store, threads=thread_ids) if thread_ids else ()

@@ -15,6 +15,7 @@ MICROSECOND = timedelta(microseconds=1)
 STANDING = "(status = 'recorded' OR (status = 'applied' AND verdict = 'refuse'))"
 UNSENT = sa.text("sent_at IS NULL")
 AUTOMATIC = sa.text("automatic")
+IN_A_TEAM = sa.text("team IS NOT NULL")
 UNFINISHED = sa.text("status != 'done'")
 
 
@@ -116,12 +117,24 @@ pauses = Table(
     *flags("automatic"),
     Index("desk_pauses_automatic", "view", "lane", sqlite_where=AUTOMATIC, postgresql_where=AUTOMATIC),
     Index("desk_pauses_thread", "view", "thread_id"),
-    Index("desk_pauses_count", "view", "lane", "status", "team", "owner", "graph", "currency", "risk", "amount"),
-    Index("desk_pauses_search", "view", "lane", "status", "team", "owner", "search"),
-    Index("desk_pauses_since", "view", "lane", "since", "id"),
+    Index("desk_pauses_owner", "view", "owner", sqlite_where=IN_A_TEAM, postgresql_where=IN_A_TEAM),
+    # It holds what a list is filtered by, so that a search reads no row that it does not show.
+    Index("desk_pauses_since", "view", "lane", "since", "id", "status", "team", "owner", "currency", "risk", "search"),
     Index("desk_pauses_amount", "view", "lane", "amount_order", "id"),
     Index("desk_pauses_risk", "view", "lane", "risk", "id"),
     Index("desk_pauses_due", "view", "lane", "due_at", "id"),
+)
+
+# How many pauses there are of each kind, and for how much. Triggers on `desk_pauses` keep it.
+counts = Table(
+    "desk_counts",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    *required(Integer, "view", "risk", "pauses"),
+    *required(Text, "lane", "status"),
+    *optional(Text, "team", "graph", "currency"),
+    *required(sa.Numeric().with_variant(BigInteger, "sqlite"), "amount"),
+    sqlite_with_rowid=False,
 )
 
 # Whose each thread is. It is no cache: pruning a thread can take this out of its checkpoints.

@@ -11,6 +11,7 @@ from pausedesk.models.decisions import RUNS_NOTHING, Decision
 from pausedesk.models.hand_off import FeedStatus, Take
 from pausedesk.models.people import Scope
 from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import audit, breakpoints, decisions, pauses, takes
 
 _STORE = sa.bindparam("in_store", type_=sa.Text)
@@ -30,21 +31,26 @@ _STATUS = {
     "taken": sa.and_(_RECORDED, decisions.c.taken_by.is_not(None)),
 }
 _LISTED = sa.exists().where(pauses.c.id == decisions.c.pause_id, pauses.c.view == sa.bindparam("view"))
-_TO_FOLLOW = (
+_TO_FOLLOW = Statement(
     sa.select(decisions.c.thread_id)
     .where(decisions.c.store == _STORE, _RECORDED, decisions.c.for_application)
     .where(sa.or_(decisions.c.taken_by.is_not(None), _IN_THE_WAY, ~_LISTED))
     .distinct()
 )
-_BY_ID = _HERE.where(decisions.c.id == sa.bindparam("decision"))
+_BY_ID = Statement(_HERE.where(decisions.c.id == sa.bindparam("decision")))
 _THIS_TAKE = takes.c.decision == sa.bindparam("of")
-_TAKE, _CHANGE = takes.select().where(_THIS_TAKE), takes.update().where(_THIS_TAKE)
-_MARK_TAKEN = decisions.update().where(decisions.c.id == sa.bindparam("decision"))
-_BREAKPOINTS = sa.select(breakpoints.c.pause_id).where(
-    breakpoints.c.store == _STORE, breakpoints.c.pause_id.in_(sa.bindparam("ids", type_=sa.Text, expanding=True))
+_TAKE, _CHANGE = Statement(takes.select().where(_THIS_TAKE)), Statement(takes.update().where(_THIS_TAKE))
+_ADD = Statement(takes.insert())
+_MARK_TAKEN = Statement(decisions.update().where(decisions.c.id == sa.bindparam("decision")))
+_BREAKPOINTS = Statement(
+    sa.select(breakpoints.c.pause_id).where(
+        breakpoints.c.store == _STORE, breakpoints.c.pause_id.in_(sa.bindparam("ids", type_=sa.Text, expanding=True))
+    )
 )
-_LAST_ENTRY = sa.select(sa.func.coalesce(sa.func.max(audit.c.seq), 0))
-_ENTRIES = sa.select(audit.c.seq, audit.c.thread_id).where(audit.c.seq > sa.bindparam("after", type_=sa.BigInteger))
+_LAST_ENTRY = Statement(sa.select(sa.func.coalesce(sa.func.max(audit.c.seq), 0)))
+_ENTRIES = Statement(
+    sa.select(audit.c.seq, audit.c.thread_id).where(audit.c.seq > sa.bindparam("after", type_=sa.BigInteger))
+)
 
 
 class Takes:
@@ -94,7 +100,7 @@ class Takes:
         """Gives the receipt."""
         receipt = secrets.token_urlsafe(24)
         with self._database.write():
-            self._database.change(takes.insert(), decision=decision.id, key=key, receipt=receipt, taken_at=now())
+            self._database.change(_ADD, decision=decision.id, key=key, receipt=receipt, taken_at=now())
             self._database.change(_MARK_TAKEN, decision=decision.id, taken_by=taker)
         return receipt
 
@@ -107,5 +113,5 @@ class Takes:
     def add_breakpoint(self, pause_id: str) -> None:
         self._database.change(breakpoints.insert(), store=self._store, pause_id=pause_id)
 
-    def _rows(self, statement: sa.Executable, **arguments: Any) -> Sequence[Any]:
+    def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[Any]:
         return self._database.rows(statement, in_store=self._store, **arguments)

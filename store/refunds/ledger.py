@@ -15,6 +15,7 @@ from pausedesk.models.refunds import Balance, History, Payment, Refund, RefundRe
 from pausedesk.models.refunds.account import conflict
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import launches
 from pausedesk.store.refunds.payments import Payments
 from pausedesk.store.refunds.tables import payments, refunds
@@ -27,23 +28,30 @@ _COUNTS = sa.and_(
     sa.or_(refunds.c.decision == "reserved", refunds.c.decision == "approved"),
     refunds.c.payment_status.is_distinct_from("failed"),
 )
-_REFUND = refunds.select().where(refunds.c.request_id == sa.bindparam("request"))
-_OF_THREAD = refunds.select().where(refunds.c.thread_id == sa.bindparam("thread")).order_by(refunds.c.seq)
-_FORGET = refunds.delete().where(refunds.c.request_id == sa.bindparam("request"), refunds.c.decision == "refused")
-_CHANGE = refunds.update().where(refunds.c.request_id == sa.bindparam("request")).returning(refunds)
-_OTHERS = sa.select(refunds.c.amount + refunds.c.surplus, refunds.c.payment_status).where(
-    refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), _COUNTS
+_REFUND = Statement(refunds.select().where(refunds.c.request_id == sa.bindparam("request")))
+_OF_THREAD = Statement(refunds.select().where(refunds.c.thread_id == sa.bindparam("thread")).order_by(refunds.c.seq))
+_ADD = Statement(refunds.insert().returning(refunds))
+_FORGET = Statement(
+    refunds.delete().where(refunds.c.request_id == sa.bindparam("request"), refunds.c.decision == "refused")
 )
-_SPENDING = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(payments.c.amount), 0)).where(
-    sa.or_(payments.c.customer_id == sa.bindparam("customer"), payments.c.payment_id == sa.bindparam("payment")),
-    payments.c.currency == sa.bindparam("currency"),
-    sa.or_(
-        payments.c.paid_at.is_(None),
-        payments.c.paid_at <= sa.bindparam("at"),
-        payments.c.payment_id == sa.bindparam("payment"),
-    ),
+_CHANGE = Statement(refunds.update().where(refunds.c.request_id == sa.bindparam("request")).returning(refunds))
+_OTHERS = Statement(
+    sa.select(refunds.c.amount + refunds.c.surplus, refunds.c.payment_status).where(
+        refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), _COUNTS
+    )
 )
-_EARLIER = (
+_SPENDING = Statement(
+    sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(payments.c.amount), 0)).where(
+        sa.or_(payments.c.customer_id == sa.bindparam("customer"), payments.c.payment_id == sa.bindparam("payment")),
+        payments.c.currency == sa.bindparam("currency"),
+        sa.or_(
+            payments.c.paid_at.is_(None),
+            payments.c.paid_at <= sa.bindparam("at"),
+            payments.c.payment_id == sa.bindparam("payment"),
+        ),
+    )
+)
+_EARLIER = Statement(
     sa.select(refunds)
     .join(payments, payments.c.payment_id == refunds.c.payment_id)
     .where(
@@ -54,8 +62,10 @@ _EARLIER = (
     )
     .order_by(refunds.c.seq)
 )
-_OWNER_AND_TEAM = sa.select(launches.c.owner, launches.c.team).where(
-    launches.c.store == sa.bindparam("store"), launches.c.thread_id == sa.bindparam("thread")
+_OWNER_AND_TEAM = Statement(
+    sa.select(launches.c.owner, launches.c.team).where(
+        launches.c.store == sa.bindparam("store"), launches.c.thread_id == sa.bindparam("thread")
+    )
 )
 
 
@@ -106,11 +116,11 @@ class Ledger:
         """
         if refund := self.known(request, again=again):
             return refund
-        with self._database.write() as connection:
+        with self._database.write():
             if refund := self.known(request, again=again):
                 return refund
             if again:
-                connection.execute(_FORGET, {"request": request.request_id})
+                self._database.change(_FORGET, request=request.request_id)
             balance = self.balance_of(request.payment_id, request.request_id)
             why_not = refusal(request, balance)
             values = {
@@ -124,7 +134,7 @@ class Ledger:
                 "decided_by": [],
                 "detail": why_not or "",
             }
-            return self._audited(record(Refund, connection.execute(refunds.insert().returning(refunds), values).one()))
+            return self._audited(record(Refund, self._database.change(_ADD, **values)[0]))
 
     def balance(self, refund: Refund) -> Balance | None:
         return self.balance_of(refund.payment_id, refund.request_id)
@@ -189,8 +199,8 @@ class Ledger:
 
     def note(self, request_id: str, **values: Any) -> Refund:
         """The same with no audit entry, for what is only bookkeeping, such as the time of the next try."""
-        with self._database.write() as connection:
-            return record(Refund, connection.execute(_CHANGE, {"request": request_id, **values}).one())
+        [changed] = self._database.change(_CHANGE, request=request_id, **values)
+        return record(Refund, changed)
 
     def _launcher(self, refund: Refund) -> tuple[str, str | None]:
         """The owner and the team of its thread."""

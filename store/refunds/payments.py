@@ -12,13 +12,14 @@ from pausedesk.models.refunds import MAX_ID_LENGTH, Payment, Refund
 from pausedesk.models.refunds.account import FIRST_TOTAL, Account, TakenBack, admit
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.refunds.tables import payments, refunds, taken_back
 
 _ID = sa.bindparam("payment", type_=sa.Text)
-_PAYMENT = payments.select().where(sa.or_(payments.c.payment_id == _ID, payments.c.other_id == _ID))
-_TAKEN_BACK = taken_back.select().where(taken_back.c.payment_id == _ID).order_by(taken_back.c.id)
-_NAMED = sa.select(taken_back.c.payment_id).where(taken_back.c.id == sa.bindparam("name"))
-_REFUNDS = refunds.select().where(refunds.c.payment_id == _ID).order_by(refunds.c.sent_at)
+_PAYMENT = Statement(payments.select().where(sa.or_(payments.c.payment_id == _ID, payments.c.other_id == _ID)))
+_TAKEN_BACK = Statement(taken_back.select().where(taken_back.c.payment_id == _ID).order_by(taken_back.c.id))
+_NAMED = Statement(sa.select(taken_back.c.payment_id).where(taken_back.c.id == sa.bindparam("name")))
+_REFUNDS = Statement(refunds.select().where(refunds.c.payment_id == _ID).order_by(refunds.c.sent_at))
 
 
 class Payments:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput
 from pausedesk.settings import load_settings
 from tests.support import shapes

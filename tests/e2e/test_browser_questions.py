@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import plain
 from tests.support import workshop_graphs

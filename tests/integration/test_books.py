@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.dashboard.render import duration
 from pausedesk.errors import NotAllowed, Refused
 from pausedesk.graphs.refund.worker import MAX_TRIES

@@ -16,7 +16,7 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from pydantic import BaseModel, SecretStr
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, NotFound, Unreadable
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import DISPLAY_LIMIT

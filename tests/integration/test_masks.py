@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Attached
 from pausedesk.settings import load_settings

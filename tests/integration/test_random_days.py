@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused
 from pausedesk.models.decisions import Reply
 from pausedesk.models.money import to_major

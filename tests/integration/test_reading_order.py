@@ -47,8 +47,8 @@ def test_no_action_reads_the_source_under_the_writers_lock(desk, monkeypatch):
     read, write, writing, readings = StoreSource.read, Database.write, [], []
 
     @contextmanager
-    def noted(database):
-        with write(database) as connection:
+    def noted(database, **options):
+        with write(database, **options) as connection:
             writing.append(True)
             yield connection
             writing.pop()

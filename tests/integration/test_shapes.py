@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.registry import Attached
 from pausedesk.store.checkpoints.savers import DeskSaver

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import NotAllowed, NotFound, Refused
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
 from pausedesk.store.desk.thread_list import ThreadQuery

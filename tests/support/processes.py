@@ -8,7 +8,7 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from pausedesk.bootstrap import open_desk
+from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.desk.database import Database
@@ -19,7 +19,7 @@ SAID_UNAVAILABLE = 75
 
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
-    ["pausedesk.bootstrap", "pausedesk.store.checkpoints.postgres", "sqlalchemy.dialects.postgresql", "pytest"]
+    ["pausedesk.bootstrap.wiring", "pausedesk.store.checkpoints.postgres", "sqlalchemy.dialects.postgresql", "pytest"]
 )
 
 

@@ -26,7 +26,7 @@ from select import select
 
 PRELOADED = (
     "pausedesk.cli",
-    "pausedesk.bootstrap",
+    "pausedesk.bootstrap.wiring",
     "pausedesk.dashboard.server",
     "alembic.command",
     "altair",

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from pausedesk.api.answers import answer, problem
 from pausedesk.api.callers import MAX_BODY
-from pausedesk.bootstrap import Desk
+from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import DeskError, NotAllowed
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, say
+from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, records, say
 from pausedesk.errors import Refused
 from pausedesk.models.money import show
 from pausedesk.rules.access import OPERATOR
@@ -26,15 +26,15 @@ def refunds(
 ) -> None:
     """List the ledger's refunds in order of arrival."""
     settings.require_refunds()
-    with opened(settings) as desk:
+    with records(settings) as desk:
         from pausedesk.store.refunds.refund_list import RefundQuery
 
         query = RefundQuery(customer=customer, in_trouble=trouble)
         if as_json:
-            rows = desk.refunds.book.export(OPERATOR, query)
+            rows = desk.book.export(OPERATOR, query)
             print_json({**row, "amount": str(row["amount"]), "requested": str(row["requested"])} for row in rows)
         else:
-            found = desk.refunds.book.all(OPERATOR, query)
+            found = desk.book.all(OPERATOR, query)
             print_table(
                 ("REQUEST", "PAYMENT", "AMOUNT", "STATUS", "DETAIL"),
                 ((r.request_id, r.payment_id, show(r.amount, r.currency), r.status, r.why or r.detail) for r in found),
@@ -54,8 +54,8 @@ def reconcile(
 ) -> None:
     """List where the ledger and the provider differ, and exit 1 if they do. It never moves money."""
     settings.require_refunds()
-    with opened(settings) as desk:
-        result = desk.refunds.book.reconcile(
+    with records(settings) as desk:
+        result = desk.book.reconcile(
             OPERATOR, settle=settle, since=since and since.date(), until=until and until.date()
         )
     if as_json:

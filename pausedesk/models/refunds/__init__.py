@@ -14,6 +14,7 @@ Trouble = Literal["no_answer", "error", "busy", "set_up", "balance", "stopped", 
 TRIED_AGAIN: tuple[Trouble, ...] = ("no_answer", "error", "busy", "set_up", "balance")
 
 MAX_ID_LENGTH = 200
+PERMISSION = "request refunds"
 NUMBER_PREFIX = "pausedesk-"
 
 

@@ -1,0 +1,68 @@
+"""Opens only the desk's own records, for commands that need no graph. Importing LangGraph takes a second or two."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+from pausedesk.bootstrap.stores import name_of, open_database, open_store
+from pausedesk.desk.guard import Guard
+from pausedesk.desk.sessions import Sessions
+from pausedesk.desk.tokens import Tokens
+from pausedesk.history.audit import Audit
+from pausedesk.models.refunds import PERMISSION
+from pausedesk.refunds.audit_sentences import describe
+from pausedesk.refunds.book import RefundBook
+from pausedesk.refunds.providers import provider_for
+from pausedesk.rules.access import Access
+from pausedesk.rules.masking import Mask, Masks
+from pausedesk.settings import Settings
+from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.sessions import SessionRows
+from pausedesk.store.refunds.ledger import Ledger
+from pausedesk.store.refunds.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Records:
+    audit: Audit
+    tokens: Tokens
+    sessions: Sessions
+    book: RefundBook
+
+
+@contextmanager
+def open_records(settings: Settings) -> Iterator[Records]:
+    with ExitStack() as stack:
+        settings.check_server()
+        store = None if settings.server.url else stack.enter_context(closing(open_store(settings, to_run=False)))
+        database = stack.enter_context(closing(open_database(settings, store)))
+        trail = AuditTrail(database, name := name_of(store, settings))
+        access, mask = access_for(settings), Mask(settings.mask)
+        guard, ledger = Guard(access, trail, mask), Ledger(database, trail, name)
+
+        @cache
+        def masks_of_a_whole_desk() -> Masks:
+            from pausedesk.bootstrap.wiring import open_desk
+
+            return stack.enter_context(open_desk(settings)).audit.masks
+
+        def masks(thread_ids: Iterable[str | None]) -> Callable[[str | None], Mask]:
+            """What a mask hides is found in each record's thread, and reading those takes the graphs."""
+            return masks_of_a_whole_desk()(thread_ids) if mask.keys else lambda _: mask
+
+        yield Records(
+            audit=Audit(access, trail, masks, [describe] if settings.has_refunds else []),
+            tokens=Tokens(access, guard, database, trail),
+            sessions=Sessions(settings, access, guard, SessionRows(database), trail),
+            book=RefundBook(access, database, ledger, lambda: provider_for(settings, Sandbox(database)), mask, masks),
+        )
+
+
+def access_for(settings: Settings) -> Access:
+    policy = settings.policy
+    terms = [*policy.rules, *(tier for tiers in policy.tiers.values() for tier in tiers)]
+    escalation_roles = frozenset(each.escalate_to for each in terms if each.escalate_to)
+    return Access(
+        policy.roles, escalation_roles, {PERMISSION: ("reviewer", "developer")} if settings.has_refunds else {}
+    )

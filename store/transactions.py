@@ -1,0 +1,67 @@
+"""Runs SQL on the driver's own connection, in as few round trips as it can.
+
+On PostgreSQL a statement takes far less time than its trip to the server. So inside a transaction, one whose result is
+not needed waits, and travels with the next one that has a result, or with the commit. Its error is raised there.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import sqlalchemy as sa
+
+Query = tuple[str, Any]
+"""SQL in the driver's own style, and its parameters."""
+
+_WAITING = "pausedesk_waiting"
+
+
+@contextmanager
+def transaction(engine: sa.Engine, begin: str = "BEGIN") -> Iterator[sa.Connection]:
+    """Outside one, each statement commits by itself."""
+    with engine.begin() as connection:
+        notes = connection.info
+        if engine.dialect.name == "postgresql":
+            notes[_WAITING] = []
+        try:
+            send(connection, begin)
+            yield connection
+            fetch(connection, "COMMIT")
+        finally:
+            notes.pop(_WAITING, None)
+
+
+def send(connection: sa.Connection, text: str, parameters: Any = ()) -> None:
+    """Run a statement whose result is not needed."""
+    if (waiting := connection.info.get(_WAITING)) is None:
+        fetch(connection, text, parameters)
+    else:
+        waiting.append((text, parameters))
+
+
+def flush(connection: sa.Connection, *_: object) -> None:
+    """Run the statements that wait. Whoever else uses the driver's connection calls this first."""
+    if connection.info.get(_WAITING):
+        fetch_each(connection, [])
+
+
+def fetch(connection: sa.Connection, text: str, parameters: Any = ()) -> Sequence[Any]:
+    return fetch_each(connection, [(text, parameters)])[0]
+
+
+def fetch_each(connection: sa.Connection, queries: Sequence[Query]) -> list[Sequence[Any]]:
+    """The rows of each query. A failure is raised as SQLAlchemy would raise it."""
+    driver: Any = connection.connection.driver_connection
+    dialect, waiting = connection.dialect, connection.info.get(_WAITING, [])
+    try:
+        if dialect.name == "sqlite":
+            return [driver.execute(*query).fetchall() for query in queries]
+        with driver.pipeline() if len(waiting) + len(queries) > 1 else nullcontext():
+            cursors = [driver.execute(*query) for query in (*waiting, *queries)][len(waiting) :]
+        # After a failure they stay, so that the commit fails too, even if the error was caught.
+        waiting.clear()
+        return [() if cursor.rownumber is None else cursor.fetchall() for cursor in cursors]
+    except dialect.loaded_dbapi.Error as error:
+        if dialect.is_disconnect(error, driver, None):
+            connection.invalidate()
+        raise sa.exc.DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect) from error
