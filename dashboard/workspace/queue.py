@@ -155,7 +155,8 @@ def _foot(found: Found) -> Markup:
     desk, view, start = session.desk(), found.view, (found.view.page - 1) * PAGE_SIZE
     news = [f"{starting:,} starting"] if (starting := desk.launcher.starting(who())) else []
     if scan := desk.indexer.progress():
-        news.append(f"Reading the checkpoint store: {scan[0] / max(scan[1], 1):.0%}")
+        reading = f"Every request is listed. Reading finished threads: {scan[0] / max(scan[1], 1):.0%}"
+        news.append(reading if desk.indexer.lists_every_pause() else "Reading the checkpoint store for requests")
     pager = []
     if found.total > PAGE_SIZE:
         pager = [tag("span", f"{start + 1:,}–{start + len(found.items):,} of {found.total:,}")]

@@ -5,16 +5,15 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
+from pausedesk.bootstrap.access import access_for
 from pausedesk.bootstrap.stores import name_of, open_database, open_store
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.sessions import Sessions
 from pausedesk.desk.tokens import Tokens
 from pausedesk.history.audit import Audit
-from pausedesk.models.refunds import PERMISSION
 from pausedesk.refunds.audit_sentences import describe
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.providers import provider_for
-from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask, Masks
 from pausedesk.settings import Settings
 from pausedesk.store.desk.audit import AuditTrail
@@ -57,12 +56,3 @@ def open_records(settings: Settings) -> Iterator[Records]:
             sessions=Sessions(settings, access, guard, SessionRows(database), trail),
             book=RefundBook(access, database, ledger, lambda: provider_for(settings, Sandbox(database)), mask, masks),
         )
-
-
-def access_for(settings: Settings) -> Access:
-    policy = settings.policy
-    terms = [*policy.rules, *(tier for tiers in policy.tiers.values() for tier in tiers)]
-    escalation_roles = frozenset(each.escalate_to for each in terms if each.escalate_to)
-    return Access(
-        policy.roles, escalation_roles, {PERMISSION: ("reviewer", "developer")} if settings.has_refunds else {}
-    )

@@ -19,9 +19,9 @@ from pausedesk.applying.outcomes import Outcomes
 from pausedesk.applying.resumer import Resumer
 from pausedesk.applying.runners import Runners, abandon
 from pausedesk.applying.steps import Steps
+from pausedesk.bootstrap.access import access_for
 from pausedesk.bootstrap.desk import Desk, RefundDesk
 from pausedesk.bootstrap.graphs import load_graphs
-from pausedesk.bootstrap.records import access_for
 from pausedesk.bootstrap.server import connect
 from pausedesk.bootstrap.stores import name_of, open_database, open_store
 from pausedesk.desk.automatic import AutomaticRules

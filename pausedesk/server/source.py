@@ -47,6 +47,9 @@ class ServerSource:
         self._scanning.place = (listed, batch[-1]) if batch else ([], None)
         return batch
 
+    def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
+        return list(thread_ids)
+
     def count(self) -> int:
         return len(all_thread_ids(self._server))
 

@@ -22,6 +22,8 @@ from pausedesk.threads.run_records import RunRecords
 from pausedesk.threads.source import ThreadSource
 
 BATCH = 500
+# How many batches one poll of the first reading looks through, at most, for threads that it has to read.
+SCREENED_AT_ONCE = 10
 # How many threads of each sweep one poll checks, so that a poll costs the same on a store of any size.
 SWEEP = 2000
 
@@ -94,6 +96,11 @@ class Indexer:
             return 0, 0
         return (position.scan["done"], position.scan["total"]) if position.scan else None
 
+    def lists_every_pause(self) -> bool:
+        """It does long before the first reading ends, because finished threads come last."""
+        position = self.index.position()
+        return position.cursor is not None and not (position.scan or {}).get("pauses_first", bool(position.scan))
+
     def rebuild(self) -> None:
         self.index.clear(every_view=True)
 
@@ -124,7 +131,7 @@ class Indexer:
             cursor, total = self._feed.start(), self.source.count()
             with self.database.write():
                 self.index.clear()
-                self.index.advance(cursor=cursor, scan={"after": None, "done": 0, "total": total})
+                self.index.advance(cursor=cursor, scan={"after": None, "done": 0, "total": total, "pauses_first": True})
             self._view, self._cursor = self.index.view, cursor
             return False
         changed, cursor, undone_since = changes
@@ -137,14 +144,22 @@ class Indexer:
         return True
 
     def _scan(self, scan: dict[str, Any]) -> bool:
-        batch = self.source.scan(scan["after"], BATCH)
+        pauses_first, after = scan.get("pauses_first"), scan["after"]
+        batch: list[str] = []
+        for _ in range(SCREENED_AT_ONCE):
+            thread_ids = self.source.scan(after, BATCH)
+            batch += self.source.unfinished(thread_ids) if pauses_first else self.index.missing(thread_ids)
+            after = thread_ids[-1] if thread_ids else None
+            if after is None or len(batch) >= BATCH / 2:
+                break
         self.refresh(batch)
+        further = {**scan, "after": after, "done": min(scan["done"] + len(batch), scan["total"])}
+        if after is None:
+            further["pauses_first"] = False
         with self.database.write():
             # Another process may be reading the store too, and be further on.
             if self.index.position().scan == scan and self.index.view == self._view:
-                self.index.advance(
-                    scan={**scan, "after": batch[-1], "done": scan["done"] + len(batch)} if batch else None
-                )
+                self.index.advance(scan=None if after is None and not pauses_first else further)
         return True
 
     def _sweep(self, sweep: _Sweep) -> None:

@@ -20,6 +20,9 @@ class ThreadSource(Protocol):
     def scan(self, after: str | None, limit: int) -> list[str]:
         """The next ids of all threads, in a fixed order."""
 
+    def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
+        """Those of the threads that may have a pause, as far as that is quicker to tell than to `read` them."""
+
     def count(self) -> int: ...
 
     def follow(self) -> "ChangeFeed": ...

@@ -1,8 +1,9 @@
 """One thread's checkpoints, across namespaces. Lists come from keys alone, and a state is decoded only on request."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from pausedesk.errors import Unreadable
@@ -12,6 +13,9 @@ from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RE
 
 Key = tuple[str, str]
 """A namespace and a checkpoint id."""
+
+Scans = dict[tuple[str, str], Sequence[Any]]
+"""The rows of queries, by their text and arguments."""
 
 _NO_CHANNELS: dict[str, Any] = {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
 
@@ -61,13 +65,16 @@ class Halt:
 class StoredLog:
     """The `CheckpointLog` of a thread, in one snapshot of the store. That protocol describes each method."""
 
-    def __init__(self, snapshot: Snapshot, thread_id: str) -> None:
+    def __init__(
+        self, snapshot: Snapshot, thread_id: str, scans_of: Callable[[Hashable], Scans] = lambda _: {}
+    ) -> None:
+        """`scans_of` gives the place where the scans of a thread are kept for as long as it has the same rows."""
         self._snapshot = snapshot
         self._thread = thread_id
+        self._scans_of = scans_of
 
     def namespaces(self) -> dict[str, int]:
-        query = "SELECT checkpoint_ns, count(*) FROM checkpoints WHERE thread_id = ? GROUP BY checkpoint_ns"
-        return dict(self._snapshot.rows(f"{query} ORDER BY min(checkpoint_id)", self._thread))
+        return {ns: count for ns, count, _ in self._extent}
 
     def keys(
         self, *, within: list[str] | None = None, after: str = "", offset: int = 0, limit: int | None = None
@@ -76,7 +83,8 @@ class StoredLog:
         query = f"""SELECT checkpoint_ns, checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_id > ?
             {where} ORDER BY checkpoint_id LIMIT ? OFFSET ?"""
         most = 2**62 if limit is None else min(limit, 2**62)
-        return [tuple(row) for row in self._snapshot.rows(query, self._thread, after, *arguments, most, offset)]
+        read = self._scanned if offset else self._snapshot.rows
+        return [tuple(row) for row in read(query, self._thread, after, *arguments, most, offset)]
 
     def position(self, checkpoint_id: str, within: list[str] | None) -> int:
         where, arguments = _within(within)
@@ -84,8 +92,8 @@ class StoredLog:
         return int(self._snapshot.rows(query, self._thread, checkpoint_id, *arguments)[0][0])
 
     def find(self, checkpoint_id: str) -> Saved | None:
-        query = "SELECT checkpoint_ns, checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_id = ?"
-        return next(iter(self.loaded(self.saved(self._snapshot.rows(query, self._thread, checkpoint_id)))), None)
+        keys = self._snapshot.rows(_FIND, *[self._thread] * 3, checkpoint_id)
+        return next(iter(self.loaded(self.saved(keys))), None)
 
     def call(self, child: Saved, caller: Saved) -> list[Saved]:
         bound = "SELECT min(checkpoint_id) FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ?"
@@ -139,18 +147,37 @@ class StoredLog:
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         earliest = {row.ns: row.id for row in sorted(rows, key=lambda row: row.id, reverse=True)}
-        return {(ns, path): runs for ns, path, runs in self._at(_RUNS, list(earliest.items()))}
+        keys = [[self._thread, *key] for key in earliest.items()]
+        return {(ns, path): runs for ns, path, runs in self._scanned(_RUNS, keys)}
 
     def holds(self) -> list[Halt]:
-        return [Halt(*row) for row in self._snapshot.rows(_HOLDS, self._thread) if row[2]]
+        return [Halt(*row) for row in self._scanned(_HOLDS, self._thread) if row[2]]
 
     def rests(self) -> list[Halt]:
-        return [Halt(*row) for row in self._snapshot.rows(_RESTS, self._thread) if row[2]]
+        return [Halt(*row) for row in self._scanned(_RESTS, self._thread) if row[2]]
 
     def deltas(self, ns: str, checkpoint_id: str, channels: Sequence[str]) -> Mapping[str, Any]:
         place = {"thread_id": self._thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
         with self._snapshot.viewer() as saver:
             return saver.get_delta_channel_history(config={"configurable": place}, channels=channels)
+
+    @cached_property
+    def _extent(self) -> Sequence[Any]:
+        """Each namespace, with the number of its checkpoints and the last of them."""
+        query = """SELECT checkpoint_ns, count(*), max(checkpoint_id) FROM checkpoints WHERE thread_id = ?
+            GROUP BY checkpoint_ns ORDER BY min(checkpoint_id)"""
+        return self._snapshot.rows(query, self._thread)
+
+    @cached_property
+    def _scans(self) -> Scans:
+        [(writes,)] = self._snapshot.rows("SELECT count(*) FROM {writes} WHERE thread_id = ?", self._thread)
+        return self._scans_of((self._thread, writes, *self._extent))
+
+    def _scanned(self, query: str, *arguments: Any) -> Sequence[Any]:
+        """The rows of a query that goes through the whole thread. Each click on its page asks for them again."""
+        if (key := (query, repr(arguments))) not in self._scans:
+            self._scans[key] = self._snapshot.rows(query, *arguments)
+        return self._scans[key]
 
     def _at(self, query: str, keys: Sequence[Key]) -> Sequence[Any]:
         return self._snapshot.rows(query, [[self._thread, *key] for key in dict.fromkeys(keys)]) if keys else ()
@@ -178,6 +205,13 @@ def _next(row: str) -> str:
     return f"(SELECT min(n.checkpoint_id) FROM checkpoints n WHERE {_same('n', row, '>')})"
 
 
+# Hopping from namespace to namespace reads one index entry for each, however long its history.
+_FIND = """WITH RECURSIVE hop(ns) AS (
+        SELECT min(checkpoint_ns) FROM checkpoints WHERE thread_id = ? UNION ALL
+        SELECT (SELECT min(checkpoint_ns) FROM checkpoints WHERE thread_id = ? AND checkpoint_ns > hop.ns)
+        FROM hop WHERE hop.ns IS NOT NULL
+    ) SELECT checkpoint_ns, checkpoint_id FROM hop CROSS JOIN checkpoints
+    WHERE thread_id = ? AND checkpoint_ns = hop.ns AND checkpoint_id = ?"""
 _ROWS = f"""SELECT c.checkpoint_ns, c.checkpoint_id, c.parent_checkpoint_id,
         (SELECT max(p.checkpoint_id) FROM checkpoints p WHERE {_same("p", "c", "<")}), CAST(c.metadata AS TEXT)
     FROM {{keys}} CROSS JOIN checkpoints c WHERE {_same("c", "k")}"""

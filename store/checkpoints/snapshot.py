@@ -68,6 +68,18 @@ class Snapshot:
             return checkpoint
         return cast("dict[str, Any]", self.decoder.loads_typed((kind, content)))
 
+    def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
+        """The threads whose parent graph has work left, or cannot be read."""
+
+        def is_finished(kind: Any, content: Any) -> bool:
+            try:
+                return Head("", "", self.checkpoint(kind, content), {}, []).is_finished()
+            except MALFORMED:
+                return False
+
+        rows = self.rows(_ROOT_ENDS, list(thread_ids))
+        return [thread_id for thread_id, written, kind, content in rows if written or not is_finished(kind, content)]
+
     def threads(self, thread_ids: Sequence[str], names: Collection[str]) -> list[Thread]:
         read_at = now()
         roots, writes = self._with_writes(_ROOTS, _ROOT_WRITES, list(thread_ids))
@@ -194,6 +206,10 @@ _ROOTS = f"""SELECT c.thread_id, c.checkpoint_id, {{checkpoint}}, CAST(c.metadat
     FROM (SELECT k.value AS id, {_root("max")} AS head, {_root("min")} AS tail FROM {{ids}} {{fence}}) k
     CROSS JOIN checkpoints c CROSS JOIN checkpoints f
     WHERE {_at("c", "k.id", "''", "k.head")} AND {_at("f", "k.id", "''", "k.tail")}"""
+_ROOT_ENDS = f"""SELECT k.id, (SELECT 1 FROM {{writes}} w WHERE {_at("w", "k.id", "''", "k.head")} LIMIT 1),
+        {{checkpoint}}
+    FROM (SELECT k.value AS id, {_root("max")} AS head FROM {{ids}} {{fence}}) k
+    CROSS JOIN checkpoints c WHERE {_at("c", "k.id", "''", "k.head")}"""
 _ROOT_WRITES = f"""SELECT {_WRITE} FROM (SELECT k.value AS id, {_root("max")} AS head FROM {{ids}} {{fence}}) k
     CROSS JOIN {{writes}} w WHERE {_at("w", "k.id", "''", "k.head")}"""
 _NAMESPACES = """SELECT c.thread_id, c.checkpoint_ns, max(c.checkpoint_id) FROM {ids} CROSS JOIN checkpoints c

@@ -1,13 +1,16 @@
 """A SQLite or PostgreSQL checkpoint store as a `ThreadSource`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from pausedesk.errors import Finding
 from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.changes import PostgresFeed, SqliteFeed
-from pausedesk.store.checkpoints.log import StoredLog
+from pausedesk.store.checkpoints.log import Scans, StoredLog
 from pausedesk.store.checkpoints.store import CheckpointStore
+
+HISTORIES_KEPT = 16
 
 
 class StoreSource:
@@ -15,6 +18,7 @@ class StoreSource:
         """`only_read` says that the desk resumes nothing there."""
         self._store = store
         self._only_read = only_read
+        self._scans_of: Callable[[Hashable], Scans] = lru_cache(HISTORIES_KEPT)(lambda _: {})
 
     def read(self, thread_ids: Sequence[str], task_names: Collection[str] = ()) -> list[Thread]:
         with self._store.snapshot() as snapshot:
@@ -31,6 +35,10 @@ class StoreSource:
                 ) SELECT id FROM hop WHERE id IS NOT NULL LIMIT {int(limit)}"""
             return [row[0] for row in snapshot.rows(hops, *([] if after is None else [after]))]
 
+    def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
+        with self._store.snapshot() as snapshot:
+            return snapshot.unfinished(thread_ids)
+
     def count(self) -> int:
         with self._store.snapshot() as snapshot:
             return int(snapshot.rows("SELECT count(*) FROM (SELECT DISTINCT thread_id FROM checkpoints) AS t")[0][0])
@@ -41,7 +49,7 @@ class StoreSource:
     @contextmanager
     def checkpoints(self, thread_id: str) -> Iterator[StoredLog]:
         with self._store.snapshot() as snapshot:
-            yield StoredLog(snapshot, thread_id)
+            yield StoredLog(snapshot, thread_id, self._scans_of)
 
     def check(self) -> list[Finding]:
         if self._is_aegras():

@@ -54,7 +54,10 @@ class Position:
     view: int
     cursor: dict[str, Any] | None
     scan: dict[str, Any] | None
-    """Set during the first reading: `after` which thread it goes on, and how many are `done` of the `total`."""
+    """Set during the first reading: `after` which thread it goes on, and how many are `done` of the `total`.
+
+    It goes through the threads twice, and while `pauses_first` is true it reads only the unfinished ones.
+    """
     version: int
     """Rises with each write to the view. A thread's row keeps the version that wrote it."""
 
@@ -119,6 +122,10 @@ class Index:
                 self._database.change(_ADD_PAUSES, **row, view=view)
             if len(rows) < len(thread_ids):
                 connection.execute(views.update().where(views.c.id == view).values(last_removal=version))
+
+    def missing(self, thread_ids: Sequence[str]) -> list[str]:
+        known = dict(self._database.rows(_VERSIONS, view=self.view, ids=thread_ids))
+        return [thread_id for thread_id in thread_ids if thread_id not in known]
 
     def thread_ids(self, *, unfinished: bool, after: str | None, limit: int) -> list[str]:
         query = sa.select(threads.c.thread_id).where(threads.c.view == self.view)

@@ -61,10 +61,17 @@ class Listing:
         self._database = database
         self._index = index
         self._store = store
+        self._found = lru_cache(64)(self._count)
 
     def page(self, query: PauseQuery, scope: Scope | None) -> Page[Listed]:
         arguments = self._arguments()
-        rows, [(total,)] = self._database.rows_of_each(*((it, arguments) for it in _page(query, scope)))
+        select, count = _page(query, scope)
+        if query.search and not (query.overdue or query.claimed_by or (scope and scope.escalation_roles)):
+            # Counting a search reads every pause's text. Its next page, or a repeat, need not do so again.
+            total = self._found(replace(query, limit=0, offset=0, after=None), scope, self.revision())
+            rows = self._database.rows(select, **arguments) if total else []
+        else:
+            rows, [(total,)] = self._database.rows_of_each((select, arguments), (count, arguments))
         items = [_listed(row) for row in rows[: query.limit]]
         more = len(rows) > query.limit > 0
         return Page(items=items, total=total, next=_cursor(query.sort, rows[-2][-1], items[-1].id) if more else None)
@@ -93,6 +100,9 @@ class Listing:
         """The waiting pauses that a rule is about to approve."""
         select = sa.select(pauses.c.id).where(AUTOMATIC, pauses.c.view == self._index.view, pauses.c.lane == "waiting")
         return [row.id for row in self._database.rows(select.limit(limit))]
+
+    def _count(self, query: PauseQuery, scope: Scope | None, _revision: str) -> int:
+        return int(self._database.rows(_page(query, scope)[1], **self._arguments())[0][0])
 
     def _arguments(self) -> dict[str, Any]:
         return {"view": self._index.view, "store": self._store, "now": now()}

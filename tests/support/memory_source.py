@@ -21,6 +21,9 @@ class MemorySource:
         logs = (MemoryLog(self.saver, thread_id) for thread_id in thread_ids)
         return [log.thread(task_names) for log in logs if log.rows]
 
+    def unfinished(self, thread_ids):
+        return [thread.id for thread in self.read(thread_ids) if thread.pauses]
+
     def scan(self, after, limit):
         return [key for key in sorted(self.sizes()) if after is None or key > after][:limit]
 
