@@ -64,7 +64,7 @@ $(STRIPE_MOCK):
 	$(BIN)/uv pip install --quiet --python .tools/peer/bin/python \
 		'langgraph-cli[inmem]==0.4.40' langgraph-api==0.16.7 langgraph==1.3.6
 
-bench: .venv/installed-dev .tools/peer/bin/langgraph
+bench: .venv/installed-dev .tools/peer/bin/langgraph .tools/aegra/bin/aegra
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 soak: .venv/installed-dev

@@ -6,35 +6,44 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import clicking, deciding, history, indexing, listing, replaying
+from benchmarks.speed import clicking, commands, deciding, history, indexing, listing, peers, replaying, workers
 from benchmarks.speed.lab import Lab
 
 GROUPS = {
     "pages": listing.pages,
-    "peer": listing.peer,
+    "peer": peers.langgraph_dev,
+    "aegra": peers.aegra,
     "first-reading": indexing.first_reading,
     "following": indexing.following,
     "history": history.opening,
     "decision": deciding.one_decision,
-    "workers": deciding.workers,
+    "lock": deciding.writers_lock,
+    "hand-off": deciding.handing_off,
+    "workers": workers.scaling,
+    "takeover": workers.takeover,
+    "commands": commands.starting,
+    "import": commands.importing,
     "replay": replaying.policy_test,
     "click": clicking.approving,
     "idle": clicking.idling,
 }
+ONLY_WHEN_NAMED = {"million": listing.million}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument("--only", nargs="+", choices=GROUPS | ONLY_WHEN_NAMED, default=GROUPS)
     names, met = parser.parse_args().only, True
     print("| Work | Pausedesk | Against | Ratio | Target |\n|---|--:|--:|--:|---|")
     with TemporaryDirectory(prefix="pausedesk-bench-") as folder, ExitStack() as stack:
         lab = Lab(Path(folder), stack)
         for name in names:
-            for result in GROUPS[name](lab):
+            for result in (GROUPS | ONLY_WHEN_NAMED)[name](lab):
                 print(result, flush=True)
                 met = met and result.met
     return 0 if met else 1
 
 
-sys.exit(main())
+# A runner process imports this module too.
+if __name__ == "__main__":
+    sys.exit(main())

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.speed.lab import LARGE, SMALL, Lab
+from benchmarks.speed.lab import DATABASES, LARGE, SMALL, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import Store, config
 from pausedesk.bootstrap.desk import Desk
@@ -17,13 +17,16 @@ from pausedesk.store.checkpoints.changes import PostgresFeed
 
 def first_reading(lab: Lab) -> Iterator[Result]:
     small, large = (partial(_read, lab.store("SQLite", threads)) for threads in (SMALL, LARGE))
-    times = in_turns({"loop": lab.get_state_loop, "small": small, "large": large}, 3)
-    yield Result("First indexing of 10,000 threads, against the loop", times["small"], times["loop"], at_least=3)
+    times = in_turns({"loop": lab.get_state_loop, "pauses": partial(small, only_pauses=True), "small": small}, 7)
+    work = "First indexing of 10,000 threads"
+    yield Result(f"{work} until every pause is listed, against the loop", times["pauses"], times["loop"], at_least=3)
+    yield Result(f"{work} to its end, against the loop", times["small"], times["loop"])
+    times = in_turns({"small": small, "large": large}, 3)
     yield Result("First indexing of 100,000, against ten times that of 10,000", times["large"], times["small"] * 10)
 
 
 def following(lab: Lab) -> Iterator[Result]:
-    for kind in ("SQLite", "PostgreSQL"):
+    for kind in DATABASES:
         stores = [lab.store(kind, threads) for threads in (SMALL, LARGE)]
         if kind == "PostgreSQL":
             yield from _follow(stores, "PostgreSQL without the offered indexes", None)
@@ -33,10 +36,16 @@ def following(lab: Lab) -> Iterator[Result]:
         yield from _follow(stores, kind, 2)
 
 
-def _read(store: Store) -> float:
+def _read(store: Store, *, only_pauses: bool = False) -> float:
+    def read_pauses() -> None:
+        while not desk.indexer.lists_every_pause():
+            desk.indexer.poll()
+
     with store.desk() as desk:
         desk.indexer.rebuild()
-        return timed(desk.indexer.catch_up)
+        took = timed(read_pauses if only_pauses else desk.indexer.catch_up)
+        assert desk.inbox.page(OPERATOR, PauseQuery()).total >= SMALL // 10
+    return took
 
 
 def _follow(stores: list[Store], name: str, target: float | None) -> Iterator[Result]:

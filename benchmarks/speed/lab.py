@@ -8,7 +8,8 @@ from benchmarks.speed.measuring import timed
 from benchmarks.speed.stores import Store, config
 from tests.support.postgres import Postgres
 
-SMALL, LARGE = 10_000, 100_000
+SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
+DATABASES = ("SQLite", "PostgreSQL")
 
 
 class Lab:
@@ -24,16 +25,20 @@ class Lab:
             self._stores[kind, threads] = self.new_store(kind, threads)
         return self._stores[kind, threads]
 
-    def new_store(self, kind: str, threads: int, *, all_paused: bool = False) -> Store:
+    def new_store(self, kind: str, threads: int, *, all_paused: bool = False, short: bool = False) -> Store:
         self._made += 1
         home = self.folder / f"home-{self._made}"
         if kind == "SQLite":
             store = Store(str(self.folder / f"store-{self._made}.sqlite"), home)
         else:
-            checkpoints, database = (self._stack.enter_context(self._postgres.database()) for _ in range(2))
+            checkpoints, database = (self.new_database() for _ in range(2))
             store = Store(checkpoints, home, database)
-        store.fill(threads, all_paused=all_paused)
+        store.fill(threads, all_paused=all_paused, short=short)
         return store
+
+    def new_database(self) -> str:
+        """Its URL. All are on one PostgreSQL server."""
+        return str(self._stack.enter_context(self._postgres.database()))
 
     def get_state_loop(self) -> float:
         """What an application would do without a desk to find the waiting nodes among `SMALL` threads."""

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from benchmarks.speed import orders
 from benchmarks.speed.measuring import until
 from pausedesk.bootstrap.desk import Desk
-from pausedesk.bootstrap.wiring import open_desk
+from pausedesk.bootstrap.wiring import open_desk, runners_for
 from pausedesk.settings import load_settings
 from tests.support.postgres import free_port
 
@@ -59,8 +59,11 @@ class Store:
             cursor = connection.execute(statement)
             return list(cursor) if cursor.description else []
 
-    def fill(self, threads: int, *, all_paused: bool = False) -> None:
-        """The runs are dated yesterday, so that a new pause is the only recent thing in the store."""
+    def fill(self, threads: int, *, all_paused: bool = False, short: bool = False) -> None:
+        """The runs are dated yesterday, so that a new pause is the only recent thing in the store.
+
+        `short` threads are pruned to the last checkpoint of the parent graph, and of a subgraph that waits.
+        """
         real, clock = min(threads, REAL_RUNS), time.time_ns
         ids = sys.modules[base.uuid6.__module__]
         yesterday = patch("time.time_ns", lambda: clock() - _DAY)
@@ -71,6 +74,14 @@ class Store:
         tables = (
             ("checkpoints", "checkpoint_blobs", "checkpoint_writes") if self.database else ("checkpoints", "writes")
         )
+        if short:
+            waiting = f"SELECT checkpoint_id FROM {tables[-1]} WHERE channel = '__interrupt__'"
+            heads = f"SELECT max(checkpoint_id) FROM checkpoints GROUP BY thread_id UNION {waiting}"
+            for table in (tables[0], tables[-1]):
+                self.sql(f"DELETE FROM {table} WHERE checkpoint_id NOT IN ({heads})")
+            if self.database:
+                self.sql("""DELETE FROM checkpoint_blobs b WHERE NOT EXISTS (SELECT FROM checkpoints c
+                    WHERE c.thread_id = b.thread_id AND c.checkpoint -> 'channel_versions' ->> channel = version)""")
         for table in tables if threads > real else ():
             listing = f"SELECT name FROM pragma_table_info('{table}')"
             if self.database:
@@ -80,11 +91,17 @@ class Store:
                 SELECT (1000 + n) || '-' || thread_id, {rest} FROM c CROSS JOIN {table} WHERE n > 1""")
         self.sql("VACUUM ANALYZE" if self.database else "PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def desk(self) -> AbstractContextManager[Desk]:
-        graphs = {"orders": TARGET}
-        return open_desk(
-            load_settings(home=self.home, checkpoints=self.location, database=self.database, graphs=graphs)
-        )
+    @contextmanager
+    def desk(self, *, runners: bool = False, **more: Any) -> Iterator[Desk]:
+        """With `runners`, graphs run in child processes, as they do under every command."""
+        place = {"home": self.home, "checkpoints": self.location, "database": self.database}
+        settings = load_settings(**place, graphs={"orders": TARGET}, **more)
+        with (
+            closing(runners_for(settings)) if runners else nullcontext() as children,
+            open_desk(settings, runners=children) as desk,
+        ):
+            desk.applier.warm_up()
+            yield desk
 
     @contextmanager
     def process(self, *arguments: str, **options: Any) -> Iterator["subprocess.Popen[str]"]:
@@ -95,10 +112,10 @@ class Store:
             yield process
 
     @contextmanager
-    def serve(self) -> Iterator[tuple[int, int]]:
+    def serve(self, *options: str) -> Iterator[tuple[int, int]]:
         """The port and the process id of a server."""
         port = free_port()
-        with self.process("serve", "--port", str(port)) as server:
+        with self.process("serve", "--port", str(port), *options) as server:
             wait_for(f"http://127.0.0.1:{port}/_stcore/health")
             yield port, server.pid
 
