@@ -204,7 +204,7 @@ def soak(served: Served, folder: Path, options: argparse.Namespace) -> tuple[Cou
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.server_soak", description=__doc__)
     parser.add_argument("--server", nargs="+", choices=list(PROGRAMS), default=list(PROGRAMS))
-    for name, default in {"threads": 50, "reviewers": 8, "appliers": 3, "kills": 50, "seed": 1}.items():
+    for name, default in {"threads": 100, "reviewers": 8, "appliers": 3, "kills": 150, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
     parser.add_argument("--timeout", default="2s", help="the setting server.timeout; default: 2s")
     parser.add_argument("--careless", action="store_true", help="no lock, no strict mode, no look at earlier attempts")

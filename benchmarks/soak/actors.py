@@ -1,4 +1,4 @@
-"""The soak's processes: reviewers, who race, and appliers, which get killed."""
+"""The soak's processes: reviewers, who race, and appliers and their runners, which get killed."""
 
 import json
 import os
@@ -8,24 +8,27 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from ctypes import c_int
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from multiprocessing import forkserver
+from multiprocessing.context import ForkServerProcess
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 from unittest.mock import patch
 from uuid import uuid4
 
-from langgraph.graph import START, StateGraph
-from langgraph.types import interrupt
+from filelock import FileLock
 
-from benchmarks.soak.provider import FaultyProvider
+from benchmarks.soak.interviews import interview
+from benchmarks.soak.running import announced
+from pausedesk.applying.runners import Runners
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import AlreadyDecided, Refused, Unavailable
 from pausedesk.formats import Approval
-from pausedesk.graphs.registry import Attached
 from pausedesk.graphs.resumer import LocalResumer
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import PauseQuery
@@ -33,28 +36,9 @@ from pausedesk.models.people import Person
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
-QUESTIONS = 3
 # Each reviewer picks among so few of the oldest pauses that they keep colliding.
 CONTESTED = 4
-
-
-class Interview(TypedDict):
-    name: str
-    answers: list[str]
-
-
-def interview() -> Attached:
-    """A refund asks once, so it could not show an answer that went astray. Two of these share an interrupt id."""
-
-    def two(state: Interview) -> dict[str, Any]:
-        return {"answers": [interrupt(f"{state['name']}, question {number}") for number in (1, 2)]}
-
-    def third(state: Interview) -> dict[str, Any]:
-        return {"answers": [*state["answers"], interrupt(f"{state['name']}, question 3")]}
-
-    inner = StateGraph(Interview).add_node(two).add_edge(START, "two").compile()
-    outer = StateGraph(Interview).add_node("inner", inner).add_node(third)
-    return Attached(name="interview", graph=outer.add_edge(START, "inner").add_edge("inner", "third").compile())
+TIME_LIMIT = timedelta(seconds=8)
 
 
 @dataclass(frozen=True)
@@ -62,53 +46,67 @@ class World:
     folder: Path
     settings: Settings
     seed: int
-    without: frozenset[str]
-
-    @property
-    def provider(self) -> FaultyProvider:
-        return FaultyProvider(self.folder / "provider.sqlite", self.seed, idempotent="idempotency" not in self.without)
+    locks: bool
 
     @contextmanager
-    def desk(self) -> Iterator[Desk]:
+    def desk(self, **options: Any) -> Iterator[Desk]:
         with ExitStack() as stack:
-            stack.enter_context(patch("pausedesk.refunds.plugin.provider_for", return_value=self.provider))
             desk = None
             while desk is None:
                 with _outage():
-                    desk = stack.enter_context(open_desk(self.settings, [interview()]))
-            if "lock" in self.without:
-                hold = LocalResumer.hold
-                stack.enter_context(patch.object(LocalResumer, "hold", lambda it, _: hold(it, uuid4().hex)))
+                    desk = stack.enter_context(open_desk(self.settings, [interview()], **options))
             yield desk
+
+    @contextmanager
+    def runner(self) -> Iterator[Desk]:
+        """The desk of a runner process, which announces each of its runs."""
+        hold = LocalResumer.hold
+
+        @contextmanager
+        def announcing(resumer: LocalResumer, thread_id: str) -> Iterator[object]:
+            with (
+                hold(resumer, thread_id if self.locks else uuid4().hex) as held,
+                announced(self.folder) if held else nullcontext(),
+            ):
+                yield held
+
+        _begin(self)
+        with patch.object(LocalResumer, "hold", announcing), self.desk(in_runner=True) as desk:
+            yield desk
+
+    def starting_a_runner(self) -> FileLock:
+        """An applier that was killed while it talks to the fork server would end that server, which all share."""
+        return FileLock(self.folder / "starting", poll_interval=0.002)
 
     def votes(self) -> list[dict[str, Any]]:
         """What the reviewers noted of their own votes: what they saw, what they said and what they heard."""
         return [json.loads(line) for path in self.folder.glob("*.votes") for line in path.read_text().splitlines()]
 
 
-def apply(world: World, holding: c_int) -> None:
-    """Work as `serve` or `worker` does. `holding` tells the killer how many threads are in mid-run here."""
-    stop, held = _begin(world), set()
-    with world.desk() as desk:
-        hold = LocalResumer.hold
+def apply(world: World) -> None:
+    """Work as `serve` or `worker` does, with runner processes."""
 
-        @contextmanager
-        def counted(resumer: LocalResumer, thread_id: str) -> Iterator[object]:
-            with hold(resumer, thread_id) as saver:
-                held.add(saver)
-                holding.value = len(held - {None})
-                try:
-                    yield saver
-                finally:
-                    held.discard(saver)
-                    holding.value = len(held - {None})
+    def start(process: ForkServerProcess) -> None:
+        with world.starting_a_runner():
+            BaseProcess.start(process)
 
-        with patch.object(LocalResumer, "hold", counted), desk.background.running():
-            stop.wait()
+    _begin(world)
+    stop = _until_sigterm()
+    with (
+        # Runners come from the soak's own fork server. One for each applier would take seconds to start.
+        patch.object(forkserver.ForkServer, "ensure_running"),
+        patch.object(ForkServerProcess, "start", start),
+        patch("pausedesk.applying.applier.TIME_LIMIT", TIME_LIMIT),
+        closing(Runners(world.runner)) as runners,
+        world.desk(runners=runners) as desk,
+        desk.background.running(),
+    ):
+        stop.wait()
 
 
 def review(world: World, name: str) -> None:
-    stop, dice = _begin(world), random.Random(f"{world.seed} {name}")
+    _begin(world)
+    stop, dice = _until_sigterm(), random.Random(f"{world.seed} {name}")
     who = Person(name=name, roles=frozenset({"reviewer"}))
     with world.desk() as desk, (world.folder / f"{name}.votes").open("a", buffering=1) as notes:
         while not stop.wait(dice.uniform(0, 0.3)):
@@ -147,9 +145,12 @@ def _vote(desk: Desk, who: Person, seen: Review, dice: random.Random) -> dict[st
     return vote | {"answer": reply.value, "heard": heard}
 
 
-def _begin(world: World) -> threading.Event:
+def _begin(world: World) -> None:
     with (world.folder / "log").open("a") as log:
         os.dup2(log.fileno(), sys.stderr.fileno())
+
+
+def _until_sigterm() -> threading.Event:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     return stop

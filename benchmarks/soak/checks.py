@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from benchmarks.soak.actors import QUESTIONS, World
+from benchmarks.soak.actors import World
+from benchmarks.soak.interviews import QUESTIONS
+from benchmarks.soak.providers import Provider
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import NotFound
 from pausedesk.models.decisions import Decision
@@ -15,6 +17,7 @@ from pausedesk.store.desk import tables
 from tests.support.records import records
 
 AUTOMATIC = 25_00
+KILLED = ("crashed", "timed_out")
 LOST = "no decision lost"
 ASTRAY = "none applied to another question"
 TWICE = "nothing paid twice"
@@ -29,13 +32,15 @@ Breach = tuple[str, str]
 """The check, and the case that fails it."""
 
 
-def breaches(world: World, desk: Desk, refunds: dict[str, int | None], interviews: list[str]) -> Iterator[Breach]:
+def breaches(
+    world: World, provider: Provider, desk: Desk, refunds: dict[str, int | None], interviews: list[str]
+) -> Iterator[Breach]:
     """`refunds` has what each asked for, or None for one that was kept from the reviewers."""
     votes, paid = defaultdict(list), defaultdict(list)
     for vote in world.votes():
         votes[vote["thread"]].append(vote)
-    for payout in world.provider.payouts():
-        paid[payout.request_id].append(payout.amount)
+    for name, amount in provider.payouts():
+        paid[name].append(amount)
     for name in (*refunds, *interviews):
         decisions = [each for each in records(desk).decisions.of_thread(name) if each.verdict != "continue"]
         winners = _winners(decisions, votes[name])
@@ -43,7 +48,7 @@ def breaches(world: World, desk: Desk, refunds: dict[str, int | None], interview
         # The thread must show the answers of these decisions, and of no other.
         winners = [vote for decision, vote in zip(decisions, winners, strict=True) if not reopened(decision)]
         if name in refunds:
-            yield from _refund(world, desk, name, refunds[name], winners, paid.pop(name, []))
+            yield from _refund(provider, desk, name, refunds[name], winners, paid.pop(name, []))
         else:
             yield from _interview(desk, name, winners)
     yield from ((UNAPPROVED, f"{name} was never requested") for name in paid)
@@ -59,7 +64,7 @@ def breaches(world: World, desk: Desk, refunds: dict[str, int | None], interview
 
 def reopened(decision: Decision) -> bool:
     """Killed three times before its node took the answer, so the desk said that it failed, and asked people again."""
-    return (decision.status, decision.cause, decision.may_have_acted) == ("failed", "crashed", False)
+    return decision.status == "failed" and decision.cause in KILLED and not decision.may_have_acted
 
 
 def _winners(decisions: list[Decision], votes: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -85,18 +90,18 @@ def _decisions(
             yield LOST, f"{name}: the desk does not have the decision of {vote['voter']}"
     for decision, winner in zip(decisions, winners, strict=True):
         # One that was killed three times is retried by a person, and the checks of its thread see to the rest.
-        if (decision.status, decision.detail) != ("applied", None) and decision.cause != "crashed":
+        if (decision.status, decision.detail) != ("applied", None) and decision.cause not in KILLED:
             yield LOST, f"{name}: a decision is {decision.status}: {decision.detail}"
         if not winner:
             yield ASTRAY, f"{name}: {decision.summary}, who made no such vote"
 
 
 def _refund(
-    world: World, desk: Desk, name: str, asked: int | None, winners: list[dict[str, Any]], paid: list[int]
+    provider: Provider, desk: Desk, name: str, asked: int | None, winners: list[dict[str, Any]], paid: list[int]
 ) -> Iterator[Breach]:
     automatic = asked if asked and asked <= AUTOMATIC else None
     approved = winners[0].get("amount") if winners else automatic
-    owed = None if world.provider.declines(name) else approved
+    owed = None if provider.declines(name) else approved
     if len(winners) > 1:
         yield ASTRAY, f"{name} was decided {len(winners)} times"
     if len(paid) > 1:

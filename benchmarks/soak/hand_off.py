@@ -19,7 +19,7 @@ from typing import Any
 
 import httpx
 
-from benchmarks.soak.actors import QUESTIONS, interview
+from benchmarks.soak.interviews import QUESTIONS, interview
 from pausedesk_client import Desk
 from tests.support.places import Place, wait_for_server
 from tests.support.postgres import Postgres, free_port

@@ -1,29 +1,35 @@
-"""Refunds under racing reviewers, killed appliers, provider faults and a PostgreSQL restart. All data is generated.
+"""Refunds under racing reviewers, kills, nodes that hang or crash, provider faults and a PostgreSQL restart.
 
-The seed fixes the refunds, the faults and each process's choices. How the processes interleave is up to the machine.
+All data is generated. The seed fixes the refunds, the faults and each process's choices. How the processes interleave
+is up to the machine.
 """
 
 import argparse
 import multiprocessing
+import os
 import random
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from ctypes import c_int
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from benchmarks.soak import actors, hand_off
 from benchmarks.soak.actors import World
 from benchmarks.soak.checks import CHECKS, CRASH, LOST, Breach, breaches, reopened
+from benchmarks.soak.interviews import MISHAPS
+from benchmarks.soak.providers import PROVIDERS, Provider
+from benchmarks.soak.running import Run, in_mid_run
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Payment
 from pausedesk.rules.access import OPERATOR
+from pausedesk.rules.policy import Policy
 from pausedesk.settings import Settings
 from tests.support.postgres import Postgres
 from tests.support.records import records
@@ -40,6 +46,8 @@ context.set_forkserver_preload(
         "benchmarks.soak.hand_off",
         "pausedesk.applying.shared",
         "pausedesk.store.checkpoints.postgres",
+        "pausedesk.refunds.stripe_provider",
+        "pausedesk.refunds.wechat_provider",
         "sqlalchemy.dialects.postgresql",
         "sqlalchemy.dialects.sqlite",
     ]
@@ -47,14 +55,17 @@ context.set_forkserver_preload(
 
 
 class Soak:
-    def __init__(self, world: World, desk: Desk, options: argparse.Namespace, postgres: Postgres | None) -> None:
+    def __init__(
+        self, world: World, provider: Provider, desk: Desk, options: argparse.Namespace, postgres: Postgres | None
+    ) -> None:
+        self.provider = provider
         self.world, self.desk, self.options, self.postgres = world, desk, options, postgres
         self.dice = random.Random(world.seed)
         self.refunds: dict[str, int | None] = {}
         self.interviews: list[str] = []
         self.reviewers: list[BaseProcess] = []
-        self.appliers: dict[BaseProcess, c_int] = {}
-        self.in_mid_run = 0
+        self.appliers: dict[int | None, BaseProcess] = {}
+        self.killed: Counter[str] = Counter()
 
     def run(self) -> list[Breach]:
         found = []
@@ -68,28 +79,31 @@ class Soak:
         except TimeoutError as stall:
             found.append((LOST, str(stall)))
         finally:
-            for process in (processes := [*self.reviewers, *self.appliers]):
+            for process in (processes := [*self.reviewers, *self.appliers.values()]):
                 process.terminate()
             for process in processes:
                 process.join(STALL_SECONDS)
                 if process.exitcode is None:
                     found.append((CRASH, "a process did not end on SIGTERM"))
                     process.kill()
-        return [*found, *breaches(self.world, self.desk, self.refunds, self.interviews)]
+        return [*found, *breaches(self.world, self.provider, self.desk, self.refunds, self.interviews)]
 
     def figures(self) -> dict[str, object]:
         heard, threads = Counter(vote["heard"] for vote in self.world.votes()), [*self.refunds, *self.interviews]
         decisions = [decision for name in threads for decision in records(self.desk).decisions.of_thread(name)]
         launches = [launch for name in threads for launch in records(self.desk).launches.of_thread(name)]
+        attempts = [each for decision in decisions for each in self.desk.results.attempts(OPERATOR, decision)]
+        mishaps = self.world.folder.glob("*.mishaps")
         return {
             "refunds": len(self.refunds),
             "three-question threads": len(self.interviews),
             "decisions": len(decisions),
             "races lost": heard["lost"],
-            "payouts": len(list(self.world.provider.payouts())),
-            "provider faults": ", ".join(f"{n} {fault}" for fault, n in self.world.provider.faults().items()),
-            "kills": self.options.kills,
-            "kills in mid-run": self.in_mid_run,
+            "payouts": len(self.provider.payouts()),
+            "provider faults": _listed(self.provider.met),
+            "kills": _listed(self.killed),
+            "nodes' own mishaps": _listed(Counter(word for path in mishaps for word in path.read_text().split())),
+            "runs ended at their time limit": sum(each.cause == "timed_out" for each in attempts),
             "decisions tried again": sum(decision.attempts > 1 for decision in decisions),
             "launches tried again": sum(launch.attempts > 1 for launch in launches),
             "retries after three kills": sum(decision.verdict == "continue" for decision in decisions),
@@ -106,7 +120,7 @@ class Soak:
             for _ in range(due[number]):
                 self._kill()
             if self.postgres and number == refunds // 2:
-                self._busy_applier()
+                self._some_run()
                 self.postgres.stop()
                 time.sleep(2)
                 self.postgres.start()
@@ -118,34 +132,43 @@ class Soak:
         pounds = dice.randint(*dice.choices([(10, 25), (26, 1000), (1001, 2000)], [1, 8, 1])[0])
         # A few belong to a team that no reviewer is in. They must stay unpaid, and they give the index some pauses.
         team = "nobody" if pounds > 25 and number % 25 == 1 else None
-        payment = Payment(payment_id=name, customer_id=f"customer-{number}", amount=5000_00, currency="GBP")
+        payment_id, currency = self.provider.add_payment(name, 5000_00), self.provider.currency
+        payment = Payment(payment_id=payment_id, customer_id=f"customer-{number}", amount=5000_00, currency=currency)
         records(self.desk).ledger.add_payments([payment])
-        given = {"request_id": name, "payment_id": name, "amount": str(pounds), "currency": "GBP"}
+        given = {"request_id": name, "payment_id": payment_id, "amount": str(pounds), "currency": currency}
         launch(OPERATOR, "refund", given, thread_id=name, team=team)
         self.refunds[name] = None if team else pounds * 100
         if number % REFUNDS_PER_INTERVIEW == 0:
             self.interviews.append(name := f"Q{number}")
-            launch(OPERATOR, "interview", {"name": name, "answers": []}, thread_id=name)
+            mishaps, notes = MISHAPS[len(self.interviews) % len(MISHAPS)], self.world.folder / f"{name}.mishaps"
+            given = {"name": name, "answers": [], "mishaps": list(mishaps), "notes": str(notes)}
+            launch(OPERATOR, "interview", given, thread_id=name)
 
     def _add_applier(self) -> None:
-        holding = context.RawValue(c_int)
-        self.appliers[_start(actors.apply, self.world, holding)] = holding
+        process = _start(actors.apply, self.world)
+        self.appliers[process.pid] = process
 
-    def _busy_applier(self) -> BaseProcess:
-        """Any applier, if none has work for a while."""
-        deadline = time.monotonic() + 2
-        while not (busy := [process for process, holding in self.appliers.items() if holding.value]):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.005)
-        return self.dice.choice(busy or list(self.appliers))
+    def _some_run(self) -> Run | None:
+        """A run that has been going for a random while. None if there is none for some seconds."""
+        deadline = time.monotonic() + 5
+        while time.monotonic() < deadline:
+            before = in_mid_run(self.world.folder)
+            time.sleep(self.dice.uniform(0, 0.06))
+            if runs := [run for run in in_mid_run(self.world.folder) if run in before and run.parent in self.appliers]:
+                return self.dice.choice(runs)
+        return None
 
     def _kill(self) -> None:
-        victim = self._busy_applier()
-        time.sleep(self.dice.uniform(0, 0.15))
-        victim.kill()
-        victim.join()
-        self.in_mid_run += self.appliers.pop(victim).value > 0
+        run = self._some_run()
+        if run and self.dice.random() < 0.5:
+            os.kill(run.runner, signal.SIGKILL)
+            self.killed["runners, in mid-run"] += 1
+            return
+        victim = self.appliers.pop(run.parent if run else self.dice.choice(list(self.appliers)))
+        with self.world.starting_a_runner():
+            victim.kill()
+            victim.join()
+        self.killed["parents, in mid-run" if run else "parents, idle"] += 1
         self._add_applier()
 
     def _wait_for_backlog(self, limit: int) -> None:
@@ -159,7 +182,7 @@ class Soak:
                 backlog = max(backlog + desk.inbox.totals(who, waiting).count, len(desk.applier.due()))
             if backlog <= limit:
                 return
-            if not all(process.is_alive() for process in (*self.reviewers, *self.appliers)):
+            if not all(process.is_alive() for process in (*self.reviewers, *self.appliers.values())):
                 raise TimeoutError("a process ended by itself")
             if backlog < least:
                 least, since = backlog, time.monotonic()
@@ -168,28 +191,34 @@ class Soak:
             time.sleep(0.1)
 
 
+def _listed(counts: Counter[str]) -> str:
+    return "; ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+
+
 def _start(work: Callable[..., None], *arguments: object) -> BaseProcess:
-    process = context.Process(target=work, args=arguments, daemon=True)
+    process = context.Process(target=work, args=arguments)
     process.start()
     return process
 
 
-def soak(database: str, options: argparse.Namespace) -> bool:
-    """Run on one database, print what happened, and say whether every check held."""
+def soak(database: str, provider_name: str, options: argparse.Namespace) -> bool:
+    """Run on one database and provider, print what happened, and say whether every check held."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pausedesk-soak-")))
         postgres = stack.enter_context(Postgres(fsync=True)) if database == "postgres" else None
         url = postgres.url() if postgres else None
         # Not from the environment or pausedesk.toml, which could name a real database or a place to notify.
         settings = Settings.model_construct(home=folder / "home", checkpoints=url, database=url, demos=True)
-        world = World(folder, settings, options.seed, frozenset(options.without))
-        world.provider.create()
-        run, began = Soak(world, stack.enter_context(world.desk()), options, postgres), time.monotonic()
+        provider = PROVIDERS[provider_name](options.seed, idempotent="idempotency" not in options.without)
+        policy = Policy(tiers={provider.currency: Policy().tiers["GBP"]})
+        settings = settings.model_copy(update=stack.enter_context(provider).desk_settings(folder) | {"policy": policy})
+        world = World(folder, settings, options.seed, locks="lock" not in options.without)
+        run, began = Soak(world, provider, stack.enter_context(world.desk()), options, postgres), time.monotonic()
         failed = defaultdict(list)
         for check, case in run.run():
             failed[check].append(case)
         without = f", without {' and '.join(options.without)}" if options.without else ""
-        print(f"{database}, seed {options.seed}{without}: {time.monotonic() - began:.0f} s")
+        print(f"{database}, {provider_name}, seed {options.seed}{without}: {time.monotonic() - began:.0f} s")
         for name, figure in run.figures().items():
             print(f"  {name}: {figure}")
     for check in CHECKS:
@@ -202,13 +231,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--database", nargs="+", choices=["sqlite", "postgres"], default=["sqlite", "postgres"])
     parser.add_argument("--resume", nargs="+", choices=["desk", "application"], default=["desk", "application"])
+    parser.add_argument("--provider", nargs="+", choices=list(PROVIDERS), default=list(PROVIDERS))
     for name, default in {
-        "refunds": 1000,
+        "refunds": 600,
         "threads": 300,
         "takers": 8,
         "reviewers": 8,
         "appliers": 3,
-        "kills": 300,
+        "kills": 450,
         "seed": 1,
     }.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
@@ -225,6 +255,8 @@ def main() -> None:
         parser.error("a soak needs a refund, an applier and two reviewers")
     if options.without:
         options.resume = ["desk"]
-    soaks = {"desk": soak, "application": hand_off.soak}
-    held = [soaks[way](database, options) for way in options.resume for database in options.database]
+    held = []
+    for database in options.database:
+        held += [soak(database, provider, options) for provider in options.provider if "desk" in options.resume]
+        held += [hand_off.soak(database, options)] if "application" in options.resume else []
     sys.exit(0 if all(held) else 1)

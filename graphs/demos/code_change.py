@@ -37,6 +37,7 @@ def boxes(items, size):
     """Count boxes needed to pack items, rounding upward."""
     return items // size
 '''
+_FUNCTIONS = {node.name: node for node in ast.parse(PROJECT).body if isinstance(node, ast.FunctionDef)}
 TESTS = """\
 import unittest
 from shop import boxes, discount, shipping
@@ -80,7 +81,7 @@ class Change(TypedDict):
 
 def research(job: Job) -> WorkerOutput:
     asked = _words(job.task)
-    shared = {name: len(asked & _words(f"{name} {ast.get_docstring(node)}")) for name, node in _functions().items()}
+    shared = {name: len(asked & _words(f"{name} {ast.get_docstring(node)}")) for name, node in _FUNCTIONS.items()}
     name = max(shared, key=shared.__getitem__)
     if not shared[name]:
         raise WorkerFailure("not_found", f"The task is about none of: {', '.join(shared)}", retryable=False)
@@ -89,7 +90,7 @@ def research(job: Job) -> WorkerOutput:
 
 def coding(job: Job) -> WorkerOutput:
     """Each attempt swaps another operator in the function's last line."""
-    line = ast.get_source_segment(PROJECT, _functions()[job.function].body[-1]) or ""
+    line = ast.get_source_segment(PROJECT, _FUNCTIONS[job.function].body[-1]) or ""
     edits = [line.replace(f" {old} ", f" {new} ") for old in SWAPS if f" {old} " in line for new in SWAPS[old]]
     edit = edits[job.attempt % len(edits)]
     return _result("succeeded", edit, 1 / len(edits), source=PROJECT.replace(line, edit), attempt=job.attempt + 1)
@@ -162,10 +163,6 @@ def attach_code_change() -> Attached:
         input_model=Task,
         example={"task": "An order of exactly 50 should get free shipping"},
     )
-
-
-def _functions() -> dict[str, ast.FunctionDef]:
-    return {node.name: node for node in ast.parse(PROJECT).body if isinstance(node, ast.FunctionDef)}
 
 
 def _words(text: str) -> set[str]:

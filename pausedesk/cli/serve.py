@@ -1,7 +1,9 @@
 """`serve`."""
 
 import os
+import signal
 import socket
+import sys
 import threading
 import webbrowser
 from typing import Annotated
@@ -37,6 +39,8 @@ def serve(
 
     with opened(settings, runs=not no_worker) as desk:
         desk.notices.check()
+        # The web server stops and then raises the signal again, which by default skips closing the runner processes.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         run(desk, apply=not no_worker, ready=ready)
 
 

@@ -78,6 +78,9 @@ class Inbox:
     def page(self, who: Person, query: PauseQuery) -> Page[Listed]:
         return self.listing.page(query, self.access.require(who, "read"))
 
+    def is_quick(self, query: PauseQuery) -> bool:
+        return self.listing.is_quick(query)
+
     def totals(self, who: Person, query: PauseQuery) -> Totals:
         return self.listing.totals(query, self.access.require(who, "read"))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -74,7 +75,10 @@ class ListedPause:
     votes_needed: int
 
     def as_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ListedPause.__slots__}
+        return dict(zip(ListedPause.__slots__, _json_values(self), strict=True))
+
+
+_json_values = attrgetter(*ListedPause.__slots__)
 
 
 @dataclass

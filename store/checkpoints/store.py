@@ -22,7 +22,9 @@ from pausedesk.store.connections import (
 from pausedesk.store.transactions import transaction
 
 # Every join here looks rows up by key. PostgreSQL cannot see how few keys there are, and would read whole tables.
-_BY_KEY = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"
+# Nor can it see how long one thread is. Unless rows are made dear, it reads all of a thread's rows to find each one.
+_BY_KEY = """SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off;
+    SET cpu_tuple_cost = 1"""
 _COLUMNS = frozenset({"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint", "metadata"})
 SHALLOW = (
     "was written by ShallowPostgresSaver, which keeps only each thread's last checkpoint, in tables that the desk "

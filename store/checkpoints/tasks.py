@@ -1,6 +1,5 @@
 """The tasks of one head checkpoint: those that it schedules, joined with those that left writes. Pure."""
 
-import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +14,8 @@ START, SENDS = "__start__", "__pregel_tasks"
 _BRANCH, _JOIN = "branch:to:", "join:"
 _PULL, _PUSH = "~__pregel_pull, ", "~__pregel_push, "
 _PLUMBING = ("branch:", _JOIN, "__")
+_TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_TEXTS_ERROR = re.compile(rf"(\w+)\(({_TEXT})((?:, {_TEXT})*)\)")
 
 Write = tuple[str, str, str, Any]
 """The task's id and path, the channel, and the value of a control channel."""
@@ -32,9 +33,14 @@ def node_of(task_path: str) -> str | None:
 
 def readable(error: str) -> str:
     """LangGraph stores an exception's `repr`. This gives `Name: message`, as a traceback ends."""
-    if match := re.fullmatch(r"(\w+)\(('.*'|\".*\")\)", error):
-        with suppress(ValueError, SyntaxError):
-            return f"{match[1]}: {ast.literal_eval(match[2])}"
+    if not (match := _TEXTS_ERROR.fullmatch(error)):
+        return error
+    name, first, others = match.groups()
+    if others:
+        return f"{name}: ({first}{others})"
+    # Not `ast.literal_eval`: on Python 3.11 it can raise `SystemError` when several threads parse at once.
+    with suppress(UnicodeDecodeError):
+        return f"{name}: {first[1:-1].encode('latin-1', 'backslashreplace').decode('unicode_escape')}"
     return error
 
 

@@ -1,6 +1,7 @@
 """Launches, and the work that is recorded but not finished."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,18 +68,23 @@ class Launches:
 
         With `postponed`, those whose decision waits for another decision instead.
         """
-        found: dict[str, None] = {}
-        with self._database.read() as connection:
-            for table in (decisions, launches):
-                query = sa.select(table.c.thread_id).where(
-                    table.c.store == self._store,
-                    table.c.status == "recorded",
-                    table.c.graph.in_(graphs),
-                    ~table.c.for_application if table is decisions else sa.true(),
-                    table.c.detail.is_not(None) if postponed else table.c.detail.is_(None),
-                )
-                found |= dict.fromkeys(connection.scalars(query.order_by(table.c.attempts, table.c.id).limit(limit)))
-        return list(found)
+        calls = ((select, {"in_store": self._store}) for select in _due(tuple(graphs), limit, postponed))
+        return list(dict.fromkeys(row.thread_id for rows in self._database.rows_of_each(*calls) for row in rows))
 
     def _find(self, statement: Statement | sa.Executable, **arguments: Any) -> list[Launch]:
         return [record(Launch, row) for row in self._database.rows(statement, in_store=self._store, **arguments)]
+
+
+@lru_cache(maxsize=64)
+def _due(graphs: tuple[str, ...], limit: int | None, postponed: bool) -> list[Statement]:
+    def of(table: sa.Table) -> Statement:
+        select = sa.select(table.c.thread_id).where(
+            table.c.store == _STORE,
+            table.c.status == "recorded",
+            table.c.graph.in_(graphs),
+            ~table.c.for_application if table is decisions else sa.true(),
+            table.c.detail.is_not(None) if postponed else table.c.detail.is_(None),
+        )
+        return Statement(select.order_by(table.c.attempts, table.c.id).limit(limit))
+
+    return [of(decisions), of(launches)]

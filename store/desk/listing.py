@@ -76,6 +76,11 @@ class Listing:
         more = len(rows) > query.limit > 0
         return Page(items=items, total=total, next=_cursor(query.sort, rows[-2][-1], items[-1].id) if more else None)
 
+    def is_quick(self, query: PauseQuery) -> bool:
+        """Whether its page waits for no lock and no network, and is read from an index in order."""
+        plain = PauseQuery(statuses=query.statuses, sort=query.sort, limit=query.limit, after=query.after)
+        return query == plain and not self._database.is_postgres
+
     def totals(self, query: PauseQuery, scope: Scope | None) -> Totals:
         arguments = self._arguments()
         sums, [(overdue,)], *oldest = self._database.rows_of_each(*((it, arguments) for it in _totals(query, scope)))

@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+_DECODER = json.JSONDecoder()
 
 # The decisions that keep others off a pause which the checkpoint store still shows. Once a decision has reached the
 # graph, the store itself does that; if the same pause comes back, as after a rejected answer, it is open again.
@@ -42,7 +43,7 @@ class JsonText(sa.TypeDecorator[Any]):
         return json.dumps(value)
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else _DECODER.raw_decode(value)[0]
 
 
 JSON = sa.JSON().with_variant(JsonText(), "sqlite")

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -68,12 +69,8 @@ class Takes:
         limit: int,
     ) -> list[Decision]:
         """In order of commit. Writers take turns and get their id in their turn, so no smaller id appears later."""
-        select = _HERE.where(decisions.c.id > after, visible(decisions, scope)).order_by(decisions.c.id).limit(limit)
-        if thread_id is not None:
-            select = select.where(decisions.c.thread_id == storable(thread_id))
-        if status:
-            select = select.where(_STATUS.get(status, decisions.c.status == status))
-        return [record(Decision, row) for row in self._rows(select)]
+        select = _feed(scope, thread_id is not None, status, limit)
+        return [record(Decision, row) for row in self._rows(select, after=after, thread=storable(thread_id or ""))]
 
     def news(self, after: int | None) -> tuple[int, set[str | None]]:
         """The number of the last audit entry, and the threads of the entries since.
@@ -115,3 +112,13 @@ class Takes:
 
     def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[Any]:
         return self._database.rows(statement, in_store=self._store, **arguments)
+
+
+@lru_cache(maxsize=256)
+def _feed(scope: Scope | None, of_one_thread: bool, status: str | None, limit: int) -> Statement:
+    select = _HERE.where(decisions.c.id > sa.bindparam("after"), visible(decisions, scope))
+    if of_one_thread:
+        select = select.where(decisions.c.thread_id == sa.bindparam("thread"))
+    if status:
+        select = select.where(_STATUS.get(status, decisions.c.status == status))
+    return Statement(select.order_by(decisions.c.id).limit(limit))

@@ -16,15 +16,15 @@ def soak(options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize(("database", "provider"), [("sqlite", "wechat"), ("postgres", "stripe")])
 @pytest.mark.parametrize(("way", "checks"), [("desk", CHECKS), ("application", hand_off.CHECKS)])
-def test_every_check_holds(database, way, checks):
+def test_every_check_holds(database, provider, way, checks):
     if database == "postgres" and not find_postgres():
         pytest.skip(NO_POSTGRES)
-    run = soak(f"--database {database} --resume {way} --threads=20 --kills=8")
+    run = soak(f"--database {database} --provider {provider} --resume {way} --threads=20 --kills=8")
     assert (run.returncode, run.stdout.count("  held ")) == (0, len(checks)), run.stdout + run.stderr
 
 
 def test_without_the_lock_and_the_idempotency_a_refund_is_paid_twice():
-    run = soak("--database sqlite --resume desk --kills=2 --without lock idempotency")
+    run = soak("--database sqlite --provider stripe --resume desk --kills=2 --without lock idempotency")
     assert (run.returncode, f"FAILED {TWICE}" in run.stdout) == (1, True), run.stdout + run.stderr

@@ -1,6 +1,7 @@
 """Random nestings, fan-outs and answer orders: the listing is what the runs really asked."""
 
 import operator
+import os
 from collections import Counter
 from contextlib import ExitStack
 from typing import Annotated, TypedDict
@@ -18,6 +19,8 @@ from tests.support.acting import ADMIN, decide, value
 from tests.support.foreign import config
 
 pytestmark = pytest.mark.both_databases
+# For a long run, with new examples each time.
+EXAMPLES = int(os.environ.get("RANDOM_GRAPHS", 0))
 
 
 class State(TypedDict, total=False):
@@ -82,7 +85,7 @@ class Model:
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=EXAMPLES or 25, derandomize=not EXAMPLES)
 @given(spec=graphs_of(NODES), data=st.data())
 def test_the_listing_is_what_the_run_asked_and_each_answer_finds_its_question(place, spec, data):
     model, thread_id = Model(), uuid4().hex
