@@ -54,6 +54,11 @@ def test_questions_failures_and_stops_are_told_apart(world):
     assert [found[key] for key in started] == [("waiting", ("ask",)), ("stopped", ("go",)), ("failed", ("fail",))]
 
 
+def test_no_thread_with_a_pause_is_taken_for_finished(world):
+    started = [world.app.start(graph) for graph in ("asks", "stops", "fails", "nested")]
+    assert sorted(world.source.unfinished(started)) == sorted(started)
+
+
 def test_scanning_gives_every_thread_once(world, nested):
     started, found = [nested, *(world.app.start("nested") for _ in range(4))], []
     while batch := world.source.scan(found[-1] if found else None, 2):

@@ -98,3 +98,11 @@ def test_from_a_terminal_serve_prints_and_opens_its_url_and_no_worker_runs_no_gr
         finally:
             server.terminate()
             os.close(screen)
+
+
+def test_on_sigterm_serve_closes_its_runners_and_exits_0(sqlite_place):
+    sqlite_place.cold = True
+    with sqlite_place.start("serve", "--port", free_port(), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
+        server.stdout.readline()
+        server.terminate()
+        assert (server.communicate()[1], server.returncode) == ("", 0)

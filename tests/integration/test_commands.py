@@ -84,3 +84,12 @@ def test_a_character_that_the_terminal_lacks_is_escaped(desk, place, command):
     add_payment(desk)
     request_refund(desk, "R1", "45.00")
     assert r"\xa345.00" in place.run(command, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+@pytest.mark.parametrize("command", ["refunds", "audit verify", "audit export", "token list", "session list"])
+def test_a_command_that_reads_no_thread_does_not_import_langgraph(desk, place, command):
+    script = [sys.executable, "-X", "importtime", "-c", "from pausedesk.cli import main; main()"]
+    run = subprocess.run([*script, *command.split(), "--home", desk.settings.home], capture_output=True, text=True)
+    assert (run.returncode, "sqlalchemy" in run.stderr, "langgraph" in run.stderr) == (0, True, False), run.stderr[
+        -500:
+    ]

@@ -339,3 +339,17 @@ def test_a_state_that_is_too_deep_is_marked_and_is_no_server_error(saver, make_d
     response = Api(make_desk(foreign=True)).client.get("/api/v1/history", params={"thread_id": "t"})
     *_, before, last = response.json()["items"]
     assert (before["state"], bool(last["unreadable"]) != bool(last["state"])) == ({"order": "A"}, True)
+
+
+def test_a_threads_page_follows_its_rows_although_its_scans_are_kept(saver, viewer):
+    def last_step():
+        story = viewer.history.story(ANALYST, "t")
+        return story.pages, story.steps[-1].run, story.resting.total_seconds() > 0
+
+    run_long(saver, "t", 30)
+    assert last_step() == last_step() == (2, 28, False)
+    run_long(saver, "t", 30)
+    assert last_step() == (3, 56, True)
+    saver.delete_thread("t")
+    run_long(saver, "t", 60)
+    assert last_step() == (3, 58, False)

@@ -148,3 +148,20 @@ def test_an_owner_or_a_question_of_any_length_is_indexed(started):
     builder = chain(ask=lambda state: {"log": [interrupt({"title": noise[::-1], "more": noise})]})
     _, desk = started(builder, keys={"user_id": noise})
     assert [item.thread_id for item in listed(desk, search=noise[-1:-9:-1])] == ["t"]
+
+
+def test_every_pause_is_listed_before_any_finished_thread_is_read(saver, make_desk, monkeypatch):
+    monkeypatch.setattr(indexer, "BATCH", 2)
+    steps = chain(one=lambda state: None, two=lambda state: None)
+    for thread_id in "abcdefg":
+        steps.compile(saver).invoke(ORDER, config(thread_id))
+    steps.compile(saver, interrupt_before=["two"]).invoke(ORDER, config("x"))
+    two_questions(saver).invoke(ORDER, config("y"))
+    desk = make_desk(foreign=True)
+    while not desk.indexer.lists_every_pause():
+        desk.indexer.poll()
+    everything = PauseQuery(lanes=("waiting", "trouble"))
+    assert [item.thread_id for item in desk.inbox.page(ADMIN, everything).items] == ["x", "y"]
+    assert desk.indexer.progress() == (2, 9)
+    desk.indexer.catch_up()
+    assert (desk.indexer.lists_every_pause(), len(desk.indexer.index.missing([*"abcdefgxy"]))) == (True, 0)
