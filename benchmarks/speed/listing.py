@@ -41,24 +41,23 @@ def _against_a_small_store(stores: dict[int, Store], opening: str) -> list[Resul
         variants = {
             "first page": "",
             "filtered by risk and currency": "&risk=high&currency=GBP",
-            "searched for a word": "&search=customer-30",
+            "the same search again": "&search=customer-30",
             "sorted by amount": "&sort=amount",
             "late page": late,
         }
         assert all(len(large.json(PAUSES + query)["items"]) == 50 for query in variants.values())
-        timers = {"small": small.timer(PAUSES)} | {name: large.timer(PAUSES + q) for name, q in variants.items()}
-        times = in_turns(timers, 300)
-        # More spaces make another query for the same word, so that its total is counted again.
+        # Other spaces make another query for the same word, so that its total is counted again.
         spaces = count(1)
-        anew = in_turns({"new": lambda: large.timer(f"{PAUSES}&search=customer-30{'+' * next(spaces)}")()}, 100)
+        timers = {name: large.timer(PAUSES + query) for name, query in variants.items()}
+        timers["searched for a new word"] = lambda: large.timer(f"{PAUSES}&search=customer-30{'+' * next(spaces)}")()
+        times = {name: in_turns({1: timer, 2: small.timer(PAUSES)}, 150).values() for name, timer in timers.items()}
         peaks = [_peak_megabytes(pid) for _, pid in servers]
     opening = f"{opening} {threads:,}"
     return [
         *(
-            Result(f"{opening}, {name}, against the first at 10,000", times[name], times["small"], at_most=2)
-            for name in variants
+            Result(f"{opening}, {name}, against the first page at 10,000", *pair, at_most=2)
+            for name, pair in times.items()
         ),
-        Result(f"{opening}, a search's first time, against the first page at 10,000", anew["new"], times["small"]),
         Result(f"{opening}, the server's peak memory, against 10,000", *peaks, at_most=1.25, unit="MB"),
     ]
 

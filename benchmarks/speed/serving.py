@@ -1,6 +1,7 @@
 """A served desk, and a client that costs little time of its own."""
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -43,4 +44,6 @@ def indexed_server(store: Store, threads: int) -> Iterator[tuple[int, int]]:
         with store.serve() as (port, pid):
             until(lambda: desk.indexer.progress() is None, seconds=3600, every=0.5)
             assert Client(port).json(PAUSES)["total"] >= threads // 10
+            # Its runner processes are still starting.
+            time.sleep(5)
             yield port, pid

@@ -18,8 +18,8 @@ from pausedesk.store.desk.listing import NEVER, amount_columns
 SEARCH_LIMIT = 400
 # A chat is found by its user's latest messages, up to this many characters.
 CHAT_LIMIT = 100_000
-# A pause's search text is part of an index, whose entries PostgreSQL limits.
-SEARCH_BYTES = 1200
+# A pause's search text shares an index with its owner and team, and PostgreSQL limits an entry to 2,704 bytes.
+SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 
 def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
@@ -54,6 +54,7 @@ def pause_row(
     # Apart from its title, an approval request is mostly keys that every other one has too.
     words += [] if shown.value is None or isinstance(question, Approval) else [text]
     search = storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)).casefold()
+    room = min(SEARCH_BYTES, ENTRY_BYTES - len(f"{thread.owner}{thread.team}".encode()))
     asks = pause.kind in ("question", "breakpoint")
     return {
         "id": pause.id,
@@ -82,7 +83,7 @@ def pause_row(
         "lapsed_votes": len(lapsed),
         "since": pause.since,
         "due_at": pause.since + requirement.deadline if asks and requirement.deadline else NEVER,
-        "search": search.encode()[:SEARCH_BYTES].decode(errors="ignore"),
+        "search": search.encode()[:room].decode(errors="ignore"),
     }
 
 

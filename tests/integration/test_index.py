@@ -144,9 +144,9 @@ def test_totals_are_per_currency_and_a_foreign_cursor_is_refused(queue):
 
 
 def test_an_owner_or_a_question_of_any_length_is_indexed(started):
-    noise = "".join(map(chr, random.Random(1).choices(range(0x4E00, 0x9FFF), k=5000)))
+    noise = "".join(map(chr, random.Random(1).choices(range(0x20000, 0x2A6DF), k=5000)))
     builder = chain(ask=lambda state: {"log": [interrupt({"title": noise[::-1], "more": noise})]})
-    _, desk = started(builder, keys={"user_id": noise})
+    _, desk = started(builder, keys={"user_id": noise, "team": noise[1000:]})
     assert [item.thread_id for item in listed(desk, search=noise[-1:-9:-1])] == ["t"]
 
 

@@ -1,0 +1,183 @@
+"""The SQL for a `PauseQuery`.
+
+Building a statement takes longer than running it. So each is built for the shape of a query, and kept, and the words
+and positions that differ from one query to the next are its arguments.
+"""
+
+import base64
+import json
+from dataclasses import fields, replace
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+
+from pausedesk.errors import BadInput
+from pausedesk.models.data import storable
+from pausedesk.models.inbox import RISK_LEVELS, Listed, PauseQuery, Sort
+from pausedesk.models.people import Scope
+from pausedesk.store.desk.database import visible
+from pausedesk.store.desk.statements import Statement
+from pausedesk.store.desk.tables import IN_A_TEAM, claims, counts, pauses, votes
+
+_ORDER: dict[Sort, tuple[sa.Column[Any], bool]] = {
+    "oldest": (pauses.c.since, False),
+    "newest": (pauses.c.since, True),
+    "amount": (pauses.c.amount_order, True),
+    "risk": (pauses.c.risk, True),
+    "due": (pauses.c.due_at, False),
+}
+_STORE, _NOW = sa.bindparam("store", type_=sa.Text), sa.bindparam("now", type_=pauses.c.since.type)
+_LIVE_CLAIM = sa.and_(claims.c.store == _STORE, claims.c.until > _NOW)
+_VOTES = sa.select(sa.func.count()).where(votes.c.store == _STORE, votes.c.pause_id == pauses.c.id, votes.c.counts)
+_HOLDER = sa.select(claims.c.holder).where(_LIVE_CLAIM, claims.c.pause_id == pauses.c.id)
+_DERIVED = {
+    "votes": _VOTES.scalar_subquery() - pauses.c.lapsed_votes,
+    "votes_needed": pauses.c.needed,
+    "claimed_by": _HOLDER.scalar_subquery(),
+}
+_COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed)]
+
+
+class _Position(sa.sql.functions.FunctionElement[int]):
+    """Where a text has another in it, or 0."""
+
+    type, inherit_cache = sa.Integer(), True
+
+
+@compiles(_Position)
+def _spell_position(element: _Position, compiler: Any, **options: Any) -> str:
+    name = "strpos" if compiler.dialect.name == "postgresql" else "instr"
+    return f"{name}({compiler.process(element.clauses, **options)})"
+
+
+def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
+    """What the functions below take in the place of the query, and the arguments for their statements."""
+    words = {f"word{at}": word for at, word in enumerate(storable(query.search).casefold().split())}
+    shape = replace(
+        query, search=" ".join(words), thread_id=query.thread_id and "thread", after=query.after and "last", offset=0
+    )
+    return shape, words | {"thread": storable(query.thread_id or ""), "skipped": query.offset} | _last(query)
+
+
+@lru_cache(maxsize=256)
+def page(query: PauseQuery, scope: Scope | None) -> tuple[Statement, Statement]:
+    """The queries for a page and its total."""
+    where = where_of(query, scope)
+    column, descending = _ORDER[query.sort]
+    key = sa.type_coerce(column, sa.BigInteger)
+    order = [part.desc() if descending else part for part in (column, pauses.c.id)]
+    # Select the ids first, which the database can do from an index alone. A large offset then skips index entries and
+    # not whole rows.
+    ids = (
+        sa.select(pauses.c.id)
+        .where(where)
+        .order_by(*order)
+        .limit(query.limit + 1)
+        .offset(sa.bindparam("skipped", type_=sa.BigInteger))
+    )
+    if query.after:
+        position, last = sa.tuple_(key, pauses.c.id), sa.tuple_(sa.bindparam("key", type_=sa.BigInteger), _text("last"))
+        ids = ids.where(position < last if descending else position > last)
+    chosen = ids.subquery()
+    select = (
+        sa.select(*_COLUMNS, key.label("position"))
+        .join_from(chosen, pauses, sa.and_(pauses.c.id == chosen.c.id, pauses.c.view == sa.bindparam("view")))
+        .order_by(*order)
+    )
+    total = sa.func.coalesce(sa.func.sum(_counted(query, scope).c.pauses), 0)
+    return Statement(select), Statement(sa.select(sa.cast(total, sa.Integer)))
+
+
+@lru_cache(maxsize=256)
+def totals(query: PauseQuery, scope: Scope | None) -> list[Statement]:
+    """The queries for each currency's count and sum, for how many are overdue, and for each lane's oldest."""
+    rows = _counted(query, scope).c
+    count = sa.cast(sa.func.sum(rows.pauses), sa.Integer)
+    amount = sa.type_coerce(sa.func.sum(rows.amount), sa.BigInteger)
+    oldest = sa.select(pauses.c.since).order_by(pauses.c.since).limit(1)
+    selects = (
+        sa.select(rows.currency, count, amount).group_by(rows.currency),
+        sa.select(sa.func.count()).where(where_of(replace(query, overdue=True), scope)),
+        *(oldest.where(where_of(replace(query, lanes=(lane,)), scope)) for lane in query.lanes),
+    )
+    return [*map(Statement, selects)]
+
+
+def _counted(query: PauseQuery, scope: Scope | None) -> sa.Subquery:
+    """Rows of a currency, a number of pauses and their amount, which together cover the query's pauses."""
+    each = sa.select(pauses.c.currency, sa.literal_column("1", sa.Integer).label("pauses"), pauses.c.amount)
+    if _particulars(query) or (scope and scope.escalation_roles):
+        return each.where(where_of(query, scope)).subquery()
+    kept = sa.select(counts.c.currency, counts.c.pauses, counts.c.amount)
+    kept = kept.where(*_of_kind(counts, query), counts.c.pauses > 0)
+    if scope is None:
+        return kept.subquery()
+    teams = sorted(scope.teams)
+    # Adding "" keeps the database off the indexes of lanes, and on that of owners.
+    own = each.where(*_of_kind(pauses, query, pauses.c.lane + ""), IN_A_TEAM, pauses.c.owner == scope.name)
+    return sa.union_all(
+        kept.where(counts.c.team.is_(None) | counts.c.team.in_(teams)), own.where(pauses.c.team.not_in(teams))
+    ).subquery()
+
+
+def where_of(query: PauseQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
+    seen = visible(pauses, scope)
+    if scope and scope.escalation_roles:
+        seen |= sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
+    return sa.and_(*_of_kind(pauses, query), seen, *_particulars(query))
+
+
+def _of_kind(
+    table: sa.Table, query: PauseQuery, lane: sa.ColumnElement[str] | None = None
+) -> list[sa.ColumnElement[bool]]:
+    """The conditions on the columns that `counts` has too."""
+
+    def one_of(column: sa.ColumnElement[str], values: tuple[str, ...]) -> sa.ColumnElement[bool]:
+        return column == values[0] if len(values) == 1 else column.in_(values)
+
+    conditions = [table.c.view == sa.bindparam("view"), one_of(table.c.lane if lane is None else lane, query.lanes)]
+    if query.statuses:
+        conditions.append(one_of(table.c.status, query.statuses))
+    exact = {"graph": query.graph, "currency": query.currency}
+    conditions += [table.c[name] == storable(value) for name, value in exact.items() if value]
+    if query.risk:
+        conditions.append(table.c.risk == RISK_LEVELS.index(query.risk))
+    return conditions
+
+
+def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
+    """The conditions that only a pause's own row can answer."""
+    conditions: list[sa.ColumnElement[bool]] = [
+        _Position(pauses.c.search, _text(word)) > 0 for word in query.search.split()
+    ]
+    if query.thread_id:
+        conditions.append(pauses.c.thread_id == _text("thread"))
+    if query.overdue:
+        conditions.append(pauses.c.due_at < _NOW)
+    if query.claimed_by:
+        held = sa.select(claims.c.pause_id).where(_LIVE_CLAIM, claims.c.holder == query.claimed_by)
+        conditions.append(pauses.c.id.in_(held))
+    return conditions
+
+
+def cursor(sort: Sort, key: int, pause_id: str) -> str:
+    return base64.urlsafe_b64encode(json.dumps([sort, key, pause_id]).encode()).decode().rstrip("=")
+
+
+def _last(query: PauseQuery) -> dict[str, Any]:
+    """The last pause of the page before, from its cursor."""
+    if not query.after:
+        return {}
+    try:
+        made_for, key, pause_id = json.loads(base64.urlsafe_b64decode(query.after + "=="))
+    except (ValueError, TypeError):
+        made_for = None
+    if made_for != query.sort or type(key) is not int or abs(key) >= 2**63 or not isinstance(pause_id, str):
+        raise BadInput("The cursor is not the `next` of an earlier page with this order")
+    return {"key": key, "last": storable(pause_id)}
+
+
+def _text(name: str) -> sa.BindParameter[str]:
+    return sa.bindparam(name, type_=sa.Text)
