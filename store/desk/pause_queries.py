@@ -115,8 +115,7 @@ def _counted(query: PauseQuery, scope: Scope | None) -> sa.Subquery:
     if scope is None:
         return kept.subquery()
     teams = sorted(scope.teams)
-    # Adding "" keeps the database off the indexes of lanes, and on that of owners.
-    own = each.where(*_of_kind(pauses, query, pauses.c.lane + ""), IN_A_TEAM, pauses.c.owner == scope.name)
+    own = each.where(*_of_kind(pauses, query, by_lane=False), IN_A_TEAM, pauses.c.owner == scope.name)
     return sa.union_all(
         kept.where(counts.c.team.is_(None) | counts.c.team.in_(teams)), own.where(pauses.c.team.not_in(teams))
     ).subquery()
@@ -126,18 +125,22 @@ def where_of(query: PauseQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
     seen = visible(pauses, scope)
     if scope and scope.escalation_roles:
         seen |= sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
-    return sa.and_(*_of_kind(pauses, query), seen, *_particulars(query))
+    return sa.and_(*_of_kind(pauses, query, by_lane=not query.thread_id), seen, *_particulars(query))
 
 
-def _of_kind(
-    table: sa.Table, query: PauseQuery, lane: sa.ColumnElement[str] | None = None
-) -> list[sa.ColumnElement[bool]]:
-    """The conditions on the columns that `counts` has too."""
+def _of_kind(table: sa.Table, query: PauseQuery, *, by_lane: bool = True) -> list[sa.ColumnElement[bool]]:
+    """The conditions on the columns that `counts` has too.
+
+    Unless it goes `by_lane`, adding "" keeps the database off the indexes of lanes, and on a narrower one.
+    """
 
     def one_of(column: sa.ColumnElement[str], values: tuple[str, ...]) -> sa.ColumnElement[bool]:
         return column == values[0] if len(values) == 1 else column.in_(values)
 
-    conditions = [table.c.view == sa.bindparam("view"), one_of(table.c.lane if lane is None else lane, query.lanes)]
+    conditions = [
+        table.c.view == sa.bindparam("view"),
+        one_of(table.c.lane if by_lane else table.c.lane + "", query.lanes),
+    ]
     if query.statuses:
         conditions.append(one_of(table.c.status, query.statuses))
     exact = {"graph": query.graph, "currency": query.currency}

@@ -119,8 +119,12 @@ pauses = Table(
     Index("desk_pauses_automatic", "view", "lane", sqlite_where=AUTOMATIC, postgresql_where=AUTOMATIC),
     Index("desk_pauses_thread", "view", "thread_id"),
     Index("desk_pauses_owner", "view", "owner", sqlite_where=IN_A_TEAM, postgresql_where=IN_A_TEAM),
-    # It holds what a list is filtered by, so that a search reads no row that it does not show.
-    Index("desk_pauses_since", "view", "lane", "since", "id", "status", "team", "owner", "currency", "risk", "search"),
+    # It holds what a list is filtered by and adds up, so that a search reads no row that it does not show.
+    Index(
+        "desk_pauses_since",
+        *("view", "lane", "since", "id"),
+        *("status", "team", "owner", "currency", "risk", "amount", "search"),
+    ),
     Index("desk_pauses_amount", "view", "lane", "amount_order", "id"),
     Index("desk_pauses_risk", "view", "lane", "risk", "id"),
     Index("desk_pauses_due", "view", "lane", "due_at", "id"),

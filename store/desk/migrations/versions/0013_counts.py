@@ -25,7 +25,7 @@ def upgrade() -> None:
     )
     for name in ("count", "search", "since"):
         op.drop_index(f"desk_pauses_{name}", "desk_pauses")
-    listed = ["status", "team", "owner", "currency", "risk", "search"]
+    listed = ["status", "team", "owner", "currency", "risk", "amount", "search"]
     op.create_index("desk_pauses_since", "desk_pauses", ["view", "lane", "since", "id", *listed])
     in_a_team = sa.text("team IS NOT NULL")
     op.create_index(
