@@ -3,15 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import psycopg
 
 from benchmarks.speed.lab import DATABASES, HUGE, LARGE, SMALL, Lab
-from benchmarks.speed.measuring import Result, in_turns
+from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.serving import PAUSES, Client, indexed_server
 from benchmarks.speed.stores import Store
+from pausedesk.bootstrap.desk import Desk
+from pausedesk.rules.access import OPERATOR
+from pausedesk.store.desk.thread_list import ThreadQuery
 
 
 def pages(lab: Lab) -> Iterator[Result]:
@@ -25,6 +29,13 @@ def million(lab: Lab) -> Iterator[Result]:
     for kind in DATABASES:
         stores = {threads: lab.new_store(kind, threads, short=True) for threads in (SMALL, HUGE)}
         yield from _against_a_small_store(stores, f"{kind} at")
+        with stores[HUGE].desk() as large, stores[SMALL].desk() as small:
+            times = in_turns({1: partial(_threads_page, large), 2: partial(_threads_page, small)}, 5)
+        yield Result(f"{kind} at 1,000,000, the Threads page, against 10,000", *times.values())
+
+
+def _threads_page(desk: Desk) -> float:
+    return timed(lambda: (desk.threads.graphs(OPERATOR), desk.threads.page(OPERATOR, ThreadQuery(), limit=25)))
 
 
 def _against_a_small_store(stores: dict[int, Store], opening: str) -> list[Result]:

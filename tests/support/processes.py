@@ -65,8 +65,8 @@ def refund_with_mishap(settings, request_id, mishap, point):
     write = Database.write
 
     @contextmanager
-    def write_then_maybe_strike(database):
-        with write(database) as connection:
+    def write_then_maybe_strike(database, **options):
+        with write(database, **options) as connection:
             yield connection
         if not database._open.connection:
             maybe_strike()
