@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -161,9 +161,11 @@ class Soak:
     def _kill(self) -> None:
         run = self._some_run()
         if run and self.dice.random() < 0.5:
-            os.kill(run.runner, signal.SIGKILL)
-            self.killed["runners, in mid-run"] += 1
-            return
+            # Its node may have just crashed by itself. Then the kill goes to its parent.
+            with suppress(ProcessLookupError):
+                os.kill(run.runner, signal.SIGKILL)
+                self.killed["runners, in mid-run"] += 1
+                return
         victim = self.appliers.pop(run.parent if run else self.dice.choice(list(self.appliers)))
         with self.world.starting_a_runner():
             victim.kill()
