@@ -155,8 +155,9 @@ def _foot(found: Found) -> Markup:
     desk, view, start = session.desk(), found.view, (found.view.page - 1) * PAGE_SIZE
     news = [f"{starting:,} starting"] if (starting := desk.launcher.starting(who())) else []
     if scan := desk.indexer.progress():
-        reading = f"Every request is listed. Reading finished threads: {scan[0] / max(scan[1], 1):.0%}"
-        news.append(reading if desk.indexer.lists_every_pause() else "Reading the checkpoint store for requests")
+        is_listed = desk.indexer.lists_every_pause()
+        reading = "Every request is listed. Reading finished threads" if is_listed else "Reading the checkpoint store"
+        news.append(f"{reading}: {scan[0] / max(scan[1], 1):.0%}")
     pager = []
     if found.total > PAGE_SIZE:
         pager = [tag("span", f"{start + 1:,}–{start + len(found.items):,} of {found.total:,}")]

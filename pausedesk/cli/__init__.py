@@ -18,7 +18,7 @@ for module in (serve, pauses, imports, book, history, policy, audit, doctor, tok
 def main() -> None:
     # Escape any character that the terminal's encoding lacks, as Python already does on standard error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Imports make many objects that last. Looking for garbage among them takes a fifth of a short command's time.
+    # Imports make many objects that last. Looking for garbage among them, also at exit, slows a short command.
     gc.set_threshold(50_000)
     try:
         app()

@@ -16,6 +16,7 @@ UNKNOWN = "unknown"
 # What people see in place of a hidden value.
 MASK = "••••••"
 MAX_REASON_LENGTH = 2000
+# A longer thread id, team or key that someone gives the desk is refused.
 MAX_NAME_LENGTH = 255
 # A thread's owner, team and graph are cut to this length, because a database cannot index text of any length.
 NAME_LIMIT = 256

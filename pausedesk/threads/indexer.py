@@ -99,7 +99,10 @@ class Indexer:
     def lists_every_pause(self) -> bool:
         """It does long before the first reading ends, because finished threads come last."""
         position = self.index.position()
-        return position.cursor is not None and not (position.scan or {}).get("pauses_first", bool(position.scan))
+        if position.scan:
+            # A reading that an older release began has no such key, and goes through the threads once.
+            return position.scan.get("pauses_first") is False
+        return position.cursor is not None
 
     def rebuild(self) -> None:
         self.index.clear(every_view=True)

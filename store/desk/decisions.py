@@ -109,6 +109,9 @@ class Decisions:
 
     def bearing_on(self, threads: Sequence[Thread]) -> list[Decision]:
         """The decisions of the threads' open pauses, and those of theirs that met with trouble, oldest first."""
+        if not threads:
+            return []
+        # An id that no pause has keeps a finished thread on the compiled statement, which takes lists of one.
         pause_ids = [pause.id for thread in threads for pause in thread.pauses] or [""]
         return self._sorted(self._rows(_BEARING, threads=[thread.id for thread in threads], pauses=pause_ids))
 

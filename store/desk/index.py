@@ -114,6 +114,7 @@ class Index:
         with self._database.write() as connection:
             for statement in _FORGET:
                 self._database.change(statement, view=view, ids=thread_ids)
+            # A decision's one row travels with its commit. A batch is quicker as one call of the driver.
             if len(rows) == 1:
                 send(connection, self._add_threads, (view, *rows[0], version))
             elif rows:
