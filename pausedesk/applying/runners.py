@@ -4,19 +4,20 @@ A runner opens a desk of its own, and takes the thread's lock itself. So the loc
 never before it: not when the time limit kills the runner, and not when its parent is killed.
 """
 
+import atexit
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Any, NoReturn
 
-from pebble import ProcessExpired, ProcessPool
-
+from pausedesk.applying.child import Child, Ended, Overran
 from pausedesk.applying.steps import Progress
 from pausedesk.errors import ShuttingDown, Unavailable
 from pausedesk.models.runs import Failure
@@ -26,6 +27,7 @@ Opener = Callable[[], AbstractContextManager[Any]]
 
 IDLE_KEPT = 4
 OPENING_SECONDS = 300
+CLEAN_START = "spawn" if os.name == "nt" else "forkserver"
 
 
 class Died(Exception):
@@ -35,65 +37,68 @@ class Died(Exception):
 
 @dataclass(eq=False)
 class _Runner:
-    """A pool of one process. A larger pool has a fixed size, and hung runs would fill it."""
-
-    pool: ProcessPool
-    pid: int | None = None
-    """Set once its desk is open."""
+    child: Child
+    is_open: bool = False
 
 
 class Runners:
     def __init__(self, opener: Opener, *, fork_first: bool = False) -> None:
-        """With `fork_first`, the first runner is a copy of this process, which spares it the imports.
+        """Runners start from a clean server that has the imports done.
 
+        With `fork_first`, the first is a copy of this process instead, which spares a command that server's start.
         That is safe only before this process has opened a database or started a thread.
         """
         self._opener, self._lock, self._draining = opener, threading.Lock(), False
-        self._context = _Context(fork_first and sys.platform == "linux")
-        self._idle: list[_Runner] = [self._start()] if fork_first else []
+        multiprocessing.get_context(CLEAN_START).set_forkserver_preload(["pausedesk.bootstrap.wiring"])
+        self._idle = [self._start("fork" if sys.platform == "linux" else CLEAN_START)] if fork_first else []
         self._busy: set[_Runner] = set()
+        # Python waits for its child processes as it exits.
+        atexit.register(self.close)
 
     def warm_up(self) -> None:
-        self._call(os.getpid, timeout=OPENING_SECONDS)
+        self._call(os.getpid, seconds=OPENING_SECONDS)
 
     def step(self, thread_id: str, limit: timedelta) -> Progress:
         """Have a runner do `Steps.step`. Raises `Died` once a runner that crashed or overran has ended."""
         try:
-            progress: Progress = self._call(_step, thread_id, timeout=limit.total_seconds())
+            progress: Progress = self._call(_step, thread_id, seconds=limit.total_seconds())
         except ShuttingDown:
             if self._draining:
                 raise
             # Only that one runner was shutting down.
             return "more"
-        except ProcessExpired as end:
-            how = signal.strsignal(-end.exitcode) if end.exitcode < 0 else f"exit status {end.exitcode}"
-            raise Died(Failure("crashed", f"The process that ran the graph ended: {how}")) from None
-        except TimeoutError:
+        except Ended as end:
+            self._check_draining()
+            raise Died(Failure("crashed", f"The process that ran the graph ended: {end}")) from None
+        except Overran:
             raise Died(Failure("timed_out", f"The run was killed at its time limit of {limit}")) from None
         return progress
 
     def drain(self) -> None:
         with self._lock:
             self._draining = True
-            for pid in filter(None, (runner.pid for runner in self._busy)):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGTERM)
+            for runner in self._busy:
+                if runner.is_open:
+                    runner.child.terminate()
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._draining = True
         for runner in (*self._idle, *self._busy):
-            _stop(runner)
+            runner.child.stop()
 
-    def _call(self, function: Callable[..., Any], *arguments: str, timeout: float) -> Any:
+    def _call(self, function: Callable[..., Any], *arguments: str, seconds: float) -> Any:
         with self._lock:
-            runner = self._idle.pop() if self._idle else None
-        runner, reusable = runner or self._start(), False
-        self._busy.add(runner)
+            # An idle runner can be killed too, as when the machine is short of memory.
+            self._idle = [runner for runner in self._idle if runner.child.is_alive()]
+            idle = self._idle.pop() if self._idle else None
+        runner, reusable = idle or self._start(CLEAN_START), False
+        with self._lock:
+            self._busy.add(runner)
         try:
             self._open(runner)
-            if self._draining:
-                raise ShuttingDown("The desk is shutting down; the run goes on when it starts again")
-            result = runner.pool.schedule(function, arguments, timeout=timeout).result()
+            self._check_draining()
+            result = runner.child.call(function, *arguments, seconds=seconds)
             reusable = True
             return result
         except Unavailable as error:
@@ -105,41 +110,24 @@ class Runners:
                 if reusable := reusable and len(self._idle) < IDLE_KEPT:
                     self._idle.append(runner)
             if not reusable:
-                _stop(runner)
+                runner.child.stop()
 
-    def _start(self) -> _Runner:
-        context: Any = self._context
-        pool = ProcessPool(1, initializer=_begin, initargs=[self._opener], context=context)
-        # Asking this starts the process.
-        assert pool.active
-        return _Runner(pool)
+    def _check_draining(self) -> None:
+        if self._draining:
+            raise ShuttingDown("The desk is shutting down; the run goes on when it starts again") from None
+
+    def _start(self, method: str) -> _Runner:
+        return _Runner(Child(method, partial(_begin, self._opener)))
 
     def _open(self, runner: _Runner) -> None:
         """Loading the graphs is no part of a run, and does not count against its time limit."""
-        try:
-            runner.pid = runner.pid or runner.pool.schedule(_open, timeout=OPENING_SECONDS).result()
-        except (ProcessExpired, TimeoutError) as error:
-            raise Unavailable(f"A process for running graphs did not start: {error}") from None
-
-
-class _Context:
-    """A multiprocessing context whose processes start from a clean server that has the imports done."""
-
-    def __init__(self, fork_first: bool) -> None:
-        self._fork = fork_first
-        self._clean: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
-        self._clean.set_forkserver_preload(["pausedesk.bootstrap.wiring"])
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "Process" and self._fork:
-            self._fork = False
-            return multiprocessing.get_context("fork").Process
-        return getattr(self._clean, name)
-
-
-def _stop(runner: _Runner) -> None:
-    runner.pool.stop()  # type: ignore[no-untyped-call]
-    runner.pool.join()
+        if not runner.is_open:
+            try:
+                runner.child.call(_open, seconds=OPENING_SECONDS)
+            except (Ended, Overran) as error:
+                self._check_draining()
+                raise Unavailable(f"A process for running graphs did not start: {error}") from None
+            runner.is_open = True
 
 
 # What follows runs in a runner.
@@ -167,27 +155,19 @@ def _begin(opener: Opener) -> None:
             abandon()
         _here.applier.drain()
 
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            abandon()
-
     _here.opener = opener
     # Whatever a user's graph prints must not end up inside a command's result.
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, on_sigterm)
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _open() -> int:
-    _here.applier = _here.applier or _here.stack.enter_context(_here.opener()).applier
-    return os.getpid()
+def _open() -> None:
+    _here.applier = _here.stack.enter_context(_here.opener()).applier
 
 
 def _step(thread_id: str) -> Progress:
     _here.running = True
     try:
-        _open()
         progress: Progress = _here.applier.steps.step(thread_id)
         return progress
     finally:

@@ -1,5 +1,7 @@
 """Nodes that end, crash or hang the process that runs them."""
 
+import os
+import signal
 from pathlib import Path
 
 import httpx
@@ -44,21 +46,34 @@ def is_alive(pid):
 
 @pytest.mark.both_databases
 def test_a_node_that_ends_its_process_is_tried_three_times_and_hurts_nothing_else(place, saver):
-    start(saver, "exit", "segfault", "interrupt", "quit", "fine")
+    start(saver, "exit", "vanish", "segfault", "interrupt", "quit", "fine")
     app.settings(place, "misbehaving")
     with place.serve(foreign=True) as url:
-        found = {key.partition("-")[0]: ended(url, pause_id) for key, pause_id in approve_all(url, 5).items()}
+        found = {key.partition("-")[0]: ended(url, pause_id) for key, pause_id in approve_all(url, 6).items()}
         assert httpx.get(f"{url}/healthz").status_code == 200
         troubled = httpx.get(f"{url}/api/v1/pauses?status=failed").json()["items"]
     assert {order: (each["cause"], len(each["attempts"]), len(pids(order))) for order, each in found.items()} == {
         "exit": ("crashed", 3, 3),
+        "vanish": ("crashed", 3, 3),
         "segfault": ("crashed", 3, 3),
         "interrupt": ("error", 1, 1),
         "quit": ("error", 1, 1),
         "fine": (None, 1, 1),
     }
-    assert (found["exit"]["status"], found["exit"]["may_have_acted"], len(troubled)) == ("failed", True, 4)
+    assert (found["exit"]["status"], found["exit"]["may_have_acted"], len(troubled)) == ("failed", True, 5)
     assert "exit status 7" in found["exit"]["detail"] and "Segmentation fault" in found["segfault"]["detail"]
+
+
+def test_a_runner_that_is_killed_while_idle_costs_the_next_decision_nothing(place, saver):
+    app.settings(place, "misbehaving")
+    with place.serve(foreign=True) as url:
+        for order in ("first", "second", "third"):
+            start(saver, order)
+            decision = ended(url, approve_all(url, 1)[f"{order}-0"])
+            assert (decision["status"], len(decision["attempts"])) == ("applied", 1)
+            [runner] = pids(order)
+            os.kill(runner, signal.SIGKILL)
+            eventually(lambda runner=runner: not is_alive(runner))
 
 
 def test_an_asynchronous_node_that_ends_its_event_loop_hurts_nothing_else(place, saver):

@@ -94,6 +94,8 @@ def _misbehave(state):
     match state["order"]:
         case "exit":
             os._exit(7)
+        case "vanish":
+            os._exit(0)
         case "segfault":
             ctypes.string_at(0)
         case "interrupt":
