@@ -275,6 +275,11 @@ class Settings(BaseSettings):
         return self.resume == "application"
 
     @property
+    def starts_a_desk(self) -> bool:
+        """Whether this folder has no desk and nothing names one, as when a command is run in the wrong folder."""
+        return not ("home" in self.model_fields_set or self.database or Path(FILE).exists() or self.home.exists())
+
+    @property
     def has_sign_in(self) -> bool:
         return bool(self.oidc or self.proxy)
 

@@ -51,6 +51,8 @@ def problem(error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
         code = _CODE.get(status, DeskError.code)
+        if status == 404:
+            message = "There is no such route. All are under /api/v1, which the client adds to the desk's address"
     else:
         status, code, message = 500, DeskError.code, "The server failed. Its log says why"
     return answer({"error": {"code": code, "message": message}}, status, headers)

@@ -257,7 +257,7 @@ def open_desk(
             reruns=Reruns(
                 guard, registry, reader, database, launches, trail, recorded, bool(store) and not settings.hands_off
             ),
-            feed=Feed(access, database, reader, decisions, takes, attempts, follower, trail),
+            feed=Feed(access, database, reader, decisions, takes, attempts, follower, trail, settings.hands_off),
             reports=Reports(
                 access,
                 ReportedRows(store, locks) if store and settings.hands_off else None,

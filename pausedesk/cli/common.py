@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, redirect_stdout
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from pausedesk.settings import Settings
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
+_NEW_DESK = "Starting a new desk in ./.pausedesk. It has none of the policy or decisions of a desk in another folder."
+_OWN_STORE = (
+    "This reads the desk's own store, which has no threads. For an application's, add --checkpoints or --server."
+)
 _STDOUT = sys.stdout
 _shared_option = functools.partial(typer.Option, rich_help_panel="Where the desk is")
 
@@ -89,25 +93,34 @@ def opened(settings: "Settings", *, index: bool = False, runs: bool = False) -> 
     """With `index`, the desk is brought up to date with the checkpoint store first. `runs` says that graphs may run."""
     from pausedesk.bootstrap.wiring import open_desk, runners_for
 
-    runs = runs and not settings.server.url
+    runs, is_new = runs and not settings.server.url, settings.starts_a_desk
     with (
         closing(runners_for(settings, fork_first=True))
         if runs and not settings.hands_off
         else nullcontext() as runners,
         open_desk(settings, runners=runners) as desk,
     ):
+        if is_new:
+            say(_NEW_DESK)
         if index:
             with progress_bar(transient=True) as bar:
                 task = bar.add_task("Reading the checkpoint store", visible=False)
                 desk.indexer.catch_up(lambda done, total: bar.update(task, completed=done, total=total, visible=True))
+            if not (settings.checkpoints or settings.server.url or settings.hands_off) and desk.indexer.is_empty():
+                say(_OWN_STORE)
         yield desk
 
 
-def records(settings: "Settings") -> AbstractContextManager["Records"]:
+@contextmanager
+def records(settings: "Settings") -> Iterator["Records"]:
     """For a command that reads no thread."""
     from pausedesk.bootstrap.records import open_records
 
-    return open_records(settings)
+    is_new = settings.starts_a_desk
+    with open_records(settings) as found:
+        if is_new:
+            say(_NEW_DESK)
+        yield found
 
 
 def progress_bar(*, transient: bool = False) -> "Progress":

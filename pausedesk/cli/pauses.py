@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from pausedesk.cli.common import JsonFlag, command, opened, parse_json, print_json, print_table, say, stdout
-from pausedesk.errors import BadInput, DeskError, Refused
+from pausedesk.errors import BadInput, DeskError, NotFound, Refused
 from pausedesk.models.data import cut
 from pausedesk.models.decisions import Action, Decision, Reply
 from pausedesk.models.inbox import PauseQuery, fresh_json
@@ -97,6 +97,11 @@ def decide(
         value=None if value is None else parse_json(value, "--value"),
         force=force,
     )
+    if settings.starts_a_desk and (settings.hands_off or settings.server.url):
+        raise BadInput(
+            "This folder has no desk, and a new one would know neither your policy nor earlier votes. "
+            "Run this in the desk's folder, with the options that it has there"
+        )
     who, statuses, decisions = settings.local_person(name), set(), []
 
     @contextmanager
@@ -104,7 +109,8 @@ def decide(
         try:
             yield
         except DeskError as error:
-            say(f"{pause_id}: {error}")
+            hint = ". Give a whole id, from the ID column of `pending`" if isinstance(error, NotFound) else ""
+            say(f"{pause_id}: {error}{hint}")
             statuses.add(error.exit_status)
 
     with opened(settings, index=True, runs=True) as desk:

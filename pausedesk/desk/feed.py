@@ -49,6 +49,7 @@ class Feed:
     attempts: Attempts
     follower: Follower
     audit: AuditTrail
+    hands_off: bool
 
     def page(
         self,
@@ -60,7 +61,10 @@ class Feed:
         limit: int = 100,
     ) -> list[Item]:
         scope = self.access.require(who, "read")
-        return [*map(_item, self.takes.feed(scope, thread_id=thread_id, status=status, after=after, limit=limit))]
+        found = self.takes.feed(scope, thread_id=thread_id, status=status, after=after, limit=limit)
+        if status == "ready" and not (found or self.hands_off):
+            raise Refused("This desk carries out its decisions itself. Start it with --resume application to take them")
+        return [*map(_item, found)]
 
     def news(self, after: int | None) -> tuple[int, set[str | None]]:
         """A mark for this moment, and the threads whose decisions may have changed since an earlier one."""

@@ -104,6 +104,9 @@ class Indexer:
             return position.scan.get("pauses_first") is False
         return position.cursor is not None
 
+    def is_empty(self) -> bool:
+        return not self.index.thread_ids(unfinished=False, after=None, limit=1)
+
     def rebuild(self) -> None:
         self.index.clear(every_view=True)
 

@@ -67,7 +67,7 @@ class ThreadReader:
         for thread in threads:
             keys = thread.metadata
             owner, team = keys.get(OWNER_KEY) or keys.get(self.owner_key), keys.get(TEAM_KEY) or keys.get(self.team_key)
-            thread.owner = None if owner is None else storable(cut(same_name(str(owner)), NAME_LIMIT))
+            thread.owner = None if owner in (None, "") else storable(cut(same_name(str(owner)), NAME_LIMIT))
             thread.team = None if team is None else storable(cut(str(team), NAME_LIMIT))
         self.owners.recall(threads)
         for thread in threads:

@@ -48,8 +48,11 @@ class CheckpointStore:
             self.engine = postgres_engine(self.url, _BY_KEY)
         else:
             if not self.path.is_file():
-                cause = "is a folder" if self.path.is_dir() else "does not exist"
-                raise (BadInput if self.path.is_dir() else NoTables)(f"The checkpoint store {self.path} {cause}")
+                if self.path.is_dir():
+                    raise BadInput(f"The checkpoint store {self.path} is a folder")
+                raise NoTables(
+                    f"The checkpoint store {self.path} does not exist. If the path is right, run your application first"
+                )
             self.engine = sqlite_engine(self.url, creator=self.open_read_only)
         self._check_tables()
 

@@ -1,7 +1,7 @@
 """The desk records, the application takes and resumes, and the rows say what came of it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
@@ -14,10 +14,11 @@ from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK, now
 from pausedesk.models.decisions import Reply
 from pausedesk.models.hand_off import Report
+from pausedesk_client import Desk, DeskError
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, DEVELOPER, REJECT, REVIEWER_2, listed, pauses, person, value
 from tests.support.calling import OIDC, Api, as_person, refusal
 from tests.support.foreign import config, log_of
-from tests.support.handing import APPLICATION, ending, vote
+from tests.support.handing import APPLICATION, ending, serving, vote
 from tests.support.shapes import ORDER, asks, chain, notes, side_by_side
 
 
@@ -393,3 +394,14 @@ def test_an_answer_waits_rather_than_repeat_a_failed_node_that_nobody_has_retrie
     with pytest.raises(Taken, match="pay again on its old answer"):
         desk.feed.take(APPLICATION, vote(desk, where=lambda pause: pause.value == "ship?").id)
     assert ready(desk) == []
+
+
+def test_a_client_is_told_at_once_of_a_desk_that_does_not_hand_off_and_of_a_wrong_address(desk):
+    with serving(desk) as url:
+        for address, cause in ((url, "--resume application"), (f"{url}/api", "no such route")):
+            with closing(Desk(address)) as client, pytest.raises(DeskError, match=cause):
+                client.next_decision(timeout=60)
+
+
+def test_an_empty_user_id_is_no_owner(paused):
+    assert paused(keys={"user_id": ""})[1].history.thread(ADMIN, "t").owner is None
