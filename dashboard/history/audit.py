@@ -27,7 +27,9 @@ def page() -> None:
             since=since,
             until=until,
             person=st.text_input("Person", placeholder="Anyone", max_chars=200, key="actor", bind="query-params"),
-            thread_id=st.text_input("Thread", placeholder="Any", key="thread", bind="query-params").strip(),
+            thread_id=st.text_input(
+                "Thread", placeholder="Any, or a whole id", key="thread", bind="query-params"
+            ).strip(),
         )
         downloads.buttons("audit", lambda: desk.audit.export(person, wanted))
     offset = session.page_offset("audit-page", PAGE_SIZE, wanted)

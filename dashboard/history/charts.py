@@ -67,7 +67,7 @@ def time_to_decide(rows: Rows) -> alt.LayerChart:
 
 
 def approval(rows: Rows) -> alt.LayerChart:
-    rates = [(name, row["approval_rate"]) for name, row in _busiest(rows)]
+    rates = [(name, row["approval_rate"]) for name, row in _busiest(rows, "approved_or_rejected")]
     bars = [
         (name, "", rate or 0, "no approval or rejection" if rate is None else f"{rate:.0%}") for name, rate in rates
     ]
@@ -83,10 +83,10 @@ def failures(rows: Rows) -> alt.LayerChart:
     return horizontal_bars(bars, {"failing now": RED, "retried": AMBER})
 
 
-def _busiest(rows: Rows) -> list[tuple[str, dict[str, Any]]]:
-    """The rows with the most decisions, each labelled with its first column: the reviewer or the tier."""
+def _busiest(rows: Rows, count: str = "decisions") -> list[tuple[str, dict[str, Any]]]:
+    """The rows with the most decisions, each labelled with its reviewer or tier, and with that count."""
     top = sorted(rows, key=lambda row: -row["decisions"])[:MOST_BARS]
-    return [(f"{next(iter(row.values()))} ({row['decisions']:,})", row) for row in top]
+    return [(f"{next(iter(row.values()))} ({row[count]:,})", row) for row in top]
 
 
 def horizontal_bars(

@@ -35,7 +35,7 @@ def page() -> None:
             report.per_day,
             charts.per_day,
             _UNDECIDED,
-            "Automatic approvals, retries and give-ups are not counted.",
+            "By UTC day. Automatic approvals, retries and give-ups are not counted.",
         )
     groups = {"reviewer": report.by_reviewer, "tier": report.by_tier}
     for title, chart in (("Time to decide", charts.time_to_decide), ("Approval rate", charts.approval)):

@@ -8,6 +8,7 @@ import streamlit as st
 from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.history import threads
 from pausedesk.dashboard.identity import who
+from pausedesk.errors import BadInput
 from pausedesk.history.replay import Miss, Summary
 from pausedesk.history.suggestions import FEWEST
 from pausedesk.models.data import cut
@@ -82,11 +83,13 @@ def _trial(period: Period) -> None:
         )
         with render.bar():
             is_asked = st.form_submit_button("Replay", type="primary")
-            adds = st.checkbox("Add it to the policy in force", True, key="adds")
+            adds = st.checkbox("Together with the policy in force", True, key="adds")
     st.caption("Nothing is switched on here. A policy takes effect from pausedesk.toml.")
     asked = (person, period, text, adds)
     if not (is_asked or st.session_state.get("trial-result", (None,))[0] == asked):
         return
+    if not text.strip():
+        raise BadInput("Write the tiers or rules to try. The grey text is only an example")
     policy = desk.settings.policy.proposed(text, adds=adds)
     if is_asked:
         with st.spinner("Replaying"):
@@ -142,6 +145,7 @@ def _reviews(summary: Summary) -> None:
     )
     titles = ("Rule or tier", "Cases", "Reviews", render.span("Change", "number"))
     render.table(titles, rows, "minmax(0, 4fr) minmax(0, 1.5fr) minmax(0, 2fr) 5rem")
+    st.caption("A request with a risk flag counts under the first tier that needs a person, however small it is.")
 
 
 def _suggestions(period: Period) -> None:

@@ -65,7 +65,7 @@ class RefundExtension(Extension):
             top = render.tag("div.balance", review.facts.sentence(amount), _meter(review.facts, amount))
         if not (details := details_of(review.question)):
             return top, {}
-        return top, {
+        return top + render.span("The rest is as it was when the refund was requested.", "muted"), {
             "Their history": receipt.history_in_words(details["history"], review.headline.currency),
             "Payment": details["payment_id"],
             "Reason given": details["reason"] or None,
@@ -105,7 +105,7 @@ def _form() -> None:
         st.form_submit_button(
             "Request refund", type="primary", width="stretch", on_click=launcher.start, args=(launch,)
         )
-    st.caption("You are the requester, so others must approve it.")
+    st.caption("If the policy makes it automatic, it is paid at once. Otherwise others than you must approve it.")
 
 
 def _load_samples() -> None:

@@ -171,11 +171,11 @@ def history_in_words(history: Any, currency: Any) -> str:
         spent, refunded = (show(history[key], currency) for key in ("spent", "refunded"))
         payments, refunds = (
             render.count(history["payments"], "payment"),
-            render.count(history["refunds"], "earlier refund"),
+            render.count(history["refunds"], "earlier request"),
         )
     except (LookupError, TypeError, ValueError, ArithmeticError, BadInput):
         return MASK
-    return f"{payments} for {spent}; {refunds} for {refunded}"
+    return f"{payments} for {spent}; {refunds} for {refunded}, paid or still open"
 
 
 def _listed(items: object, between: str = ", ") -> str | None:

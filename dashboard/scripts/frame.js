@@ -1,4 +1,4 @@
-// On every page: keeps who is acting, makes a double click on one of Streamlit's buttons count once, and mends Back.
+// On every page: keeps who is acting, makes a double click on one of Streamlit's buttons count once, and mends links.
 
 import { around } from "./dom.js";
 
@@ -16,6 +16,12 @@ addEventListener(
   },
   { capture: true },
 );
+
+// On a phone the sidebar covers the page, and Streamlit closes it only for the links of its own navigation.
+addEventListener("click", (event) => {
+  if (innerWidth >= 768 || !around(event, '[data-testid="stSidebarUserContent"] a')) return;
+  /** @type {HTMLElement | null} */ (document.querySelector('[data-testid="stSidebarCollapseButton"] button'))?.click();
+});
 
 // Streamlit follows a link in two steps, first the query and then the path. Back would stop between them, on the old
 // page without its filters.

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import join, tag
-from pausedesk.dashboard.workspace import controls, frame, inputs
+from pausedesk.dashboard.workspace import controls, frame, inputs, rows
 from pausedesk.desk.bulk import Fate, Step, groups
 from pausedesk.models.decisions import Action, Reply
 
@@ -70,6 +70,10 @@ def _line(step: Step) -> Markup:
     head = step.headline
     lowered = f"Lowered from {render.money(head.lowered_from, head.currency)}" if head.lowered_from else ""
     why = " · ".join(filter(None, (lowered, render.in_local_time(step.why))))
+    risk = rows.risk_pill(head.risk) if head.risk and head.risk != "low" else None
     return tag(
-        "li", tag("span", head.title), tag("span.sum", render.money(head.amount, head.currency)), tag("span.muted", why)
+        "li",
+        tag("span", risk, head.title),
+        tag("span.sum", render.money(head.amount, head.currency)),
+        tag("span.muted", why),
     )

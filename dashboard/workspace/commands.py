@@ -90,7 +90,7 @@ def _reply(command: Command) -> Reply:
     typed = command.fields.get
     match command.do:
         case "approve":
-            return Reply(action="approve", amount=typed("amount"), reason=typed("lowered-because", ""), agrees=True)
+            return Reply(action="approve", amount=typed("amount"), agrees=True)
         case "unedited":
             return Reply(action="approve")
         case "less":

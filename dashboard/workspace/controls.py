@@ -101,8 +101,6 @@ def _approval(controls: _Controls, review: Review) -> None:
         controls.buttons.append(submit(label, "approve", "primary", at_once=not review.may_be_running))
     if amount and currency and who().name not in review.requirement.barred:
         controls.above.append(inputs.hidden("amount", str(to_major(amount, currency))))
-        if review.headline.lowered_from:
-            controls.above.append(inputs.hidden("lowered-because", review.votes[0].reason))
         less = inputs.html(Field(key="less", name=f"Amount in {currency}", kind="number", required=True))
         why = inputs.text("why", "Why less", required=True)
         controls.panel("Approve less", "less", "Approve this amount", tag("div.fields", less, why))

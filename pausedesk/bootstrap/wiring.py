@@ -94,7 +94,7 @@ from pausedesk.threads.source import ThreadSource
 from pausedesk.threads.state import StateReader
 
 # Raise this when a release changes what the index holds, so that it is read again.
-INDEX_FORMAT = 4
+INDEX_FORMAT = 5
 DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 

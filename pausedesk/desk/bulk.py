@@ -11,7 +11,7 @@ from pausedesk.desk.results import Results
 from pausedesk.desk.voting import Voting
 from pausedesk.errors import BadInput, DeskError, Refused
 from pausedesk.models.data import cut, digest
-from pausedesk.models.decisions import Action, Reply, Vote
+from pausedesk.models.decisions import Action, Reply
 from pausedesk.models.inbox import Headline
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope, covers
@@ -74,7 +74,7 @@ class Bulk:
             votes = self.rulebook.counting(found.thread, found.question, found.votes)
             head = self.rulebook.headline(found.thread, found.mask.pause(found.pause), found.mask, votes)
             # The reason for rejecting is typed after the plan is seen.
-            reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head, votes)
+            reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head)
             checked = self.voting.check(who, found, reply)
         except (Refused, BadInput) as refusal:
             if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
@@ -88,7 +88,7 @@ class Bulk:
         return Step(pause_id=pause_id, headline=head, fate="counted", why=f"Vote {len(votes) + 1} of {needed}")
 
     def _vote(self, who: Person, step: Step, reply: Reply) -> Step:
-        reply = _agreeing(reply, step.headline, self.decisions.votes(step.pause_id))
+        reply = _agreeing(reply, step.headline)
         try:
             tally = self.voting.vote(
                 who, step.pause_id, replace(reply, key=reply.key and digest([reply.key, step.pause_id]))
@@ -116,14 +116,13 @@ def _amounts(headlines: Iterable[Headline]) -> dict[str, int]:
     return dict(sorted(totals.items()))
 
 
-def _agreeing(reply: Reply, shown: Headline, votes: Sequence[Vote]) -> Reply:
+def _agreeing(reply: Reply, shown: Headline) -> Reply:
     """The reply for one pause. An approval is of the amount that was shown, and never voids another person's vote."""
     if reply.action != "approve":
         return reply
     if not (shown.amount and shown.currency):
         return replace(reply, agrees=True)
-    reason = reply.reason or (votes[0].reason if votes and shown.lowered_from else "")
-    return replace(reply, agrees=True, amount=str(to_major(shown.amount, shown.currency)), reason=reason)
+    return replace(reply, agrees=True, amount=str(to_major(shown.amount, shown.currency)))
 
 
 def _check_size(items: Sequence[object]) -> None:

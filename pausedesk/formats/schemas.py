@@ -26,7 +26,10 @@ def check_schema(value: Any, schema: dict[str, Any], what: str) -> None:
         raise BadInput(f"The question's schema cannot be used: {str(error).splitlines()[0]}") from None
     if problem is not None:
         place = ".".join(map(str, problem.absolute_path))
-        raise BadInput(f"{what}: {place + ': ' if place else ''}{problem.message}")
+        # These four messages do not give their limit.
+        is_a_length = problem.validator in ("minLength", "maxLength", "minItems", "maxItems")
+        limit = f" ({problem.validator} is {problem.validator_value})" if is_a_length else ""
+        raise BadInput(f"{what}: {place + ': ' if place else ''}{problem.message}{limit}")
 
 
 @cache

@@ -81,4 +81,5 @@ def _decision_figures(taken: list[tuple[Verdict, float]]) -> dict[str, Any]:
         "approval_rate": verdicts["approve"] / judged if judged else None,
         "median_seconds": round(deciles[4], 3) if deciles else None,
         "p90_seconds": round(deciles[8], 3) if deciles else None,
+        "approved_or_rejected": judged,
     }

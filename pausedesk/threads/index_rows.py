@@ -1,5 +1,6 @@
 """The index's rows: what lists show of a thread or a pause, masked and cut short."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.index import ThreadRow
 from pausedesk.store.desk.listing import NEVER, amount_columns
 
+_DATA_URL = re.compile(r"data:\w+/")
 SEARCH_LIMIT = 400
 # A chat is found by its user's latest messages, up to this many characters.
 CHAT_LIMIT = 100_000
@@ -24,8 +26,10 @@ SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
     values = mask(thread.values)
-    texts, said = list(_texts(values)), list(_user_messages(values))
-    summary = storable((said[-1] if said else max(texts, key=len, default=""))[:TITLE_LIMIT])
+    texts, said = [text for text in _texts(values) if not _DATA_URL.match(text)], list(_user_messages(values))
+    outcome = values.get("final_summary") if thread.status == "done" else None
+    told = outcome if outcome and type(outcome) is str else max(texts, key=len, default="")
+    summary = storable((said[-1] if said else told)[:TITLE_LIMIT])
     search = storable(f"{thread.id} {' '.join(texts)[:SEARCH_LIMIT]} {' '.join(said)[-CHAT_LIMIT:]}").casefold()
     latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
     times = ids.microseconds(thread.first), ids.microseconds(latest)

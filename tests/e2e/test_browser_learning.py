@@ -12,7 +12,11 @@ from tests.support.demos import launch
 def test_a_policy_is_tried_on_the_page_and_its_misses_are_linked_and_exported(desk, url, new_page):
     decide(desk, waiting(desk, "R1", "80"), REJECT), decide(desk, waiting(desk, "R2", "60"))
     page = new_page(f"{url}/policy")
-    for text, said in (("[[rules", "not valid TOML"), (TIERS, "approved 1 case that a person did not")):
+    for text, said in (
+        ("", "only an example"),
+        ("[[rules", "not valid TOML"),
+        (TIERS, "approved 1 case that a person did not"),
+    ):
         fill(page, "Tiers and rules, as TOML", text)
         click(page, "Replay")
         sees(page, said)

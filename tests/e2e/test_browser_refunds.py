@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.acting import ADMIN, REJECT, REVIEWER_2, add_payment, decide, listed, payouts, waiting
 from tests.support.browsing import (
+    PHONE,
     act_as,
     button,
     click,
@@ -57,6 +58,16 @@ def test_refunds_are_launched_from_the_sidebar_and_one_is_approved_and_one_rejec
     refunds = sorted((refund.amount, refund.status) for refund in desk.refunds.book.all(REVIEWER_2))
     assert refunds == [(30_00, "refused"), (30_00, "rejected"), (45_00, "succeeded")]
     assert [amount for _, amount in payouts(desk)] == [45_00]
+
+
+def test_on_a_phone_a_link_in_the_sidebar_closes_it(url, new_page):
+    page = new_page(url, **PHONE)
+    page.get_by_test_id("stExpandSidebarButton").click()
+    open_section(page, "Try a scenario")
+    click(sidebar(page), "One approver")
+    sidebar(page).get_by_role("link", name="Open it").click()
+    expect(sidebar(page)).to_have_attribute("data-collapsed", "true")
+    sees(page, "as it was when the refund was requested")
 
 
 def test_a_stale_tab_decides_nothing_and_says_who_did(desk, url, new_page):
@@ -116,12 +127,17 @@ def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
     expect(rows(page).first).to_be_visible()
     eventually(lambda: not desk.launcher.starting(ADMIN))
     assert [refund.reason.endswith("(generated)") for refund in desk.refunds.book.all(REVIEWER_2)] == [True] * 30
+    page.reload()
+    page.get_by_label("Select this page").click()
+    click(page, "Approve…")
+    sees(page.get_by_role("dialog"), "medium risk")
 
 
 def test_a_failed_refund_keeps_its_headline_and_is_retried_from_its_own_view(desk, url, new_page):
     desk.refunds.samples.scenario(REVIEWER_2, "Provider stays down")
     page = new_page(f"{url}/?view=Failed+or+stuck")
     expect(rows(page)).to_contain_text("Provider stays down (generated)£20.00failedsample-")
+    expect(page.get_by_role("link", name="1 refund in trouble")).to_have_css("display", "block")
     page.get_by_text("The failed attempt of").click()
     sees(page, "Traceback")
     click(page, "Retry")

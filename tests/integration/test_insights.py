@@ -44,6 +44,7 @@ def pace(done):
         "approval_rate": pytest.approx(numpy.mean([each.verdict == "approved" for each in done])),
         "median_seconds": pytest.approx(numpy.median(seconds)),
         "p90_seconds": pytest.approx(numpy.percentile(seconds, 90)),
+        "approved_or_rejected": len(done),
     }
 
 
@@ -130,7 +131,7 @@ def test_a_failure_is_counted_at_its_node_while_it_lasts_and_once_it_is_retried(
     desk.indexer.catch_up()
     report = desk.insights.report(ANALYST, Period())
     assert report.failures == [{"graph": "refund", "node": "fall_back", "failing": 1, "retried": 1}]
-    assert (report.overall["decisions"], report.overall["approval_rate"]) == (1, None)
+    assert [report.overall[key] for key in ("decisions", "approval_rate", "approved_or_rejected")] == [1, None, 0]
 
 
 def test_another_teams_work_is_in_no_figure(desk):

@@ -5,6 +5,7 @@ import io
 import json
 from datetime import timedelta
 from decimal import Decimal
+from typing import TypedDict
 
 import pytest
 from hypothesis import example, given
@@ -112,3 +113,13 @@ def test_a_thread_that_people_closed_says_so_and_no_longer_waits(make_desk, stop
     decide(desk, thread.pauses[0].id, REJECT)
     assert (found(desk, status=status), desk.history.story(ANALYST, thread.id).status) == ([thread.id], status)
     assert listed(desk, lanes=("waiting", "trouble")) == []
+
+
+def test_a_thread_is_listed_by_its_outcome_and_never_by_a_pictures_bytes(saver, make_desk):
+    graph = StateGraph(TypedDict("State", {"picture": str, "notes": str, "final_summary": str}))
+    graph = graph.add_node("keep", lambda state: {}).add_edge(START, "keep").compile(saver)
+    state = {"picture": f"data:image/png;base64,{'A' * 99}", "notes": "data: some long notes"}
+    graph.invoke(state, config("plain")), graph.invoke(state | {"final_summary": "Sent"}, config("told"))
+    (desk := make_desk(foreign=True)).indexer.catch_up()
+    rows = desk.threads.page(ADMIN, ThreadQuery(), limit=9).items
+    assert {row.thread_id: row.summary for row in rows} == {"plain": "data: some long notes", "told": "Sent"}

@@ -81,6 +81,9 @@ def test_a_lowered_amount_is_listed_sorted_and_kept_by_bulk(desk):
     desk.bulk.decide(REVIEWER_2, desk.bulk.plan(REVIEWER_2, [lowered], "approve"), APPROVE)
     desk.applier.apply_all()
     assert payouts(desk) == [("lowered", 1200_00)]
+    votes = records(desk).audit.entries(AuditQuery(pause_id=lowered, actions=("vote",)), None)
+    assert [entry.detail["reason"] for entry in votes] == [LESS.reason, ""]
+    assert desk.results.latest(ADMIN, lowered).reason == LESS.reason
 
 
 @pytest.mark.both_databases

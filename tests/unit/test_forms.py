@@ -94,6 +94,11 @@ def test_a_schema_gives_each_field_its_control_and_its_answer_fits():
             check_schema(answer | wrong, schema, "No")
 
 
+def test_a_text_that_is_too_long_is_told_its_limit():
+    with pytest.raises(BadInput, match="maxLength is 2"):
+        check_schema("abc", {"maxLength": 2}, "No")
+
+
 def test_a_pattern_that_only_python_knows_still_works_and_a_broken_one_is_named():
     check_schema("ab", {"pattern": "a(?=b)"}, "No")
     with pytest.raises(BadInput, match="cannot be used"):
