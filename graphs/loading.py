@@ -53,7 +53,7 @@ class Loader:
 
     def graph(self, name: str, target: str, configurable: Mapping[str, Any]) -> Attached:
         with _explaining(f"graph {target}"):
-            found = _find(target)
+            found = _find(target, Pregel | StateGraph)
             graph, asynchronous = self._build(found, {"configurable": dict(configurable)}, self._stack)
             per_run = _is_factory(found) and any(map(_is_config, inspect.signature(found).parameters.values()))
         return Attached(
@@ -111,13 +111,18 @@ def _explaining(what: str) -> Iterator[None]:
         raise BadInput(f"The {what} cannot be loaded: {type(error).__name__}: {error}") from error
 
 
-def _find(target: str) -> Any:
+def _find(target: str, kind: Any = ()) -> Any:
+    """If nothing has the name, the error offers the module's objects of this kind."""
     location, _, attribute = target.rpartition(":")
     if not location or not attribute:
         raise BadInput("write it as path/to/file.py:attr or package.module:attr")
     _add_to_path(Path.cwd())
     module = _import_file(Path(location)) if location.endswith(".py") else importlib.import_module(location)
-    return reduce(getattr, attribute.split("."), module)
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError as error:
+        others = ", ".join(name for name, value in vars(module).items() if isinstance(value, kind))
+        raise BadInput(f"{error}. Did you mean: {others}?" if others else str(error)) from error
 
 
 def _is_factory(found: Any) -> bool:

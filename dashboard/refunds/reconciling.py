@@ -27,7 +27,7 @@ _results: dict[tuple[str, frozenset[str], frozenset[str]], Reconciliation | Desk
 
 
 def controls() -> None:
-    with st.popover("Period", type="tertiary"):
+    with st.popover("Days to reconcile", type="tertiary"):
         st.caption("With no days chosen, Reconcile compares all that the provider lists.")
         since, until = session.choose_days()
     if st.button("Reconcile", icon=":material/balance:", help="Compare with the provider. Changes nothing."):

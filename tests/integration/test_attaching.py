@@ -124,7 +124,7 @@ def test_langgraph_json_is_used_and_one_broken_graph_there_stops_no_other(projec
     ("option", "cause"),
     [
         ("app=graphs/gone.py:graph", "gone.py does not exist"),
-        ("app=graphs/app.py:grahp", "no attribute 'grahp'"),
+        ("app=graphs/app.py:grahp", "no attribute 'grahp'. Did you mean: builder, graph, async_graph"),
         ("app=graphs/app.py:operator", "it is a module, not a graph"),
         ("app=graphs/app.py:needy", "its factory needs 'database'"),
         ("app=graphs/app.py", "as path/to/file.py:attr"),
