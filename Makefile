@@ -85,8 +85,10 @@ $(BIN)/uv:
 	$(INSTALL) --requirement requirements.txt --editable .
 	@touch $@
 
+# Tests start hundreds of processes. Where Python may not write bytecode, each would compile the source again.
 .venv/installed-dev: requirements-dev.txt pyproject.toml | $(BIN)/uv
 	$(INSTALL) --requirement requirements-dev.txt --editable . --editable client
+	$(BIN)/python -m compileall -q pausedesk dashboard graphs store client benchmarks tests/support
 	@touch $@
 
 include servers.mk

@@ -9,7 +9,8 @@ compat: $(APPLICATIONS) .tools/js/installed .tools/mongodb/bin/mongod
 
 .tools/langgraph-%/installed: compat.mk client/pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python $(LANGGRAPH_$*) langgraph-checkpoint-sqlite --editable client
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
+		$(LANGGRAPH_$*) langgraph-checkpoint-sqlite --editable client
 	@touch $@
 
 .tools/js/installed:

@@ -28,6 +28,8 @@ Opener = Callable[[], AbstractContextManager[Any]]
 IDLE_KEPT = 4
 OPENING_SECONDS = 300
 CLEAN_START = "spawn" if os.name == "nt" else "forkserver"
+# A child process runs the imports of its parent's script again, which for a command are those of `cli`.
+PRELOADED = ["pausedesk.cli", "pausedesk.bootstrap.preload"]
 
 
 class Died(Exception):
@@ -49,7 +51,7 @@ class Runners:
         That is safe only before this process has opened a database or started a thread.
         """
         self._opener, self._lock, self._draining = opener, threading.Lock(), False
-        multiprocessing.get_context(CLEAN_START).set_forkserver_preload(["pausedesk.bootstrap.wiring"])
+        multiprocessing.get_context(CLEAN_START).set_forkserver_preload(PRELOADED)
         self._idle = [self._start("fork" if sys.platform == "linux" else CLEAN_START)] if fork_first else []
         self._busy: set[_Runner] = set()
         # Python waits for its child processes as it exits.

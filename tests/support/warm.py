@@ -116,10 +116,12 @@ def _forker():
 
 def _serve(requests):
     """Fork for each request. Only the command's own process returns from here, with its request."""
+    gc.disable()
     for name in PRELOADED:
         importlib.import_module(name)
     # Without this, each child's garbage collector would touch, and so copy, every page of the imported modules.
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests.send(b"ready")
     while True:

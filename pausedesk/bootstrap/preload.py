@@ -1,0 +1,10 @@
+"""Imported once, by the process that runners are forked from, so that no runner imports LangGraph itself."""
+
+import gc
+from importlib import import_module
+
+# Modules never become garbage. Looking for some among them would take a third of the time of importing them.
+gc.disable()
+import_module("pausedesk.bootstrap.wiring")
+gc.freeze()
+gc.enable()
