@@ -38,6 +38,8 @@ _DERIVED = {
     "claimed_by": _HOLDER.scalar_subquery(),
 }
 _COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed)]
+# Always true. SQLite would sooner read all of an index that has every column of a query than search a narrower one.
+_NEEDS_THE_ROW = sa.func.length(pauses.c.thread_id) >= 0
 
 
 class _Position(sa.sql.functions.FunctionElement[int]):
@@ -108,24 +110,34 @@ def totals(query: PauseQuery, scope: Scope | None) -> list[Statement]:
 def _counted(query: PauseQuery, scope: Scope | None) -> sa.Subquery:
     """Rows of a currency, a number of pauses and their amount, which together cover the query's pauses."""
     each = sa.select(pauses.c.currency, sa.literal_column("1", sa.Integer).label("pauses"), pauses.c.amount)
-    if _particulars(query) or (scope and scope.escalation_roles):
+    if _particulars(query):
         return each.where(where_of(query, scope)).subquery()
     kept = sa.select(counts.c.currency, counts.c.pauses, counts.c.amount)
     kept = kept.where(*_of_kind(counts, query), counts.c.pauses > 0)
     if scope is None:
         return kept.subquery()
     teams = sorted(scope.teams)
-    own = each.where(*_of_kind(pauses, query, by_lane=False), IN_A_TEAM, pauses.c.owner == scope.name)
-    return sa.union_all(
-        kept.where(counts.c.team.is_(None) | counts.c.team.in_(teams)), own.where(pauses.c.team.not_in(teams))
-    ).subquery()
+    elsewhere = each.where(IN_A_TEAM, pauses.c.team.not_in(teams))
+    parts = [
+        kept.where(counts.c.team.is_(None) | counts.c.team.in_(teams)),
+        elsewhere.where(*_of_kind(pauses, query, by_lane=False), pauses.c.owner == scope.name, _NEEDS_THE_ROW),
+    ]
+    if scope.escalation_roles:
+        parts.append(
+            elsewhere.where(*_of_kind(pauses, query), pauses.c.owner.is_distinct_from(scope.name), _escalated(scope))
+        )
+    return sa.union_all(*parts).subquery()
 
 
 def where_of(query: PauseQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
     seen = visible(pauses, scope)
     if scope and scope.escalation_roles:
-        seen |= sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
+        seen |= _escalated(scope)
     return sa.and_(*_of_kind(pauses, query, by_lane=not query.thread_id), seen, *_particulars(query))
+
+
+def _escalated(scope: Scope) -> sa.ColumnElement[bool]:
+    return sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
 
 
 def _of_kind(table: sa.Table, query: PauseQuery, *, by_lane: bool = True) -> list[sa.ColumnElement[bool]]:

@@ -35,6 +35,7 @@ KINDS = st.fixed_dictionaries(
         "risk": st.sampled_from([0, 3]),
         "amount": st.sampled_from([1, MAX_MINOR_UNITS]),
         "due_at": st.sampled_from([PAST, NEVER]),
+        "escalate_to": st.sampled_from([None, "lead", "other"]),
         "since": st.integers(0, 9).map(lambda hours: PAST - timedelta(hours=hours)),
         "search": st.sampled_from(["red", "blue"]),
     }
@@ -46,7 +47,12 @@ QUERIES = st.builds(
     risk=st.sampled_from([None, None, "high"]),
     search=st.sampled_from(["", "", "red"]),
 )
-SCOPES = st.none() | st.builds(Scope, name=st.just("me"), teams=st.frozensets(st.sampled_from(["north", "south"])))
+SCOPES = st.none() | st.builds(
+    Scope,
+    name=st.just("me"),
+    teams=st.frozensets(st.sampled_from(["north", "south"])),
+    escalation_roles=st.frozensets(st.just("lead")),
+)
 CHANGES = st.tuples(st.sampled_from("abcd"), st.lists(KINDS, max_size=3), st.booleans())
 
 
@@ -63,7 +69,12 @@ def matches(pause, query, scope):
         and query.currency in (None, pause["currency"])
         and query.risk in (None, RISK_LEVELS[pause["risk"]])
         and query.search in pause["search"]
-        and (scope is None or pause["team"] in (None, *scope.teams) or pause["owner"] == scope.name)
+        and (
+            scope is None
+            or pause["team"] in (None, *scope.teams)
+            or pause["owner"] == scope.name
+            or (pause["escalate_to"] in scope.escalation_roles and pause["due_at"] == PAST)
+        )
     )
 
 
@@ -88,6 +99,50 @@ def test_totals_equal_a_count_of_the_pauses_after_every_change(desk, changes, qu
         assert (page.total, totals.count, totals.amounts) == (len(expected), len(expected), amounts)
         assert totals.oldest == min((each["since"] for each in expected), default=None)
         assert totals.overdue == sum(each["due_at"] == PAST for each in expected)
+
+
+def test_a_pause_of_another_team_counts_once_though_it_is_both_ones_own_and_escalated(desk):
+    index = Index(database := records(desk).database, "counted", "")
+    overdue = {"team": "south", "escalate_to": "lead", "due_at": PAST}
+    rows = [row("t", number, **overdue, owner=owner) for number, owner in enumerate(("me", "other", None))]
+    index.replace(index.view, 1, ["t"], [], rows)
+    scope = Scope(name="me", teams=frozenset({"north"}), escalation_roles=frozenset({"lead"}))
+    page = Listing(database, index, "counted").page(PauseQuery(), scope)
+    assert (page.total, len(page.items)) == (3, 3)
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    "scope",
+    [
+        None,
+        Scope(name="me", teams=frozenset()),
+        Scope(name="me", teams=frozenset({"north"})),
+        Scope(name="me", teams=frozenset({"north"}), escalation_roles=frozenset({"lead"})),
+    ],
+)
+def test_a_page_and_its_totals_take_sqlite_no_more_steps_among_ten_times_the_pauses(desk, scope):
+    index = Index(database := records(desk).database, "counted", "")
+    listing = Listing(database, index, "counted")
+    queries = [PauseQuery(sort=sort, limit=10) for sort in ("oldest", "newest", "amount", "risk", "due")]
+    queries += [PauseQuery(currency="GBP", risk="high", limit=10), PauseQuery(thread_id="none")]
+
+    def steps_among(pauses):
+        rows = [row("t", n, currency="GBP", risk=3, team=(None, "north", "south")[n % 3]) for n in range(pauses)]
+        index.replace(index.view, 1, ["t"], [], rows)
+        steps = Counter()
+        with database.write() as connection:
+            sqlite = connection.connection.driver_connection
+            for query in queries:
+                sqlite.set_progress_handler(lambda query=query: steps.update([query]), 1)
+                listing.page(query, scope)
+                listing.totals(query, scope)
+            sqlite.set_progress_handler(None, 1)
+        return steps
+
+    few, many = steps_among(100), steps_among(1000)
+    assert len(few) == len(queries)
+    assert [query for query in queries if many[query] > 1.5 * few[query]] == []
 
 
 def test_the_pauses_that_were_indexed_before_there_were_counts_are_counted(place, monkeypatch):
