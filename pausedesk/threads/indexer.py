@@ -1,6 +1,7 @@
 """Keeps the index up to date with the checkpoint store."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,9 @@ BATCH = 500
 SCREENED_AT_ONCE = 10
 # How many threads of each sweep one poll checks, so that a poll costs the same on a store of any size.
 SWEEP = 2000
+# Asking what has changed can read a whole store. During the first reading, an asking that was slow is followed by this
+# many times as long without one. If each batch asked, the reading's time would grow with the square of the store.
+REST, SLOW_SECONDS = 5, 0.1
 
 
 @dataclass
@@ -57,6 +61,7 @@ class Indexer:
         self._view = -1
         self._cursor: Cursor | None = None
         self._behind = True
+        self._rests_until = 0.0
 
     def close(self) -> None:
         self._feed.close()
@@ -79,7 +84,7 @@ class Indexer:
                 self._view, self._cursor, self._behind = position.view, position.cursor, True
             # A poll that fails must not use up the news that something changed.
             self._behind = self._feed.may_have_changed() or self._behind
-            if self._behind:
+            if self._behind and not (position.scan and time.monotonic() < self._rests_until):
                 followed, self._behind = self._follow(), False
                 if not followed:
                     return True
@@ -132,7 +137,10 @@ class Indexer:
                 batch = overtaken
 
     def _follow(self) -> bool:
+        began = time.monotonic()
         changes = None if self._cursor is None else self._feed.changed(self._cursor)
+        if (took := time.monotonic() - began) > SLOW_SECONDS:
+            self._rests_until = time.monotonic() + REST * took
         if changes is None:
             cursor, total = self._feed.start(), self.source.count()
             with self.database.write():

@@ -150,6 +150,22 @@ def test_an_owner_or_a_question_of_any_length_is_indexed(started):
     assert [item.thread_id for item in listed(desk, search=noise[-1:-9:-1])] == ["t"]
 
 
+def test_the_first_reading_rests_from_a_slow_search_for_changes_and_still_misses_none(saver, make_desk, monkeypatch):
+    for name, value in {"BATCH": 2, "SLOW_SECONDS": 0, "REST": 10**9}.items():
+        monkeypatch.setattr(indexer, name, value)
+    graph, desk = two_questions(saver), make_desk(foreign=True)
+    for thread_id in "bcdefg":
+        graph.invoke(ORDER, config(thread_id))
+    polled(desk)
+    assert sorted(polled(desk)) == ["b", "c"]
+    graph.invoke(ORDER, config("a"))
+    graph.invoke(Command(resume="yes"), config("b"))
+    assert polled(desk) == dict.fromkeys("bcde", "first?")
+    while desk.indexer.progress():
+        polled(desk)
+    assert polled(desk) == dict.fromkeys("acdefg", "first?") | {"b": "second?"}
+
+
 def test_every_pause_is_listed_before_any_finished_thread_is_read(saver, make_desk, monkeypatch):
     monkeypatch.setattr(indexer, "BATCH", 2)
     steps = chain(one=lambda state: None, two=lambda state: None)
