@@ -70,10 +70,9 @@ def _line(step: Step) -> Markup:
     head = step.headline
     lowered = f"Lowered from {render.money(head.lowered_from, head.currency)}" if head.lowered_from else ""
     why = " · ".join(filter(None, (lowered, render.in_local_time(step.why))))
-    risk = rows.risk_pill(head.risk) if head.risk and head.risk != "low" else None
     return tag(
         "li",
-        tag("span", risk, head.title),
+        tag("span", *rows.risk_warning(head.risk), head.title),
         tag("span.sum", render.money(head.amount, head.currency)),
         tag("span.muted", why),
     )

@@ -40,6 +40,11 @@ def risk_pill(risk: str) -> Markup:
     return render.pill(f"{risk} risk", "gray" if risk == "low" else "orange" if risk == "medium" else "red")
 
 
+def risk_warning(risk: str | None) -> list[Markup]:
+    """In a list, only a raised risk is marked."""
+    return [risk_pill(risk)] if risk and risk != "low" else []
+
+
 def _marks(item: Listed) -> list[Markup]:
     marks = [render.pill(KINDS.get(item.kind, item.kind))] if item.kind != "question" else []
     if item.due_at:
@@ -51,4 +56,4 @@ def _marks(item: Listed) -> list[Markup]:
         marks.append(render.pill(f"{item.votes} of {item.votes_needed} votes", "blue" if item.votes else "gray"))
     if item.lowered_from:
         marks.append(render.pill("lowered", "blue"))
-    return [*marks, risk_pill(item.risk)] if item.risk and item.risk != "low" else marks
+    return [*marks, *risk_warning(item.risk)]
