@@ -72,6 +72,7 @@ class Applier:
         try:
             return self.runners.step(thread_id, self.time_limits.get(work[0].graph, TIME_LIMIT) if work else TIME_LIMIT)
         except Died as death:
-            if not self.steps.note_death(thread_id, death.failure) and self.steps.recorded(thread_id):
+            if not death.begun and self.steps.recorded(thread_id):
                 raise Unavailable(f"The thread {thread_id!r} could not be read. {death.failure.error}") from None
+            self.steps.note_death(thread_id, death.begun, death.failure)
             return "more"

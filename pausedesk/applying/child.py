@@ -19,6 +19,8 @@ from pausedesk.errors import DeskError
 GRACE_SECONDS = 3
 LOOK_SECONDS = 0.1
 
+_to_parent: Connection
+
 
 class Ended(Exception):
     """The process ended before it had answered. The message says how."""
@@ -37,27 +39,40 @@ class Child:
         with theirs:
             self._process.start()
 
-    def call(self, function: Callable[..., Any], *arguments: str, seconds: float) -> Any:
-        """A `DeskError` of the function's is raised here too, and any other error as a `RuntimeError`."""
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: str,
+        seconds: float,
+        hear: Callable[[Any], None] = lambda _: None,
+    ) -> Any:
+        """A `DeskError` of the function's is raised here too, and any other error as a `RuntimeError`.
+
+        `hear` gets whatever the function passes to `tell`, even if the process ends right afterwards.
+        """
         deadline = time.monotonic() + seconds
         try:
             self._pipe.send((function, arguments))
-            # The pipe alone cannot tell that the child has ended: a process that it forked may hold the other end.
-            while not self._pipe.poll(LOOK_SECONDS):
-                if not self.is_alive() and not self._pipe.poll():
-                    raise EOFError
-                if time.monotonic() > deadline:
-                    self.stop(grace=0)
-                    raise Overran(f"no answer within {seconds:g} seconds")
-            result, error = self._pipe.recv()
+            while True:
+                # The pipe alone cannot tell that the child has ended: a process that it forked may hold the other end.
+                while not self._pipe.poll(LOOK_SECONDS):
+                    if not self.is_alive() and not self._pipe.poll():
+                        raise EOFError
+                    if time.monotonic() > deadline:
+                        self.stop(grace=0)
+                        raise Overran(f"no answer within {seconds:g} seconds")
+                kind, value = self._pipe.recv()
+                if kind != "news":
+                    break
+                hear(value)
         except (EOFError, OSError):
             self._process.join(GRACE_SECONDS)
             self.stop(grace=0)
             status = self._process.exitcode
             raise Ended(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
-        if error:
-            raise error
-        return result
+        if kind == "error":
+            raise value
+        return value
 
     def is_alive(self) -> bool:
         return bool(self._process.is_alive())
@@ -73,7 +88,15 @@ class Child:
         self._process.join()
 
 
+def tell(news: object) -> None:
+    """For a function that a child is calling."""
+    _to_parent.send(("news", news))
+
+
 def _serve(pipe: Connection, begin: Callable[[], None]) -> None:
+    global _to_parent
+    _to_parent = pipe
+
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -90,10 +113,10 @@ def _serve(pipe: Connection, begin: Callable[[], None]) -> None:
     os._exit(1)
 
 
-def _outcome(function: Callable[..., Any], arguments: tuple[str, ...]) -> tuple[Any, Exception | None]:
+def _outcome(function: Callable[..., Any], arguments: tuple[str, ...]) -> tuple[str, Any]:
     try:
-        return function(*arguments), None
+        return "result", function(*arguments)
     except DeskError as error:
-        return None, error
+        return "error", error
     except BaseException:
-        return None, RuntimeError(f"In a child process:\n{traceback.format_exc()}")
+        return "error", RuntimeError(f"In a child process:\n{traceback.format_exc()}")

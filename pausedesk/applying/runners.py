@@ -12,13 +12,13 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, NoReturn
 
-from pausedesk.applying.child import Child, Ended, Overran
-from pausedesk.applying.steps import Progress
+from pausedesk.applying.child import Child, Ended, Overran, tell
+from pausedesk.applying.steps import Begun, Progress
 from pausedesk.errors import ShuttingDown, Unavailable
 from pausedesk.models.runs import Failure
 
@@ -33,8 +33,8 @@ PRELOADED = ["pausedesk.cli", "pausedesk.bootstrap.preload"]
 
 
 class Died(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
+    def __init__(self, failure: Failure, begun: Begun) -> None:
+        self.failure, self.begun = failure, begun
 
 
 @dataclass(eq=False)
@@ -62,8 +62,9 @@ class Runners:
 
     def step(self, thread_id: str, limit: timedelta) -> Progress:
         """Have a runner do `Steps.step`. Raises `Died` once a runner that crashed or overran has ended."""
+        begun: Begun = {}
         try:
-            progress: Progress = self._call(_step, thread_id, seconds=limit.total_seconds())
+            progress: Progress = self._call(_step, thread_id, seconds=limit.total_seconds(), hear=begun.update)
         except ShuttingDown:
             if self._draining:
                 raise
@@ -71,9 +72,9 @@ class Runners:
             return "more"
         except Ended as end:
             self._check_draining()
-            raise Died(Failure("crashed", f"The process that ran the graph ended: {end}")) from None
+            raise Died(Failure("crashed", f"The process that ran the graph ended: {end}"), begun) from None
         except Overran:
-            raise Died(Failure("timed_out", f"The run was killed at its time limit of {limit}")) from None
+            raise Died(Failure("timed_out", f"The run was killed at its time limit of {limit}"), begun) from None
         return progress
 
     def drain(self) -> None:
@@ -89,7 +90,7 @@ class Runners:
         for runner in (*self._idle, *self._busy):
             runner.child.stop()
 
-    def _call(self, function: Callable[..., Any], *arguments: str, seconds: float) -> Any:
+    def _call(self, function: Callable[..., Any], *arguments: str, **options: Any) -> Any:
         with self._lock:
             # An idle runner can be killed too, as when the machine is short of memory.
             self._idle = [runner for runner in self._idle if runner.child.is_alive()]
@@ -100,7 +101,7 @@ class Runners:
         try:
             self._open(runner)
             self._check_draining()
-            result = runner.child.call(function, *arguments, seconds=seconds)
+            result = runner.child.call(function, *arguments, **options)
             reusable = True
             return result
         except Unavailable as error:
@@ -170,7 +171,7 @@ def _open() -> None:
 def _step(thread_id: str) -> Progress:
     _here.running = True
     try:
-        progress: Progress = _here.applier.steps.step(thread_id)
+        progress: Progress = replace(_here.applier.steps, on_begun=tell).step(thread_id)
         return progress
     finally:
         _here.running = False

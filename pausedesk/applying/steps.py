@@ -24,6 +24,8 @@ from pausedesk.threads.reader import ThreadReader
 
 T = TypeVar("T")
 Progress = Literal["locked", "more", "done"]
+Begun = dict[tuple[type[Work], int], int]
+"""The number of the attempt that a step has begun, by the kind and id of each work."""
 
 PROGRESS_LIMIT = 200
 
@@ -36,6 +38,7 @@ class Steps:
     launches: Launches
     attempts: Attempts
     outcomes: Outcomes
+    on_begun: Callable[[Begun], None] = lambda _: None
 
     def recorded(self, thread_id: str) -> list[Work]:
         """The thread's unfinished work that this process has the graph for: launches first, and oldest first."""
@@ -59,16 +62,14 @@ class Steps:
                 return "done"
             return "more" if len(work) > 1 else "done"
 
-    def note_death(self, thread_id: str, failure: Failure) -> bool:
-        """Give the attempts that a runner process left open their cause. False if it had begun none."""
-        with self.resumer.hold(thread_id) as held:
-            if held is None:
-                return True
-            tried = ((work, self.attempts.of(work)) for work in self.recorded(thread_id))
-            cut_off = [work for work, attempts in tried if attempts and attempts[-1].cause in (None, "cut_off")]
-            for work in cut_off:
-                self.attempts.note_failure(work, failure)
-            return bool(cut_off)
+    def note_death(self, thread_id: str, begun: Begun, failure: Failure) -> None:
+        """Give the attempts that a runner process left open their cause.
+
+        It does without the thread's lock, which can outlast the runner for a moment, or be another worker's by now.
+        """
+        for work in self.recorded(thread_id):
+            if number := begun.get((type(work), work.id)):
+                self.attempts.note_failure(replace(work, attempts=number), failure)
 
     def _unfinished(self, thread_id: str, standing: list[Decision]) -> list[Work]:
         work: list[Work] = [*self.launches.of_thread(thread_id), *(d for d in standing if not d.for_application)]
@@ -186,6 +187,7 @@ class Steps:
 
     def _attempt(self, group: Sequence[W], run: Callable[[list[W]], T]) -> tuple[list[W], T]:
         tried = self.attempts.begin(group)
+        self.on_begun({(type(work), work.id): work.attempts for work in tried})
         try:
             return tried, run(tried)
         except Unavailable as outage:

@@ -29,7 +29,7 @@ _COUNT = {
 
 
 class Attempts:
-    """Its writers hold the thread's lock, or the writers' lock already, so they do not wait for a turn."""
+    """An attempt has one writer at a time, the run or whoever outlives it, so none waits for a turn."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -68,7 +68,7 @@ def test_a_refund_is_reconciled_and_has_a_receipt_and_a_verified_trail(desk, url
     add_payment(desk)
     decide(desk, request_refund(desk))
     page = new_page(f"{url}/refunds")
-    page.get_by_role("button", name="Reconcile").first.click()
+    page.get_by_role("button", name="Reconcile", exact=True).first.click()
     sees(page, "Refunds that match: 1. Differences: none.")
     page.get_by_role("link", name="Receipt").click()
     with page.expect_download() as download:
@@ -106,7 +106,7 @@ def test_a_failed_refund_leads_from_the_inbox_to_its_remedy_and_a_reconciliation
     page = new_page(url)
     page.get_by_role("link", name="1 refund in trouble").click()
     sees(page, "The sandbox declined the refund")
-    page.get_by_role("button", name="Reconcile").first.click()
+    page.get_by_role("button", name="Reconcile", exact=True).first.click()
     sees(page, "Differences: none.")
     page.get_by_role("link", name="Remedy").click()
     double_click(button(page, "Request again").first)

@@ -64,6 +64,17 @@ def test_a_node_that_ends_its_process_is_tried_three_times_and_hurts_nothing_els
     assert "exit status 7" in found["exit"]["detail"] and "Segmentation fault" in found["segfault"]["detail"]
 
 
+@pytest.mark.both_databases
+def test_each_attempt_says_how_its_runner_ended_though_the_lock_outlasts_it(place, saver):
+    start(saver, "linger")
+    app.settings(place, "misbehaving")
+    with place.serve(foreign=True) as url:
+        decision = ended(url, approve_all(url, 1)["linger-0"])
+    said = "The process that ran the graph ended: exit status 7"
+    assert [attempt["error"] for attempt in decision["attempts"]] == [said] * 3
+    assert decision["detail"] == f"{said}. It was tried 3 times"
+
+
 def test_a_runner_that_is_killed_while_idle_costs_the_next_decision_nothing(place, saver):
     app.settings(place, "misbehaving")
     with place.serve(foreign=True) as url:

@@ -96,6 +96,11 @@ def _misbehave(state):
             os._exit(7)
         case "vanish":
             os._exit(0)
+        case "linger":
+            # The copy keeps the thread's lock for a moment, as a busy PostgreSQL does after its client has died.
+            if not ctypes.PyDLL(None).fork():
+                ctypes.PyDLL(None).usleep(700_000)
+            os._exit(7)
         case "segfault":
             ctypes.string_at(0)
         case "interrupt":
