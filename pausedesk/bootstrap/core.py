@@ -1,0 +1,176 @@
+"""The second stage of a desk: what reads threads, indexes them and applies decisions. It checks nobody's access."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+from anyio.from_thread import start_blocking_portal
+
+from pausedesk.applying.applier import Applier
+from pausedesk.applying.hand_off.follower import Follower
+from pausedesk.applying.hand_off.resumer import HandOffResumer
+from pausedesk.applying.outcomes import Outcomes
+from pausedesk.applying.resumer import Resumer
+from pausedesk.applying.runners import Runners, abandon
+from pausedesk.applying.steps import Steps
+from pausedesk.bootstrap.graphs import load_graphs
+from pausedesk.bootstrap.server import connect
+from pausedesk.bootstrap.stores import name_of, open_database, open_store
+from pausedesk.bootstrap.tables import Tables
+from pausedesk.desk.open_pauses import escalations
+from pausedesk.graphs.chat import chat_model
+from pausedesk.graphs.demos.code_change import attach_code_change
+from pausedesk.graphs.demos.editorial import attach_editorial
+from pausedesk.graphs.demos.sticker import attach_sticker
+from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.resumer import LocalResumer
+from pausedesk.graphs.runner import Runner
+from pausedesk.models.data import digest
+from pausedesk.plugin import Plugin, Rulebook
+from pausedesk.refunds.plugin import RefundPlugin
+from pausedesk.rules.masking import Mask
+from pausedesk.settings import TIME_LIMIT, Settings
+from pausedesk.store.checkpoints.decode import KEY_VARIABLE
+from pausedesk.store.checkpoints.locks import Locks, locks_for
+from pausedesk.store.checkpoints.source import StoreSource
+from pausedesk.store.checkpoints.store import CheckpointStore
+from pausedesk.store.desk.index import Index
+from pausedesk.threads.indexer import Indexer
+from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.run_records import RunRecords
+from pausedesk.threads.secrets import Secrets
+from pausedesk.threads.source import ThreadSource
+
+# Raise this when a release changes what the index holds, so that it is read again.
+INDEX_FORMAT = 5
+DEMOS = (attach_editorial, attach_code_change, attach_sticker)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    settings: Settings
+    store: CheckpointStore | None
+    """None if the threads are on a server."""
+    locks: Locks | None
+    tables: Tables
+    refunds: RefundPlugin | None
+    plugins: list[Plugin]
+    owners: dict[str | None, Plugin]
+    """The plug-in of each graph that has one."""
+    registry: Registry
+    rulebook: Rulebook
+    mask: Mask
+    source: ThreadSource
+    resumer: Resumer
+    reader: ThreadReader
+    index: Index
+    indexer: Indexer
+    follower: Follower
+    applier: Applier
+
+
+def open_core(
+    settings: Settings, graphs: Iterable[Attached], stack: ExitStack, *, runners: Runners | None, in_runner: bool
+) -> Core:
+    """The stack closes what this opens."""
+    portal = stack.enter_context(start_blocking_portal())
+    settings.check_server()
+    # Graphs load before the store opens, because langgraph.json can name the file that holds its key.
+    attached, problems = ([], {}) if settings.server.url else load_graphs(settings, stack, portal)
+    store = None if settings.server.url else stack.enter_context(closing(open_store(settings)))
+    database, name = stack.enter_context(closing(open_database(settings, store))), name_of(store, settings)
+    tables = Tables(settings, database, name)
+    decisions, launches, trail = tables.decisions, tables.launches, tables.trail
+
+    model = chat_model(settings.model) if settings.model and settings.has_refunds else None
+    refunds = RefundPlugin(settings, database, trail, name, model) if settings.has_refunds else None
+    plugins: list[Plugin] = [refunds] if refunds else []
+    demos = [replace(attach(), rerun=True) for attach in DEMOS] if settings.has_demos else []
+    registry = Registry([*(g for plugin in plugins for g in plugin.graphs), *demos, *attached, *graphs], problems)
+    # A user's graph replaces a built-in one of the same name, and the plug-in has no say in it.
+    owners: dict[str | None, Plugin] = {g.name: p for p in plugins for g in p.graphs if registry.graphs[g.name] is g}
+    rulebook = Rulebook(settings.policy, owners, lambda voter: settings.person(voter).roles)
+    mask = Mask(settings.mask)
+
+    source: ThreadSource
+    resumer: Resumer
+    if store is None:
+        locks, (registry, source, resumer) = None, connect(settings.server, database, name, stack)
+    else:
+        source = StoreSource(store, only_read=settings.hands_off)
+        locks = stack.enter_context(closing(locks_for(store, abandon if in_runner else None)))
+        resumer = (
+            HandOffResumer(registry, tables.takes)
+            if settings.hands_off
+            else LocalResumer(registry, locks, Runner(portal))
+        )
+    # A server says whether a thread is running, so there is nothing to wait for.
+    records = RunRecords(decisions, launches, settings.stuck_after if store else timedelta())
+    reader = ThreadReader(
+        source,
+        resumer.examine,
+        records,
+        registry.task_names,
+        settings.owner_key,
+        settings.team_key,
+        tables.owners,
+        Secrets(mask, source, decisions, launches, trail),
+        partial(escalations, rulebook, decisions),
+    )
+    index = Index(database, name, _signature(settings, registry))
+    indexer = Indexer(database, index, source, reader, records, decisions, rulebook, mask, tables.events, tables.owners)
+    stack.callback(indexer.close)
+
+    outcomes = Outcomes(indexer, decisions, launches, tables.attempts, trail, mask)
+    follower = Follower(
+        database,
+        index,
+        indexer,
+        reader,
+        decisions,
+        tables.takes,
+        outcomes,
+        trail,
+        settings.stuck_after,
+        settings.owns_store,
+    )
+    applier = Applier(
+        Steps(resumer, reader, decisions, launches, tables.attempts, outcomes),
+        resumer,
+        launches,
+        runners if store else None,
+        {key: graph.time_limit for key, graph in settings.graphs.items() if graph.time_limit != TIME_LIMIT},
+        follower if settings.hands_off else None,
+    )
+    return Core(
+        settings=settings,
+        store=store,
+        locks=locks,
+        tables=tables,
+        refunds=refunds,
+        plugins=plugins,
+        owners=owners,
+        registry=registry,
+        rulebook=rulebook,
+        mask=mask,
+        source=source,
+        resumer=resumer,
+        reader=reader,
+        index=index,
+        indexer=indexer,
+        follower=follower,
+        applier=applier,
+    )
+
+
+def _signature(settings: Settings, registry: Registry) -> str:
+    """Covers everything but the store itself that the index's rows depend on."""
+    key = hashlib.sha256(os.environ.get(KEY_VARIABLE, "").encode()).hexdigest()
+    reading = [settings.owner_key, settings.team_key, sorted(settings.mask), key, settings.resume]
+    # Indexing a pause is what tells a webhook of it, so a process that lacks an endpoint must not share the view.
+    reading += sorted(endpoint.target for endpoint in settings.webhooks if "pause.opened" in endpoint.events)
+    return digest([INDEX_FORMAT, registry.signature, settings.policy.digest, reading])

@@ -1,0 +1,27 @@
+"""The first stage of a desk: its database's tables."""
+
+from pausedesk.settings import Settings
+from pausedesk.store.desk.attempts import Attempts
+from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.decisions import Decisions
+from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.launches import Launches
+from pausedesk.store.desk.owners import Owners
+from pausedesk.store.desk.suspensions import Suspensions
+from pausedesk.store.desk.takes import Takes
+
+
+class Tables:
+    """The rows that belong to one checkpoint store, or to one server."""
+
+    def __init__(self, settings: Settings, database: Database, store_name: str) -> None:
+        self.database, self.store_name = database, store_name
+        self.events = Events(database, store_name, {endpoint.target: endpoint.events for endpoint in settings.webhooks})
+        self.trail = AuditTrail(database, store_name)
+        self.decisions = Decisions(database, store_name, self.events)
+        self.launches = Launches(database, store_name)
+        self.attempts = Attempts(database)
+        self.takes = Takes(database, store_name)
+        self.owners = Owners(database, store_name)
+        self.suspensions = Suspensions(database, store_name)
