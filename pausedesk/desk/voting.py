@@ -69,10 +69,8 @@ class Voting:
         if refusal := objection(self.access, who, pause, self.rulebook.requirement(thread, question), claim):
             raise refusal
         votes = self.rulebook.counting(thread, question, found.votes) if reply.agrees else []
-        reply = unmasked(replace(reply, reason=reply.reason.strip()), question, votes, found.mask)
-        # Whoever agrees to an amount that another vote has lowered needs no reason of their own.
-        is_excused = votes and reply.action == "approve" and not reply.reason
-        ballot = question.ballot(replace(reply, reason="agreed") if is_excused else reply)
+        reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, found.mask)
+        ballot = question.ballot(reply)
         reason = storable(reply.reason or ballot.reason)
         if len(reason) > MAX_REASON_LENGTH:
             raise BadInput(f"A reason has at most {MAX_REASON_LENGTH:,} characters")

@@ -61,7 +61,8 @@ class Approval(Format):
                 raise BadInput("This question names no amount to lower")
             if not 0 < amount < asked:
                 raise BadInput(f"Approve more than nothing and at most the {money.show(asked, currency)} asked for")
-            if not (reply.reason or given.reason):
+            # Whoever agrees to an amount that another vote has lowered needs no reason of their own.
+            if not (reply.reason or given.reason or reply.agrees):
                 raise BadInput("Give a reason for approving less")
         return Ballot("approve", {"approved": True, "amount": amount}, given.reason)
 
