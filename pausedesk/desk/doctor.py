@@ -89,7 +89,7 @@ class Doctor:
 
     def _check_pause(self, thread: Thread, pause: Pause) -> Finding | None:
         place = "/".join(pause.path)
-        attached = self.registry.graphs.get(thread.graph or "")
+        attached, failed = self.registry.graphs.get(thread.graph or ""), self.registry.problems
         if pause.kind == "unreadable" and PICKLED in (pause.obstacle or ""):
             return Finding("problem", pause.obstacle or "", f"Keep plain data in the state, or {REPORT}.")
         if pause.kind == "unreadable" and thread.runs_as_a_whole:
@@ -100,7 +100,7 @@ class Doctor:
         if pause.obstacle == STATELESS:
             what = f"A stateless subgraph in {'/'.join(pause.path[:-1])} has asked a question that no answer can reach."
             return Finding("problem", what, "Remove checkpointer=False from that subgraph, and run the thread again.")
-        if attached and attached.missing and pause.obstacle == attached.missing:
+        if (attached and attached.missing and pause.obstacle == attached.missing) or thread.graph in failed:
             # The finding on its graph says this already.
             return None
         if pause.obstacle and thread.graph and self.registry.owner(thread)[1] is None:

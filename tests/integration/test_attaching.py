@@ -120,6 +120,20 @@ def test_langgraph_json_is_used_and_one_broken_graph_there_stops_no_other(projec
     assert project() == [True, None]
 
 
+@pytest.mark.parametrize(("metadata", "problems"), [({"graph_id": "broken"}, 1), ({}, 2)])
+def test_a_pause_points_to_the_graph_that_failed_to_load(place, saver, metadata, problems):
+    Path("langgraph.json").write_text(json.dumps({"graphs": {"broken": "./gone.py:graph"}}))
+    chain(confirm=asks("ship?")).compile(saver).invoke({"log": []}, config() | {"metadata": metadata})
+    [pause] = place.json("pending", foreign=True)
+    assert pause["read_only"].endswith("langgraph.json names broken, which failed to load.")
+    printed = place.run("doctor", foreign=True, status=1).stdout
+    assert (printed.count("PROBLEM"), "gone.py does not exist" in printed, "--graph" in printed) == (
+        problems,
+        True,
+        False,
+    )
+
+
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
