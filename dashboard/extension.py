@@ -18,6 +18,8 @@ class Offer(NamedTuple):
 
 class Extension:
     pages: Mapping[str, PageSpec] = {}
+    about_tiers = ""
+    """How the policy's tiers apply to the plug-in's requests. Without this, the Policy page lists none."""
 
     def badge(self) -> object:
         """A mark for the inbox, and for the requests that the plug-in has facts on."""

@@ -6,7 +6,7 @@ from itertools import islice
 import streamlit as st
 
 from pausedesk.dashboard import downloads, render, session
-from pausedesk.dashboard.history import threads
+from pausedesk.dashboard.history import policy_terms, threads
 from pausedesk.dashboard.identity import who
 from pausedesk.errors import BadInput
 from pausedesk.history.replay import Miss, Summary
@@ -31,7 +31,8 @@ def page() -> None:
         graph = threads.choose_graph()
         since, until = session.choose_days("Decided")
     period = Period(since=since, until=until, graph=graph)
-    _in_force()
+    _automatic_rules()
+    policy_terms.draw()
     with st.container(border=True), session.showing_errors():
         _trial(period)
     with st.container(border=True):
@@ -45,7 +46,7 @@ def page() -> None:
         )
 
 
-def _in_force() -> None:
+def _automatic_rules() -> None:
     desk = session.desk()
     suspended = desk.automatic.suspended(who())
     if not (rules := [rule for rule in desk.settings.policy.rules if rule.automatic]):

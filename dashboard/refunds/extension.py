@@ -33,6 +33,10 @@ class RefundExtension(Extension):
         "import": (importer.page, "upload_file", True),
         "receipt": (ledger.page, "receipt_long", False),
     }
+    about_tiers = (
+        "Tiers apply to the sum of a payment's refunds so far. A risk flag skips those that need nobody, "
+        "and a currency without tiers needs two approvers."
+    )
 
     def badge(self) -> object:
         return ledger.mode()

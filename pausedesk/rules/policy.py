@@ -103,6 +103,14 @@ class Policy(Section):
         highest = max(step.up_to for step in steps if step.up_to is not None)
         return f"{currency} above {highest:,}", steps[-1] if steps[-1].up_to is None else _NO_TIER
 
+    def named_tiers(self) -> dict[str, Tier]:
+        """Every tier that an amount in a listed currency can fall in, by the name that its decisions carry."""
+        found = []
+        for currency, steps in self.tiers.items():
+            limits = [money.to_minor(step.up_to, currency) for step in steps if step.up_to is not None]
+            found += [self.tier(currency, amount, flagged=False) for amount in (*limits, max(limits, default=0) + 1)]
+        return dict(found)
+
     def requirement(self, question: Format, thread: Whose, answer: Any = None, own: NamedTerms = ()) -> Requirement:
         """The strictest of the rules that apply and of the graph's `own` terms.
 

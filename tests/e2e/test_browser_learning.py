@@ -12,6 +12,8 @@ from tests.support.demos import launch
 def test_a_policy_is_tried_on_the_page_and_its_misses_are_linked_and_exported(desk, url, new_page):
     decide(desk, waiting(desk, "R1", "80"), REJECT), decide(desk, waiting(desk, "R2", "60"))
     page = new_page(f"{url}/policy")
+    page.get_by_text("The policy in force", exact=True).click()
+    expect(page.locator(".pd-line").filter(has_text="GBP above 1,000")).to_contain_text("2 approvers")
     for text, said in (
         ("", "only an example"),
         ("[[rules", "not valid TOML"),

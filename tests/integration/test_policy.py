@@ -138,3 +138,16 @@ def test_an_earlier_escalation_does_not_cancel_a_rejection(started):
     _, desk = started(chain(approve=lambda state: {"log": [interrupt("ship?")]}), settings={"policy": {"rules": rules}})
     terms = desk.inbox.review(REVIEWER_1, listed(desk)[0].id).requirement
     assert (terms.deadline.total_seconds(), terms.on_deadline) == (7200, "reject")
+
+
+def test_the_listed_tiers_cover_every_amount():
+    given = {"JPY": [{"up_to": 500, "approvers": 1}], "CHF": [{"approvers": 3}]}
+    listed = {name: tier.approvers for name, tier in Policy(tiers=given).named_tiers().items()}
+    assert {name: approvers for name, approvers in listed.items() if name[:3] in ("GBP", *given)} == {
+        "GBP up to 25": 0,
+        "GBP up to 1,000": 1,
+        "GBP above 1,000": 2,
+        "JPY up to 500": 1,
+        "JPY above 500": 2,
+        "CHF, any amount": 3,
+    }

@@ -1,0 +1,40 @@
+"""The policy in force, as a table."""
+
+import streamlit as st
+
+from pausedesk.dashboard import render, session
+from pausedesk.models.data import as_text
+from pausedesk.rules.terms import Rule, Terms
+
+_NO_CONDITIONS = {"name", "automatic", "sample", *Terms.model_fields}
+
+
+def draw() -> None:
+    policy, about_tiers = session.desk().settings.policy, session.extension().about_tiers
+    tiers = policy.named_tiers() if about_tiers else {}
+    rows = [(name, "", _needs(tier)) for name, tier in tiers.items()]
+    rows += [(rule.name, _conditions(rule), _needs(rule)) for rule in policy.rules]
+    with st.expander("The policy in force"):
+        if rows:
+            cells = (
+                (render.span(name) + render.span(when, "muted text"), render.span(who)) for name, when, who in rows
+            )
+            render.table(("Tier or rule", "Needs"), cells, "minmax(0, 1fr) minmax(0, 1fr)")
+        st.caption("The strictest that applies counts. Any other pause needs one approver, unless it asks for more.")
+        if about_tiers:
+            st.caption(about_tiers)
+
+
+def _conditions(rule: Rule) -> str:
+    given = rule.model_dump(mode="json", exclude=_NO_CONDITIONS, exclude_none=True)
+    return ", ".join(f"{key.replace('_', ' ')} {as_text(value)}" for key, value in given.items()) or "Every pause"
+
+
+def _needs(terms: Terms) -> str:
+    if not terms.approvers or (isinstance(terms, Rule) and terms.automatic):
+        return "Nobody"
+    needs = render.count(terms.approvers, "approver") + (f" with the role {terms.role}" if terms.role else "")
+    if not terms.deadline:
+        return needs
+    late = f"escalated to {terms.escalate_to}" if terms.escalate_to else "overdue"
+    return f"{needs}; {'rejected' if terms.on_deadline == 'reject' else late} after {render.duration(terms.deadline)}"
