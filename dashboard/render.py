@@ -150,6 +150,13 @@ def duration(length: timedelta) -> str:
     return " ".join(f"{number} {unit}" for number, unit in parts if number) or "0 s"
 
 
+def when_overdue(on_deadline: str, escalate_to: str | None) -> str:
+    """What becomes of a pause at its deadline."""
+    if on_deadline == "reject":
+        return "rejected"
+    return f"escalated to {escalate_to}" if escalate_to else "marked as overdue"
+
+
 def age(moment: datetime) -> str:
     return duration(now() - moment)
 

@@ -36,5 +36,5 @@ def _needs(terms: Terms) -> str:
     needs = render.count(terms.approvers, "approver") + (f" with the role {terms.role}" if terms.role else "")
     if not terms.deadline:
         return needs
-    late = f"escalated to {terms.escalate_to}" if terms.escalate_to else "overdue"
-    return f"{needs}; {'rejected' if terms.on_deadline == 'reject' else late} after {render.duration(terms.deadline)}"
+    then = render.when_overdue(terms.on_deadline, terms.escalate_to)
+    return f"{needs}; {then} after {render.duration(terms.deadline)}"

@@ -147,9 +147,7 @@ def _votes(review: Review, draw: Draw) -> Markup:
 def _facts(review: Review) -> dict[str, str | None]:
     terms, due = review.requirement, None
     if review.due_at:
-        escalated = f"escalated to {terms.escalate_to}" if terms.escalate_to else "marked as overdue"
-        then = "rejected" if terms.on_deadline == "reject" else escalated
-        due = f"{render.moment(review.due_at)}, then {then}"
+        due = f"{render.moment(review.due_at)}, then {render.when_overdue(terms.on_deadline, terms.escalate_to)}"
     return {
         "Waiting since": render.moment(review.pause.since),
         "Due": due,
