@@ -53,18 +53,14 @@ class Child:
         deadline = time.monotonic() + seconds
         try:
             self._pipe.send((function, arguments))
-            while True:
-                # The pipe alone cannot tell that the child has ended: a process that it forked may hold the other end.
-                while not self._pipe.poll(LOOK_SECONDS):
-                    if not self.is_alive() and not self._pipe.poll():
-                        raise EOFError
-                    if time.monotonic() > deadline:
-                        self.stop(grace=0)
-                        raise Overran(f"no answer within {seconds:g} seconds")
+            while self._has_message_by(deadline):
                 kind, value = self._pipe.recv()
                 if kind != "news":
                     break
                 hear(value)
+            else:
+                self.stop(grace=0)
+                raise Overran(f"no answer within {seconds:g} seconds")
         except (EOFError, OSError):
             self._process.join(GRACE_SECONDS)
             self.stop(grace=0)
@@ -86,6 +82,16 @@ class Child:
         self._process.join(grace)
         self._process.kill()
         self._process.join()
+
+    def _has_message_by(self, deadline: float) -> bool:
+        """Raises `EOFError` if the process ends first."""
+        # The pipe alone cannot tell that the child has ended: a process that it forked may hold the other end.
+        while not self._pipe.poll(LOOK_SECONDS):
+            if not self.is_alive() and not self._pipe.poll():
+                raise EOFError
+            if time.monotonic() > deadline:
+                return False
+        return True
 
 
 def tell(news: object) -> None:
