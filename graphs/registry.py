@@ -54,8 +54,9 @@ class Registry:
         known_as = claiming[0].name if len(claiming) == 1 else named
         if not candidates:
             missing = f"The graph {known_as} is not loaded" if known_as else "No graph is loaded for this thread"
-            if failed := [name for name in self.problems if named not in self.problems or name == named]:
-                return known_as, f"{missing}. langgraph.json names {' and '.join(failed)}, which failed to load."
+            if self.problems:
+                failed = named if named in self.problems else " and ".join(self.problems)
+                return known_as, f"{missing}. langgraph.json names {failed}, which failed to load."
             fix = "Attach it with --graph NAME=path/to/file.py:attr"
             return known_as, f"{missing}. {fix}, or add --resume application if your application resumes it."
         # A graph that is known to own the thread may have gained and lost other nodes and keys since.
