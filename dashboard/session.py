@@ -1,7 +1,7 @@
 """What pages share: the process's desk, and each browser session's links and pages."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, ParamSpec
@@ -13,6 +13,8 @@ from pausedesk.bootstrap.desk import Desk
 from pausedesk.dashboard import render
 from pausedesk.dashboard.extension import Extension
 from pausedesk.errors import DeskError
+from pausedesk.models.data import now
+from pausedesk.models.days import Days
 
 P = ParamSpec("P")
 
@@ -74,16 +76,11 @@ def pager(key: str, size: int, total: int) -> None:
         st.pagination(pages, key=key, bind="query-params")
 
 
-def choose_days(label: str = "") -> tuple[date | None, date | None]:
-    """The first and the last day, in UTC, as far as they have been chosen. Both are in the URL."""
-    # Links of release 0.1.0 have both under `days`. It stays in the URL for a reload, and `from` and `to` outrank it.
-    if days := st.query_params.get_all("days"):
-        with suppress(ValueError):
-            for key, day in (("from", days[0]), ("to", days[-1])):
-                st.session_state.setdefault(key, date.fromisoformat(day))
+def choose_days(label: str = "") -> Days:
+    """Days in the reader's zone, which are in the URL. Reversed days raise, so draw this as the last filter."""
     first, last = (
         st.date_input(
-            f"{label} {key}".strip().capitalize() + " (UTC)",
+            f"{label} {key}".strip().capitalize() + render.local(now()).strftime(" (%Z)"),
             None,
             date(2000, 1, 1),
             format="YYYY-MM-DD",
@@ -93,4 +90,4 @@ def choose_days(label: str = "") -> tuple[date | None, date | None]:
         )
         for key in ("from", "to")
     )
-    return first, last
+    return Days(first, last, render.zone())

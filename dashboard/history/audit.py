@@ -22,20 +22,14 @@ def page() -> None:
             if st.form_submit_button("Verify the chain", type="primary"):
                 _verify(kept)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        since, until = session.choose_days()
-        wanted = Filter(
-            since=since,
-            until=until,
-            person=st.text_input("Person", placeholder="Anyone", max_chars=200, key="actor", bind="query-params"),
-            thread_id=st.text_input(
-                "Thread", placeholder="Any, or a whole id", key="thread", bind="query-params"
-            ).strip(),
-        )
+        actor = st.text_input("Person", placeholder="Anyone", max_chars=200, key="actor", bind="query-params")
+        thread = st.text_input("Thread", placeholder="Any, or a whole id", key="thread", bind="query-params")
+        wanted = Filter(days=session.choose_days(), person=actor, thread_id=thread.strip())
         downloads.buttons("audit", lambda holder: desk.audit.export(holder, wanted))
     offset = session.page_offset("audit-page", PAGE_SIZE, wanted)
     found = desk.audit.page(person, wanted, limit=PAGE_SIZE, offset=offset)
     if not found.total:
-        render.notice("Nothing has happened yet." if wanted == Filter() else "Nothing matches.")
+        render.notice("Nothing matches." if any(vars(wanted).values()) else "Nothing has happened yet.")
         return
     st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
     with st.container(gap=None):

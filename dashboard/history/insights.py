@@ -20,8 +20,7 @@ def page() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title("Insights", anchor=False)
         graph = threads.choose_graph()
-        since, until = session.choose_days()
-    period = Period(since=since, until=until, graph=graph)
+        period = Period(days=session.choose_days(), graph=graph)
     report = desk.insights.report(who(), period)
     _figures(report)
     left, right = st.columns(2, border=True)

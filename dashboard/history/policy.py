@@ -29,8 +29,7 @@ def page() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title("Policy", anchor=False)
         graph = threads.choose_graph()
-        since, until = session.choose_days("Decided")
-    period = Period(since=since, until=until, graph=graph)
+        period = Period(days=session.choose_days("Decided"), graph=graph)
     _automatic_rules()
     policy_terms.draw()
     with st.container(border=True), session.showing_errors():
@@ -84,7 +83,12 @@ def _trial(period: Period) -> None:
     st.subheader("Try a policy on the past", anchor=False)
     with st.form("trial", border=False):
         text = st.text_area(
-            "Tiers and rules, as TOML", placeholder=_EXAMPLE, max_chars=MAX_POLICY, height=180, key="toml"
+            "Tiers and rules, as TOML",
+            placeholder=_EXAMPLE,
+            max_chars=MAX_POLICY,
+            height=180,
+            key="toml",
+            persist_state="page",
         )
         with render.bar():
             is_asked = st.form_submit_button("Replay", type="primary")

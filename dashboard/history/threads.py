@@ -25,14 +25,14 @@ def page() -> None:
             "Status", get_args(ThreadStatus), None, placeholder="Any", key="status", bind="query-params", width=140
         )
         owner = st.text_input("Owner", placeholder="Anyone", max_chars=200, key="owner", bind="query-params", width=150)
-        since, until = session.choose_days("Active")
-    query = ThreadQuery(search=search, graph=graph, status=status, owner=owner.strip(), since=since, until=until)
+        days = session.choose_days("Active")
+    query = ThreadQuery(search=search, graph=graph, status=status, owner=owner.strip(), days=days)
     with export:
         downloads.buttons("threads", lambda holder: desk.threads.export(holder, query))
     offset = session.page_offset("threads-page", PAGE_SIZE, query)
     found = desk.threads.page(person, query, limit=PAGE_SIZE, offset=offset)
     if not found.total:
-        render.notice("No thread has run yet." if query == ThreadQuery(owner="") else "Nothing matches.")
+        render.notice("Nothing matches." if any(vars(query).values()) else "No thread has run yet.")
         return
     with st.container(gap=None):
         render.head((render.count(found.total, "thread"), "Graph", "Owner", "Status", "Last active"), _WIDTHS)

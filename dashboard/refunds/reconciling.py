@@ -28,10 +28,10 @@ _results: dict[str, Reconciliation | DeskError] = {}
 def controls() -> None:
     with st.popover("Days to reconcile", type="tertiary"):
         st.caption("With no days chosen, Reconcile compares all that the provider lists.")
-        since, until = session.choose_days()
+        days = session.choose_days()
     if st.button("Reconcile", icon=":material/balance:", help="Compare with the provider. Changes nothing."):
         with st.spinner("Reading the provider's refunds"):
-            _reconcile(since, until, settle=False)
+            _reconcile(days.first, days.last, settle=False)
 
 
 def result() -> None:

@@ -1,19 +1,16 @@
 """`audit verify` and `audit export`."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 import typer
 
-from pausedesk.cli.common import command, records, say, stdout
+from pausedesk.cli.common import Since, Until, command, days_of, records, say, stdout
 from pausedesk.errors import DeskError
 from pausedesk.history.export import lines
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
 app = typer.Typer(name="audit", help="Check and export the audit trail.", no_args_is_help=True)
-
-_DAY = ["%Y-%m-%d"]
 
 
 @app.command()
@@ -35,8 +32,8 @@ def verify(
 @command
 def export(
     settings: Settings,
-    since: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The first day, in UTC.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The last day, in UTC.")] = None,
+    since: Since = None,
+    until: Until = None,
     person: Annotated[str, typer.Option(metavar="NAME", help="Only what this person did.")] = "",
     thread: Annotated[str, typer.Option(metavar="ID", help="Only this thread.")] = "",
     kind: Annotated[Literal["csv", "jsonl"], typer.Option("--format", help="CSV or JSON Lines.")] = "csv",
@@ -44,7 +41,7 @@ def export(
     """Print the audit trail, oldest first."""
     from pausedesk.history.audit import Filter
 
-    wanted = Filter(since=since and since.date(), until=until and until.date(), person=person, thread_id=thread)
+    wanted = Filter(days=days_of(since, until), person=person, thread_id=thread)
     with records(settings) as desk:
         for line in lines(desk.audit.export(OPERATOR, wanted), kind):
             stdout().buffer.write(line.encode())

@@ -8,12 +8,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 from pausedesk.errors import BadInput, DeskError
+from pausedesk.models.days import Days
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from pausedesk.settings import Settings
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
+Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The first day, in UTC.")]
+Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The last day, in UTC.")]
 Concurrency = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, max=30, help="How many threads run at once. Default: 4, or 1 to 3 on PostgreSQL."),
@@ -73,6 +77,10 @@ def _settings(
             raise BadInput(f"Write --graph {name} as NAME=path/to/file.py:attr or NAME=package.module:attr")
         graphs[name] = graphs.get(name, GraphSettings()).model_copy(update={"target": target})
     return settings.model_copy(update={"graphs": graphs})
+
+
+def days_of(since: datetime | None, until: datetime | None) -> Days:
+    return Days(since and since.date(), until and until.date())
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pausedesk.cli.common import command, harmless, opened, print_table, say, stdout
+from pausedesk.cli.common import Since, Until, command, days_of, harmless, opened, print_table, say, stdout
 from pausedesk.errors import BadInput
 from pausedesk.history.export import lines
 from pausedesk.rules.access import OPERATOR
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 policy = typer.Typer(name="policy", help="Try a policy on the past, and manage automatic rules.", no_args_is_help=True)
 app.add_typer(policy)
-
-Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The first day, in UTC.")]
-Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The last day, in UTC.")]
 
 
 @policy.command("test")
@@ -89,4 +86,4 @@ def dataset(settings: Settings, since: Since = None, until: Until = None) -> Non
 def _period(since: datetime | None, until: datetime | None) -> "Period":
     from pausedesk.store.desk.insights import Period
 
-    return Period(since=since and since.date(), until=until and until.date())
+    return Period(days=days_of(since, until))

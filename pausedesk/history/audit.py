@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, time
 from itertools import islice
 
 from pausedesk.errors import BadInput
 from pausedesk.history.audit_sentences import Describer, describe
 from pausedesk.history.export import Export
 from pausedesk.models.data import MASK, as_text, storable
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Person, same_name
@@ -23,22 +23,12 @@ _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *Audi
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """Both days are included, and are days in UTC."""
-
-    since: date | None = None
-    until: date | None = None
+    days: Days = ALL_DAYS
     person: str = ""
     thread_id: str = ""
 
     def query(self) -> AuditQuery:
-        if self.since and self.until and self.since > self.until:
-            raise BadInput(f"The first day, {self.since}, is after the last, {self.until}")
-        return AuditQuery(
-            since=datetime.combine(self.since, time.min, UTC) if self.since else None,
-            until=datetime.combine(self.until, time.max, UTC) if self.until else None,
-            actor=storable(same_name(self.person)),
-            thread_id=storable(self.thread_id),
-        )
+        return AuditQuery(days=self.days, actor=storable(same_name(self.person)), thread_id=storable(self.thread_id))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ import sqlalchemy as sa
 
 from pausedesk.errors import Unreadable
 from pausedesk.models.data import canonical, now
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Thread
-from pausedesk.store.desk.database import Database, visible
+from pausedesk.store.desk.database import Database, on_days, visible
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import EPOCH, MICROSECOND, audit
 
@@ -31,8 +32,7 @@ _AS_STORED = [sa.type_coerce(c, sa.BigInteger).label("at") if c is audit.c.at el
 @dataclass(frozen=True, kw_only=True)
 class AuditQuery:
     since: datetime | None = None
-    until: datetime | None = None
-    """Both moments are included."""
+    days: Days = ALL_DAYS
     actor: str | None = None
     thread_id: str | None = None
     pause_id: str | None = None
@@ -119,15 +119,13 @@ class AuditTrail:
         return Verification(entries=count, head=head, problem=problem)
 
     def _where(self, query: AuditQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
-        conditions = [visible(audit, scope)]
+        conditions = [visible(audit, scope), on_days(audit.c.at, query.days)]
         if scope:
             # With no thread, these have no team, but can name any.
             is_private = sa.and_(audit.c.thread_id.is_(None), audit.c.action.in_(_PRIVATE))
             conditions.append(sa.or_(~is_private, audit.c.actor == scope.name))
         if query.since:
             conditions.append(audit.c.at >= query.since)
-        if query.until:
-            conditions.append(audit.c.at <= query.until)
         exact = {"actor": query.actor, "thread_id": query.thread_id, "pause_id": query.pause_id}
         conditions += [audit.c[name] == value for name, value in exact.items() if value]
         if query.thread_id or query.pause_id:

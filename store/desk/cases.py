@@ -10,10 +10,9 @@ from pausedesk.models.cases import Case
 from pausedesk.models.data import DISPLAY_LIMIT, MASK, as_text, storable
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause, PauseKind
-from pausedesk.store.desk.database import Database, visible
+from pausedesk.store.desk.database import Database, on_days, visible
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import audit, decisions, questions
-from pausedesk.store.desk.thread_list import on_days
 
 _COLUMNS = ("id", "pause_id", "thread_id", "graph", "owner", "title", "path", "verdict", "answer", "reason")
 _MORE = ("decided_by", "policy", "asked_at", "decided_at")
@@ -31,7 +30,7 @@ def cases(database: Database, store: str, scope: Scope | None, period: Period) -
             decisions.c.store + "" == store,
             decisions.c.status.in_(("recorded", "applied")),
             decisions.c.graph == storable(period.graph) if period.graph else sa.true(),
-            on_days(decisions.c.decided_at, period.since, period.until),
+            on_days(decisions.c.decided_at, period.days),
             visible(decisions, scope),
         )
     )

@@ -4,12 +4,14 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput
+from pausedesk.models.days import Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.store.addresses import address_of
@@ -150,6 +152,10 @@ def record(kind: type[Record], row: sa.Row[Any]) -> Record:
     """The dataclass whose fields are the row's columns of the same names."""
     values = row._asdict()
     return kind(**{name: values[name] for name in kind.__dataclass_fields__})
+
+
+def on_days(moment: sa.ColumnElement[datetime], days: Days) -> sa.ColumnElement[bool]:
+    return sa.and_(moment >= days.start if days.start else sa.true(), moment < days.end if days.end else sa.true())
 
 
 def visible(table: sa.FromClause, scope: Scope | None) -> sa.ColumnElement[bool]:

@@ -4,16 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from pausedesk.models.data import storable
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import BY_RULE, Verdict
 from pausedesk.models.people import Scope
-from pausedesk.store.desk.database import Database, visible
+from pausedesk.store.desk.database import Database, on_days, visible
 from pausedesk.store.desk.tables import audit, decisions, pauses, votes
-from pausedesk.store.desk.thread_list import on_days
 
 Place = tuple[str | None, tuple[str, ...]]
 """A graph, and the path to one of its nodes."""
@@ -21,9 +21,7 @@ Place = tuple[str | None, tuple[str, ...]]
 
 @dataclass(frozen=True, kw_only=True)
 class Period:
-    since: date | None = None
-    until: date | None = None
-    """UTC days, both included."""
+    days: Days = ALL_DAYS
     graph: str | None = None
 
 
@@ -121,7 +119,7 @@ class Figures:
         return sa.and_(visible(table, self.scope), graph)
 
     def _during(self, moment: sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
-        return on_days(moment, self.period.since, self.period.until)
+        return on_days(moment, self.period.days)
 
 
 def _was_on_a_failure(vote: str | None) -> bool:

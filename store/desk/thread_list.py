@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import datetime
 from functools import partial
 
 import sqlalchemy as sa
 
 from pausedesk.models.data import storable
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope, same_name
-from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.database import Database, on_days, record, visible
 from pausedesk.store.desk.tables import threads
 
 _NEWEST_FIRST = (threads.c.updated_at.desc(), threads.c.thread_id.desc())
@@ -22,9 +23,8 @@ class ThreadQuery:
     graph: str | None = None
     status: str | None = None
     owner: str | None = None
-    since: date | None = None
-    until: date | None = None
-    """With `since`, the UTC days on which the thread was last active. Both are included."""
+    days: Days = ALL_DAYS
+    """When the thread was last active."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,13 +40,6 @@ class ListedThread:
 
 
 _listed = partial(record, ListedThread)
-
-
-def on_days(moment: sa.ColumnElement[datetime], since: date | None, until: date | None) -> sa.ColumnElement[bool]:
-    """Whether the moment falls within these UTC days, both included."""
-    conditions = [moment >= datetime.combine(since, time.min, UTC)] if since else []
-    conditions += [moment <= datetime.combine(until, time.max, UTC)] if until else []
-    return sa.and_(sa.true(), *conditions)
 
 
 class ThreadList:
@@ -70,7 +63,7 @@ class ThreadList:
         exact = {"graph": query.graph, "status": query.status, "owner": same_name(query.owner or "")}
         return sa.and_(
             self._seen,
-            on_days(threads.c.updated_at, query.since, query.until),
+            on_days(threads.c.updated_at, query.days),
             *(threads.c[name] == storable(value) for name, value in exact.items() if value),
             *(threads.c.search.contains(word, autoescape=True) for word in storable(query.search).casefold().split()),
         )

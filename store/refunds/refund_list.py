@@ -11,10 +11,9 @@ from pausedesk.models.data import storable
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import Refund, Trouble
-from pausedesk.store.desk.database import Database, Select, record, visible
+from pausedesk.store.desk.database import Database, Select, on_days, record, visible
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import decisions, launches, pauses
-from pausedesk.store.desk.thread_list import on_days
 from pausedesk.store.refunds.tables import payments, refunds
 
 STATUS = sa.func.coalesce(refunds.c.payment_status, refunds.c.decision)
@@ -70,7 +69,7 @@ def approved_by_nobody(database: Database, store: str, scope: Scope | None, peri
             refunds.c.decision == "approved",
             sa.cast(refunds.c.decided_by, sa.Text) == "[]",
             launches.c.graph == storable(period.graph) if period.graph else sa.true(),
-            on_days(at, period.since, period.until),
+            on_days(at, period.days),
             visible(launches, scope),
         )
     )
@@ -132,7 +131,7 @@ class RefundList:
         """For each currency, the refunds that were sent in the period and succeeded."""
         launched = sa.select(launches.c.thread_id).where(launches.c.graph == storable(period.graph or ""))
         of_graph = refunds.c.thread_id.in_(launched) if period.graph else sa.true()
-        return self.totals(STATUS == "succeeded", on_days(refunds.c.sent_at, period.since, period.until), of_graph)
+        return self.totals(STATUS == "succeeded", on_days(refunds.c.sent_at, period.days), of_graph)
 
     def _where(self, query: RefundQuery) -> sa.ColumnElement[bool]:
         words = (

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from pausedesk.errors import NotAllowed
+from pausedesk.models.days import Days
 from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.thread_list import on_days
+from pausedesk.store.desk.database import Database, on_days
 from pausedesk.store.refunds.tables import refunds, sandbox_faults, sandbox_payouts
 
 Fault = Literal["timeout", "lost_reply", "decline"]
@@ -65,7 +65,7 @@ class Sandbox:
 
     def payouts(self, since: date | None = None, until: date | None = None) -> Iterator[Payout]:
         """It keeps no times of its own either, so a payout's day is that of the ledger."""
-        on_other_days = sa.select(refunds.c.request_id).where(~on_days(refunds.c.sent_at, since, until))
+        on_other_days = sa.select(refunds.c.request_id).where(~on_days(refunds.c.sent_at, Days(since, until)))
         select = sandbox_payouts.select().where(sandbox_payouts.c.request_id.not_in(on_other_days))
         return map(_payout, self._database.rows(select.order_by(sandbox_payouts.c.id)))
 

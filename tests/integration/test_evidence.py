@@ -12,6 +12,7 @@ from pausedesk.dashboard.refunds.receipt import document
 from pausedesk.errors import BadInput, NotAllowed, NotFound, Unreadable
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK, now
+from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
 from pausedesk.models.people import Person
 from pausedesk.store.desk.audit import GENESIS, chain_hash
@@ -125,8 +126,8 @@ def test_filters_take_whole_days_a_person_and_a_thread(desk):
     request_refund(desk, "R2")
     everything = exported(desk)
     first, last, day = everything[0]["at"].date(), everything[-1]["at"].date(), timedelta(days=1)
-    assert exported(desk, since=first, until=last) == exported(desk, since=date.min, until=date.max) == everything
-    assert exported(desk, until=first - day) == exported(desk, since=last + day) == []
+    assert exported(desk, days=Days(first, last)) == exported(desk, days=Days(date.min, date.max)) == everything
+    assert exported(desk, days=Days(last=first - day)) == exported(desk, days=Days(last + day)) == []
     assert [row["summary"] for row in exported(desk, person=" Reviewer-1")] == [
         "Voted to approve £45.00",
         "Approved by reviewer-1, under “GBP up to 1,000”",
@@ -134,7 +135,7 @@ def test_filters_take_whole_days_a_person_and_a_thread(desk):
     assert [row["action"] for row in exported(desk, thread_id="refund-R2")] == ["launch", "refund reserved"]
     assert exported(desk, thread_id="\0") == []
     with pytest.raises(BadInput, match="is after the last"):
-        exported(desk, since=last + day, until=last)
+        exported(desk, days=Days(last + day, last))
 
 
 def test_another_teams_entries_refunds_and_receipts_are_out_of_sight(desk):

@@ -10,6 +10,7 @@ import numpy
 import pytest
 
 from pausedesk.models.data import now
+from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import decisions, votes
@@ -75,7 +76,7 @@ def test_decisions_and_refunds_equal_an_independent_calculation(desk):
         for name in people:
             rewrite(desk, votes, (votes.c.pause_id == pause_id) & (votes.c.voter == name), at=at)
 
-    for period, days in ((Period(), range(32)), (Period(since=date(2026, 3, 2), until=date(2026, 3, 3)), (2, 3))):
+    for period, days in ((Period(), range(32)), (Period(days=Days(date(2026, 3, 2), date(2026, 3, 3))), (2, 3))):
         report, inside = desk.insights.report(ANALYST, period), [each for each in done if each.at.day in days]
         assert report.overall == pace(inside)
         assert {(row["day"], row["verdict"]): row["decisions"] for row in report.per_day} == Counter(
@@ -110,7 +111,7 @@ def test_the_backlog_is_counted_by_age_whatever_the_period(desk):
     desk.indexer.catch_up()
     for pause_id, age in hours.items():
         rewrite(desk, pauses_table, pauses_table.c.id == pause_id, since=now() - timedelta(hours=age))
-    backlog = desk.insights.report(ANALYST, Period(until=date(2020, 1, 1))).backlog
+    backlog = desk.insights.report(ANALYST, Period(days=Days(last=date(2020, 1, 1)))).backlog
     assert {row["age"]: row["waiting"] for row in backlog} == {
         "under 1 h": 2,
         "1–4 h": 1,

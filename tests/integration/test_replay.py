@@ -9,6 +9,7 @@ import pytest
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import DISPLAY_LIMIT, MASK
+from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
 from pausedesk.store.desk.insights import Period
 from tests.integration.test_automatic import EDIT, SMALL, still_waiting, transfer
@@ -75,7 +76,10 @@ def test_a_worked_case(worked):
         ["GBP up to 25", "GBP up to 5", 1, 0, 0, 0],
     ]
     assert (summary.cases, summary.saved, summary.added, summary.changed, summary.amounts) == (7, 4, 1, 5, {"GBP": 130})
-    assert (replay(worked, TIERS, ANALYST)[1].cases, replay(worked, TIERS, until=date(2000, 1, 1))[1].cases) == (6, 0)
+    assert (
+        replay(worked, TIERS, ANALYST)[1].cases,
+        replay(worked, TIERS, days=Days(last=date(2000, 1, 1)))[1].cases,
+    ) == (6, 0)
     misses, summary = replay(worked, "", adds=True)
     assert (misses, summary.cases, summary.changed, worked.audit.verify(ADMIN).head) == ([], 7, 0, head)
 
