@@ -81,7 +81,8 @@ class Mask:
     def edits(self, edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """See `Decision.edits`."""
         mask = self.knowing([[edit["before"], edit["after"]] for edit in edits])
-        return [edit | {side: mask(edit[side]) for side in ("before", "after")} for edit in edits]
+        shown = (lambda args: dict.fromkeys(args, MASK)) if "args" in self.keys else mask
+        return [edit | {side: shown(edit[side]) for side in ("before", "after")} for edit in edits]
 
     def pause(self, pause: Pause) -> Pause:
         """The pause as people may see it. Its question keeps its format, so that it is answered in the same way."""
