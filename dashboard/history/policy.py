@@ -9,6 +9,8 @@ from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.history import policy_terms, threads
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.errors import BadInput
+from pausedesk.formats.tools import edits_in_words
+from pausedesk.history.proposals import proposal
 from pausedesk.history.replay import Miss, Summary
 from pausedesk.history.suggestions import FEWEST
 from pausedesk.models.data import cut
@@ -22,6 +24,14 @@ tool = "transfer"
 field = "args.amount"
 at_most = 50
 automatic = true"""
+# The tab keeps the text. It can be a whole pausedesk.toml, which is too long and too secret for the URL.
+_KEEP = """let key;
+const keep = ({ target }) => target.matches(".st-key-toml textarea") && sessionStorage.setItem(key, target.value);
+export default ({ data, setTriggerValue }) => {
+  const kept = sessionStorage.getItem((key = data.key));
+  document.addEventListener("input", keep);
+  if (kept && data.isEmpty && !document.querySelector(".st-key-toml textarea")?.value) setTriggerValue("kept", kept);
+};"""
 
 
 def page() -> None:
@@ -83,23 +93,23 @@ def _trial(period: Period) -> None:
     st.subheader("Try a policy on the past", anchor=False)
     with st.form("trial", border=False):
         text = st.text_area(
-            "Tiers and rules, as TOML",
-            placeholder=_EXAMPLE,
-            max_chars=MAX_POLICY,
-            height=180,
-            key="toml",
-            persist_state="page",
+            "Tiers and rules, as TOML", placeholder=_EXAMPLE, height=180, key="toml", persist_state="page"
         )
         with render.bar():
             is_asked = st.form_submit_button("Replay", type="primary")
-            adds = st.checkbox("Together with the policy in force", True, key="adds")
+            adds = st.checkbox("Together with the policy in force", True, key="adds", bind="query-params")
+    st.components.v2.component("pausedesk_draft", js=_KEEP)(
+        data={"key": f"trial of {person.name}", "isEmpty": not text}, key="hidden-draft", on_kept_change=_restore
+    )
     st.caption("Nothing is switched on here. A policy takes effect from pausedesk.toml.")
     asked = (sight(person), period, text, adds)
     if not (is_asked or st.session_state.get("trial-result", (None,))[0] == asked):
         return
     if not text.strip():
         raise BadInput("Write the tiers or rules to try. The grey text is only an example")
-    policy = desk.settings.policy.proposed(text, adds=adds)
+    if len(text) > MAX_POLICY:
+        raise BadInput(f"The text is longer than {MAX_POLICY:,} characters. Try it with pausedesk policy test")
+    policy, untried = proposal(text, desk.settings.policy, adds=adds)
     if is_asked:
         with st.spinner("Replaying"):
             misses, summary = desk.replays.replay(person, policy, period)
@@ -108,6 +118,8 @@ def _trial(period: Period) -> None:
                 pass
         st.session_state["trial-result"] = asked, first, summary
     _, first, summary = st.session_state["trial-result"]
+    for gap in summary.gaps(untried):
+        render.notice(gap, "orange")
     with render.bar():
         st.subheader(
             f"It would have approved {render.count(summary.misses, 'case')} that a person did not", anchor=False
@@ -120,6 +132,10 @@ def _trial(period: Period) -> None:
     _reviews(summary)
 
 
+def _restore() -> None:
+    st.session_state["toml"] = str(st.session_state["hidden-draft"]["kept"])
+
+
 def _misses(first: list[Miss], summary: Summary) -> None:
     if not first:
         return
@@ -128,13 +144,14 @@ def _misses(first: list[Miss], summary: Summary) -> None:
         (
             render.tag("a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"),
             render.span(f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by)}")
+            + render.span(cut(edits_in_words(miss.edits) or "", 400))
             + render.span(cut(miss.reason, 200), "muted text"),
             render.span(f"{miss.amount:,} {miss.currency}" if miss.currency else "", "number"),
             render.span(miss.approved_by),
         )
         for miss in first
     )
-    titles = ("Case", "What people did", render.span("More paid", "number"), "Approved by")
+    titles = ("What would have run", "What people did", render.span("More paid", "number"), "Approved by")
     render.table(titles, rows, "minmax(0, 3fr) minmax(0, 3fr) 8rem minmax(0, 2fr)")
     if summary.misses > SHOWN:
         st.caption(f"The first {SHOWN}. The export has them all.")
@@ -156,7 +173,10 @@ def _reviews(summary: Summary) -> None:
     )
     titles = ("Rule or tier", "Cases", "Reviews", render.span("Change", "number"))
     render.table(titles, rows, "minmax(0, 4fr) minmax(0, 1.5fr) minmax(0, 2fr) 5rem")
-    st.caption("A request with a risk flag counts under the first tier that needs a person, however small it is.")
+    st.caption(
+        "Reviews are compared with the policy in force, on the same cases. "
+        "A request with a risk flag counts under the first tier that needs a person, however small it is."
+    )
 
 
 def _suggestions(period: Period) -> None:
@@ -167,9 +187,12 @@ def _suggestions(period: Period) -> None:
                 st.session_state["suggested"] = (sight(who()), period), session.desk().suggestions.of(who(), period)
     asked, found = st.session_state.get("suggested", (None, []))
     if asked != (sight(who()), period):
-        st.caption("Finds the tools and nodes, and the bounds on a number, under which people have always approved.")
+        st.caption("Finds the calls that people have always approved, and holds each argument to what they saw.")
     elif not found:
-        st.caption(f"None. A suggestion needs {FEWEST} approvals of one tool or node that no rule or tier covers.")
+        st.caption(
+            f"None. A suggestion needs {FEWEST} approvals of calls that differ only in quantities, such as an amount, "
+            "that have nothing masked or empty, and that no rule or tier covers."
+        )
     else:
         for each in found[:SHOWN]:
             bound = f"With 95% confidence, at most {each.upper_bound:.1%} would be rejected."

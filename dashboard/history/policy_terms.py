@@ -4,9 +4,9 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.models.data import as_text
-from pausedesk.rules.terms import Rule, Terms
+from pausedesk.rules.terms import Condition, Rule, Terms
 
-_NO_CONDITIONS = {"name", "automatic", "sample", *Terms.model_fields}
+_PLACE = {"graph", "node", "tool", "currency"}
 
 
 def draw() -> None:
@@ -26,8 +26,10 @@ def draw() -> None:
 
 
 def _conditions(rule: Rule) -> str:
-    given = rule.model_dump(mode="json", exclude=_NO_CONDITIONS, exclude_none=True)
-    return ", ".join(f"{key.replace('_', ' ')} {as_text(value)}" for key, value in given.items()) or "Every pause"
+    parts = [(rule, _PLACE), *((each, set(Condition.model_fields)) for each in rule.conditions)]
+    tables = [each.model_dump(mode="json", include=keys, exclude_none=True) for each, keys in parts]
+    said = [", ".join(f"{key.replace('_', ' ')} {as_text(value)}" for key, value in each.items()) for each in tables]
+    return "; ".join(filter(None, [*said, "no other argument" * rule.only])) or "Every pause"
 
 
 def _needs(terms: Terms) -> str:

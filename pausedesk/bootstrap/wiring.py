@@ -173,7 +173,7 @@ class _Services:
             history=history,
             record=record,
             replays=Replays(record, rulebook, mask, settings.url),
-            suggestions=Suggestions(record, rulebook, mask),
+            suggestions=Suggestions(record, rulebook),
             automatic=self.automatic,
             audit=self.audit,
             insights=Insights(access, database, core.index, name),

@@ -10,7 +10,9 @@ import typer
 
 from pausedesk.cli.common import Since, Until, command, days_of, harmless, opened, print_table, say, stdout
 from pausedesk.errors import BadInput
+from pausedesk.formats.tools import edits_in_words
 from pausedesk.history.export import lines
+from pausedesk.history.proposals import proposal
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
@@ -34,7 +36,7 @@ def replay(
 ) -> None:
     """Replay a proposed policy over past decisions. It changes nothing."""
     try:
-        proposed = settings.policy.proposed(file.read_text("utf-8"), adds=add)
+        proposed, untried = proposal(file.read_text("utf-8"), settings.policy, adds=add)
     except (OSError, UnicodeDecodeError) as error:
         raise BadInput(f"{file} cannot be read as UTF-8 text: {error}") from None
     out = stdout()
@@ -47,11 +49,17 @@ def replay(
                 continue
             amount = f" ({miss.amount} {miss.currency})" if miss.currency else ""
             who = " and ".join(miss.decided_by)
-            print(harmless(f"{miss.departure.capitalize()} by {who}{amount}: {miss.title}  {miss.link}"), file=out)
+            what = ". ".join(filter(None, (miss.title, edits_in_words(miss.edits))))
+            print(harmless(f"{miss.departure.capitalize()} by {who}{amount}: {what}  {miss.link}"), file=out)
+    for gap in summary.gaps(untried):
+        say(gap)
     amounts = {code: str(amount) for code, amount in sorted(summary.amounts.items())}
     if as_json:
         counts = {key: getattr(summary, key) for key in ("cases", "unjudged", "changed", "saved", "added", "rows")}
-        print("], " + json.dumps(counts | {"amounts": amounts})[1:], file=out)
+        print(
+            "], " + json.dumps(counts | {"amounts": amounts, "untried": untried, "idle": sorted(summary.idle)})[1:],
+            file=out,
+        )
         return
     total = f" ({', '.join(f'{amount} {code}' for code, amount in amounts.items())})" if amounts else ""
     print(f"Cases that it would have approved, and a person did not: {summary.misses:,}{total}.", file=out)

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from pausedesk.errors import BadInput
-from pausedesk.formats import Approval, format_of
-from pausedesk.formats.base import Departure
+from pausedesk.formats import Approval, format_of, headline
+from pausedesk.formats.base import Departure, Format
 from pausedesk.history.record import Record
 from pausedesk.models.cases import Case
 from pausedesk.models.decisions import Requirement
@@ -19,6 +19,7 @@ from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask
 from pausedesk.rules.policy import Policy
+from pausedesk.rules.terms import Rule, leaves
 from pausedesk.store.desk.insights import Period
 
 _COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to")
@@ -30,7 +31,10 @@ class Miss:
 
     thread_id: str
     title: str
+    """What was asked for, and so would have run."""
     departure: Departure
+    edits: list[dict[str, Any]]
+    """See `Decision.edits`."""
     decided_by: list[str]
     reason: str
     approved_by: str
@@ -51,7 +55,14 @@ class Summary:
     amounts: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
     """The misses' amounts, by currency."""
     groups: defaultdict[tuple[str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    """By the terms' names before and after."""
+    """By the terms' names under the policy in force and under the proposed one."""
+    idle: set[str] = field(default_factory=set)
+    """The new rules, and the currencies with new tiers, that applied to no case."""
+
+    def gaps(self, untried: list[str]) -> list[str]:
+        """Sentences that name the parts of a proposal of which the figures say nothing."""
+        named = {"Applied to no case, so their risk is unknown": self.idle, "Not part of the trial": untried}
+        return [f"{why}: {', '.join(sorted(names))}." for why, names in named.items() if names]
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -80,13 +91,16 @@ class Replays:
 
     def replay(self, who: Person, policy: Policy, period: Period) -> tuple[Iterator[Miss], Summary]:
         """The summary fills up as the misses are read, and is complete after the last."""
-        found, summary = self.record.cases(who, period, unasked=True), Summary()
+        found, in_force = self.record.cases(who, period, unasked=True), self.rulebook.policy
+        rules = [rule for rule in policy.rules if rule not in in_force.rules]
         # Counts would give away a hidden value to anyone who tried enough bounds.
-        for rule in (rule for rule in policy.rules if rule not in self.rulebook.policy.rules):
-            if hidden := self.mask.keys & {*(rule.field or "").casefold().split("."), rule.currency and "currency"}:
-                raise BadInput(f"The rule “{rule.name}” looks at {min(hidden)}, which is masked, so it cannot be tried")
+        for rule in rules:
+            if hidden := next(_hidden(rule, self.mask), None):
+                raise BadInput(f"The rule “{rule.name}” looks at {hidden}, which is masked, so it cannot be tried")
+        currencies = {code for code, tiers in policy.tiers.items() if tiers != in_force.tiers.get(code)}
+        summary = Summary(idle=currencies | {rule.name for rule in rules})
         rulebook = replace(self.rulebook, policy=policy)
-        missed = self.record.with_masks(case for case in found if _is_missed(case, rulebook, summary))
+        missed = self.record.with_masks(case for case in found if _is_missed(case, self.rulebook, rulebook, summary))
         return (self._miss(case, mask, rulebook, summary) for case, mask in missed), summary
 
     def _miss(self, case: Case, mask: Mask, rulebook: Rulebook, summary: Summary) -> Miss:
@@ -98,8 +112,9 @@ class Replays:
         summary.misses += 1
         return Miss(
             thread_id=case.thread_id,
-            title=mask(case.title),
+            title=headline(mask.pause(case.pause)).title,
             departure=next(filter(None, question.departures(case.answer))),
+            edits=mask.edits(question.edits(case.answer)),
             decided_by=case.decided_by,
             reason=mask(case.reason),
             approved_by=_name(rulebook.replayed(case, question)),
@@ -110,17 +125,33 @@ class Replays:
         )
 
 
-def _is_missed(case: Case, rulebook: Rulebook, summary: Summary) -> bool:
+def _hidden(rule: Rule, mask: Mask) -> Iterator[str]:
+    """The rule's fields that lead to a masked key, or that it compares with a table which has one."""
+    if rule.currency and "currency" in mask.keys:
+        yield "currency"
+    for each in rule.conditions:
+        tables = [item for choices in each.choices for item in choices]
+        named = {str(key).casefold() for keys, _ in leaves(tables, each.steps) for key in keys}
+        yield from sorted(key for key in named if mask.keys & {key, key.removesuffix("s")})
+
+
+def _terms(case: Case, question: Format, rulebook: Rulebook) -> Requirement:
+    terms = rulebook.replayed(case, question)
+    # An edit can fall under stricter rules than its question, but only if a person is asked.
+    is_edited = terms.reviews and question.edits(case.answer)
+    return rulebook.requirement(case, question, case.answer) if is_edited else terms
+
+
+def _is_missed(case: Case, in_force: Rulebook, proposed: Rulebook, summary: Summary) -> bool:
     """It also counts the case."""
     summary.cases += 1
     if not case.is_whole:
         summary.unjudged += 1
         return False
-    question, before = format_of(case.pause), Requirement(**case.terms)
-    after = rulebook.replayed(case, question)
-    # An edit can fall under stricter rules than its question, but only if a person is asked.
-    if after.reviews and question.edits(case.answer):
-        after = rulebook.requirement(case, question, case.answer)
+    question = format_of(case.pause)
+    before, after = (_terms(case, question, each) for each in (in_force, proposed))
+    # A tier's name starts with its currency.
+    summary.idle -= {*after.sources, *(name[:3] for name in after.sources)}
     # One "no" ends a request, however many approvers it needs.
     reviews = [
         min(each.reviews, 1) if case.verdict in ("reject", "refuse") else each.reviews for each in (before, after)

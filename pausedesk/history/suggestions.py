@@ -1,43 +1,51 @@
-"""Finds where people have always approved, and words that as automatic rules. It switches nothing on."""
+"""Finds what people have always approved, and words that as automatic rules. It switches nothing on.
+
+Calls are alike if they differ only in their quantities. A rule covers one set of like calls, so it never joins one
+call's recipient with another's currency or amount.
+"""
 
 import glob
 import json
+import math
+import operator
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from pausedesk.formats import format_of
 from pausedesk.history.record import Record
+from pausedesk.models.cases import Case
+from pausedesk.models.data import UNKNOWN, digest
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
 from pausedesk.rules.subjects import approvable
-from pausedesk.rules.terms import number_in
+from pausedesk.rules.terms import Keys, arguments, keys_of, leaves, number_in
 from pausedesk.store.desk.insights import Period
 
 FEWEST = 20
 SAMPLE = 0.05
-# A bound on one of these means nothing.
-_LABEL = re.compile(r"(?i:(^|_)(id|no|number|code|zip|pin|account|phone|port))$|[a-z]Id$")
+LONGEST_TEXT = 200
+TRIED = 20
+# Any other number may name something, such as an account, and then the numbers between two mean nothing.
+_QUANTITY = re.compile(
+    r"(^|_)(amount|price|cost|fee|total|discount|cents|quantity|qty|count|size|limit|seconds|minutes|hours|days)"
+    r"(_(gbp|eur|usd|cny|minor))?$"
+)
 
-
-class Place(NamedTuple):
-    graph: str | None
-    node: str
-    tool: str | None
-    currency: str | None
+Sizes = tuple[float, ...]
+"""A call's quantities, without their signs."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Suggestion:
-    place: Place
-    field: str | None
-    at_most: Decimal | None
+    place: dict[str, str]
+    """Its `graph`, `node` and `tool`, as far as it has them."""
+    when: list[dict[str, Any]]
     approved: int
-    """How many calls or requests it covers. People approved each as it was."""
+    """In how many decisions people approved what it covers, as it was."""
 
     @property
     def upper_bound(self) -> float:
@@ -46,66 +54,108 @@ class Suggestion:
 
     @property
     def name(self) -> str:
-        graph, node, tool, currency = self.place
-        bound = f" with {self.field} up to {self.at_most:f}" if self.field else ""
-        return f"{tool or node}{bound}{f' ({currency})' if currency else ''}{f' in {graph}' if graph else ''}"
+        """A rule replaces any other of its name. The name is never masked, so it quotes no argument."""
+        graph = f" in {self.place['graph']}" if "graph" in self.place else ""
+        return f"{self.place.get('tool') or self.place['node']}{graph} ({digest([self.place, self.when])[:6]})"
 
     @property
     def toml(self) -> str:
-        texts = {key: glob.escape(text) for key, text in self.place._asdict().items() if text}
-        texts = {"name": self.name, **texts, **({"field": self.field} if self.field else {})}
-        lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in texts.items()]
-        lines += [f"at_most = {self.at_most:f}"] if self.field else []
-        return "\n".join(["[[policy.rules]]", *lines, "automatic = true", f"sample = {SAMPLE}", ""])
+        texts = {"name": self.name} | {key: glob.escape(text) for key, text in self.place.items()}
+        when = ["when = [", *(f"    {{ {', '.join(_pairs(each))} }}," for each in self.when), "]"] if self.when else []
+        ending = _pairs({"only": True, "automatic": True, "sample": SAMPLE})
+        return "\n".join(["[[policy.rules]]", *_pairs(texts), *when, *ending, ""])
+
+
+class _Shape(NamedTuple):
+    """What like calls have in common."""
+
+    fixed: dict[Keys, Any]
+    signs: dict[Keys, int]
+    """Of their quantities."""
+
+    def conditions(self, covered: list[Sizes]) -> list[dict[str, Any]]:
+        when = [{"field": _path(keys), "equals": each} for keys, each in self.fixed.items()]
+        for (keys, sign), seen in zip(self.signs.items(), zip(*covered, strict=True), strict=True):
+            least, most = sorted((sign * min(seen), sign * max(seen)))
+            when.append({"field": _path(keys), "at_least": least, "at_most": most})
+        return when
 
 
 @dataclass(frozen=True)
 class Suggestions:
     record: Record
     rulebook: Rulebook
-    mask: Mask
 
     def of(self, who: Person, period: Period) -> list[Suggestion]:
-        """One for each place, the widest first. It reads the record twice, and keeps only a few numbers per place."""
-        # No field stands for the place as a whole, and has the value 0 in every case.
-        lowest_refused: dict[tuple[Place, str | None], Decimal] = {}
-        for place, numbers, is_approved in self._seen(who, period):
-            for name, number in () if is_approved else numbers.items():
-                lowest_refused[place, name] = min(number, lowest_refused.get((place, name), number))
-        counts, highest = Counter[tuple[Place, str | None]](), dict[tuple[Place, str | None], Decimal]()
-        for place, numbers, is_approved in self._seen(who, period):
-            for name, number in numbers.items() if is_approved else ():
-                if number < lowest_refused.get((place, name), Decimal("Infinity")):
-                    counts[place, name] += 1
-                    highest[place, name] = max(number, highest.get((place, name), number))
-        best: dict[Place, Suggestion] = {}
-        # Where a bound covers as many as none does, it keeps out the sizes that nobody has seen.
-        for (place, name), count in sorted(counts.items(), key=lambda item: (-item[1], not item[0][1], item[0][1])):
-            if count >= FEWEST and place not in best:
-                bound = highest[place, name] if name else None
-                best[place] = Suggestion(place=place, field=name, at_most=bound, approved=count)
-        return list(best.values())
-
-    def _seen(self, who: Person, period: Period) -> Iterator[tuple[Place, dict[str | None, Decimal], bool]]:
-        """Each call or request that people decided, and that a new rule could approve."""
+        """The widest first."""
+        approved: defaultdict[str, list[tuple[Sizes, str]]] = defaultdict(list)
+        refused: defaultdict[str, set[Sizes]] = defaultdict(set)
+        candidates = []
         for case in self.record.cases(who, period):
             question = format_of(case.pause)
             if not (case.is_whole and case.is_peoples and (subjects := approvable(question))):
                 continue
-            if self.rulebook.requirement(case, question).sources:
-                continue
-            for (tool, value), departure in zip(subjects, question.departures(case.answer), strict=True):
-                fields = value["args"] if tool else {key: value.get(key) for key in ("amount", "currency")}
-                shown = {key: item for key, item in fields.items() if key.casefold() not in self.mask.keys}
-                if (tool and "args" in self.mask.keys) or (self.mask.hides_money and fields.get("currency")):
-                    continue
-                numbers: dict[str | None, Decimal] = {None: Decimal(0)}
-                for key, item in shown.items():
-                    if (
-                        (number := number_in(item)) is not None
-                        and number >= 0
-                        and not ("." in key or _LABEL.search(key))
-                    ):
-                        numbers[f"args.{key}" if tool else key] = number
-                currency = code.upper() if isinstance(code := shown.get("currency"), str) and len(code) == 3 else None
-                yield Place(case.graph, "/".join(case.pause.path), tool, currency), numbers, departure is None
+            is_covered = self.rulebook.requirement(case, question).sources
+            for subject, departure in zip(subjects, question.departures(case.answer), strict=True):
+                parts = dict(sorted(leaves(given := arguments(subject)), key=lambda leaf: _path(leaf[0])))
+                signs = {keys: -1 if each < 0 else 1 for keys, each in parts.items() if _is_quantity(keys, each)}
+                shape = _Shape({keys: each for keys, each in parts.items() if keys not in signs}, signs)
+                kind = digest([subject[0], [*shape.fixed.items()], [*signs.items()]])
+                sizes = tuple(abs(parts[keys]) for keys in signs)
+                names = {"graph": case.graph, "node": "/".join(case.pause.path), "tool": subject[0]}
+                place = {key: name for key, name in names.items() if name is not None}
+                if departure:
+                    # Wherever it was, since a rule's node also matches in a subgraph.
+                    refused[kind].add(sizes)
+                elif not is_covered and UNKNOWN not in (case.graph, *case.pause.path):
+                    (alike := approved[digest([kind, place])]).append((sizes, case.pause.id))
+                    if len(alike) == FEWEST and _can_be_written(place, parts) and self._is_shown(case, given):
+                        candidates.append((place, shape, alike, refused[kind]))
+        found = []
+        for place, shape, alike, ceilings in candidates:
+            covered = _widest(alike, sorted(ceilings))
+            if (decisions := len({pause_id for _, pause_id in covered})) >= FEWEST:
+                when = shape.conditions([sizes for sizes, _ in covered])
+                found.append(Suggestion(place=place, when=when, approved=decisions))
+        return sorted(found, key=lambda each: -each.approved)
+
+    def _is_shown(self, case: Case, given: dict[str, Any]) -> bool:
+        return all(mask(given) == given for _, mask in self.record.with_masks([case]))
+
+
+def _widest(approved: list[tuple[Sizes, str]], refused: list[Sizes]) -> list[tuple[Sizes, str]]:
+    """The calls up to one large approved call that has no refusal below it.
+
+    With a bound for each quantity by itself, the largest price would be approved in the largest number.
+    """
+    largest = sorted({sizes for sizes, _ in approved}, key=lambda sizes: (-math.prod(1 + n for n in sizes), sizes))
+    tops = islice((top for top in largest if not any(_is_within(each, top) for each in refused)), TRIED)
+    return max(([each for each in approved if _is_within(each[0], top)] for top in tops), key=len, default=[])
+
+
+def _is_quantity(keys: Keys, value: Any) -> bool:
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", str(keys[-1])).lower()
+    return number_in(value) is not None and _QUANTITY.search(name) is not None
+
+
+def _is_within(sizes: Sizes, top: Sizes) -> bool:
+    return all(map(operator.le, sizes, top))
+
+
+def _can_be_written(place: dict[str, str], parts: dict[Keys, Any]) -> bool:
+    """Whether a rule can name each part and its value, in a way that a person can check."""
+    texts = [*place.values(), *map(_path, parts), *(each for each in parts.values() if isinstance(each, str))]
+    return (
+        all(place.values())
+        and all(text.isprintable() and len(text) <= LONGEST_TEXT for text in texts)
+        and all(keys_of(_path(keys)) == keys for keys in parts)
+        and all(isinstance(each, str | bool) or number_in(each) is not None for each in parts.values())
+    )
+
+
+def _path(keys: Keys) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)[1:]
+
+
+def _pairs(table: dict[str, Any]) -> Iterator[str]:
+    return (f"{key} = {json.dumps(each, ensure_ascii=False)}" for key, each in table.items())

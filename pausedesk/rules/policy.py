@@ -1,18 +1,13 @@
 """Who must approve what, and by when. Pure."""
 
-import tomllib
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
-from pydantic import (
-    Field,
-    ValidationError,
-    field_validator,
-)
+from pydantic import Field, field_validator
 
-from pausedesk.errors import BadInput, explain
+from pausedesk.errors import BadInput
 from pausedesk.formats import Approval, Format
 from pausedesk.models import money
 from pausedesk.models.data import digest
@@ -64,21 +59,6 @@ class Policy(Section):
         if twice := next((rule.name for rule in rules if rule.automatic and names.count(rule.name) > 1), None):
             raise ValueError(f"an automatic rule is suspended by its name, and two rules are named {twice!r}")
         return rules
-
-    def proposed(self, text: str, *, adds: bool) -> Self:
-        """The policy in a TOML text. If it `adds`, it replaces only this one's rules and tiers of the same names."""
-        try:
-            tables = tomllib.loads(text.removeprefix("\ufeff"))
-            given = self.model_validate(written := tables.get("policy", tables))
-        except tomllib.TOMLDecodeError as error:
-            raise BadInput(f"The policy is not valid TOML: {error}") from None
-        except ValidationError as error:
-            raise BadInput(f"The policy cannot be used: {explain(error)}") from None
-        if not adds:
-            return given
-        rules = [rule for rule in self.rules if rule.name not in {new.name for new in given.rules}]
-        tiers = {code.upper(): given.tiers[code.upper()] for code in written.get("tiers", ())}
-        return self.model_validate({"rules": [*rules, *given.rules], "tiers": self.tiers | tiers})
 
     @cached_property
     def digest(self) -> str:

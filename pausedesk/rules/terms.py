@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
@@ -58,49 +59,126 @@ class Tier(Terms):
 
 Subject = tuple[str | None, Any]
 """A value that a rule looks at, with the name of the tool that it calls, if any."""
+Keys = tuple[str | int, ...]
+"""The way to a part of a value. A number is a place in a list."""
 _MISSING = object()
 
 
-class Rule(Terms):
-    """Applies to the pauses that meet all of its conditions."""
+class Condition(Section):
+    """What a field must be."""
+
+    field: str | None = None
+    equals: JsonValue = None
+    one_of: tuple[JsonValue, ...] | None = Field(default=None, min_length=1)
+    above: Decimal | None = None
+    # A key that is left out of the dump while it is unused changes the digest of no policy that lacks it.
+    at_least: Decimal | None = Field(default=None, exclude_if=lambda given: given is None)
+    at_most: Decimal | None = None
+
+    @model_validator(mode="after")
+    def _check_field(self) -> Self:
+        if self.field is None and self.tests_a_value:
+            raise ValueError("equals, one_of, above, at_least and at_most need a field")
+        return self
+
+    @cached_property
+    def steps(self) -> Keys:
+        return keys_of(self.field or "")
+
+    @property
+    def choices(self) -> list[tuple[JsonValue, ...]]:
+        """The value must be in each of these."""
+        return [each for each in (None if self.equals is None else (self.equals,), self.one_of) if each]
+
+    @property
+    def tests_a_value(self) -> bool:
+        return bool(self.choices) or self._has_bounds
+
+    def may_hold(self, value: Any) -> bool:
+        return self.field is None or any(map(self._may_hold, _at(value, self.steps)))
+
+    def surely_holds(self, value: Any) -> bool:
+        return self.field is None or all(map(self._surely_holds, _at(value, self.steps)))
+
+    @property
+    def _has_bounds(self) -> bool:
+        return (self.above, self.at_least, self.at_most) != (None, None, None)
+
+    def _may_hold(self, found: Any) -> bool:
+        if not self.tests_a_value:
+            return found is not _MISSING
+        if found is _MISSING or found is None or isinstance(found, dict):
+            return True
+        for allowed in self.choices:
+            # A tool may well take " Prod" for "prod", or "7" for 7.
+            if found not in allowed and _loosely(found) not in map(_loosely, allowed):
+                return False
+        try:
+            return not self._has_bounds or self._is_between(Decimal(str(found)))
+        except InvalidOperation:
+            # A value that is no number must not slip past a threshold.
+            return True
+
+    def _surely_holds(self, found: Any) -> bool:
+        for allowed in self.choices:
+            # To Python, true equals 1.
+            if not any(each == found and isinstance(each, bool) == isinstance(found, bool) for each in allowed):
+                return False
+        if not self._has_bounds:
+            return True
+        number, has_floor = number_in(found), (self.above, self.at_least) != (None, None)
+        return number is not None and (number >= 0 or has_floor) and self._is_between(number)
+
+    def _is_between(self, number: Decimal) -> bool:
+        return (
+            (self.above is None or number > self.above)
+            and (self.at_least is None or number >= self.at_least)
+            and (self.at_most is None or number <= self.at_most)
+        )
+
+
+class Rule(Condition, Terms):
+    """Applies to the pauses that meet all of its conditions: its own, and those under `when`."""
 
     name: str
     graph: str | None = None
     node: str | None = None
     tool: str | None = None
     currency: str | None = None
-    field: str | None = None
-    equals: JsonValue = None
-    one_of: tuple[JsonValue, ...] | None = Field(default=None, min_length=1)
-    above: Decimal | None = None
-    at_most: Decimal | None = None
+    when: tuple[Condition, ...] = Field(default=(), exclude_if=lambda given: not given)
+    only: bool = Field(default=False, strict=True, exclude_if=lambda given: not given)
+    """It approves nothing that has an argument which no condition names."""
     automatic: bool = Field(default=False, strict=True)
     sample: float = Field(default=0, ge=0, le=1)
 
     @model_validator(mode="after")
     def _check_conditions(self) -> Self:
-        if self.field is None and self._tests_a_value:
-            raise ValueError("equals, one_of, above and at_most need a field")
-        if self.sample and not self.automatic:
-            raise ValueError("sample needs automatic = true")
+        if not all(each.field for each in self.when):
+            raise ValueError("each condition under when needs a field")
+        if (self.sample or self.only) and not self.automatic:
+            raise ValueError(f"{'only' if self.only else 'sample'} needs automatic = true")
         if self.automatic and (self.approvers > 1 or self.role or self.deadline):
             raise ValueError("an automatic rule needs nobody, so it has no approvers, role or deadline")
         if self.automatic and not (self.graph or self.node or self.tool):
             raise ValueError("an automatic rule needs a graph, a node or a tool")
-        if self.automatic and self.field and not self._tests_a_value:
-            raise ValueError("an automatic rule's field needs equals, one_of, above or at_most")
+        if self.automatic and any(each.field and not each.tests_a_value for each in self.conditions):
+            raise ValueError("an automatic rule's field needs equals, one_of, above, at_least or at_most")
         return self
 
     @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return self.when if self.when and self.field is None else (self, *self.when)
+
+    @property
     def reads_the_question(self) -> bool:
-        return bool(self.tool or self.currency or self.field)
+        return bool(self.tool or self.currency or self.field or self.when)
 
     def matches(self, graph: str | None, path: tuple[str, ...], subjects: list[Subject]) -> bool:
         """For a rule that asks for more. What is unknown counts as a match."""
         return (
             _may_be(graph, self.graph)
             and any(_may_be(name, self.node) for name in (*path, "/".join(path)))
-            and (not self.reads_the_question or any(self._may_cover(*each) for each in self._among(subjects)))
+            and (not self.reads_the_question or self._may_cover(subjects))
         )
 
     def approves(self, graph: str | None, path: tuple[str, ...], subject: Subject) -> bool:
@@ -111,17 +189,25 @@ class Rule(Terms):
             and any(_is(name, self.node) for name in (*path, None if UNKNOWN in path else "/".join(path)))
             and _is(tool, self.tool)
             and (not self.currency or _currency(tool, value) == self.currency.upper())
-            and (self.field is None or all(map(self._surely_holds, self._found(value))))
+            and all(each.surely_holds(value) for each in self.conditions)
+            and (not self.only or dict(leaves(arguments(subject))).keys() <= {each.steps for each in self.conditions})
         )
 
-    @property
-    def _tests_a_value(self) -> bool:
-        return any(each is not None for each in (self.equals, self.one_of, self.above, self.at_most))
+    def _may_cover(self, subjects: list[Subject]) -> bool:
+        """The conditions that are about tool calls must meet in one call."""
+        about = [(each, self._among(subjects, each.steps[0])) for each in self.conditions]
 
-    def _among(self, subjects: list[Subject]) -> list[Subject]:
-        """The tool calls, the whole question, or both: whichever the rule is about."""
+        def fits(subject: Subject) -> bool:
+            currency = _currency(*subject)
+            is_in_another = self.currency and currency != self.currency.upper() and money.is_currency(currency)
+            may_hold = all(each.may_hold(subject[1]) for each, among in about if subject in among)
+            return _may_be(subject[0], self.tool) and not is_in_another and may_hold
+
+        return all(any(map(fits, among)) for _, among in about)
+
+    def _among(self, subjects: list[Subject], key: str | int) -> list[Subject]:
+        """The tool calls, the whole question, or both: whichever a field that starts with this key is about."""
         calls = [each for each in subjects if each[0] is not None]
-        key = (self.field or "").partition(".")[0]
         whole = [each for each in subjects if each[0] is None]
         naming = [each for each in whole if isinstance(each[1], dict) and (key or "currency") in each[1]]
         if self.tool:
@@ -129,47 +215,6 @@ class Rule(Terms):
         if key == "args" or (calls and key in ("", "name")):
             return [*calls, *naming]
         return whole
-
-    def _may_cover(self, tool: str | None, value: Any) -> bool:
-        currency = _currency(tool, value)
-        is_in_another = self.currency and currency != self.currency.upper() and money.is_currency(currency)
-        may_hold = self.field is None or any(map(self._may_hold, self._found(value)))
-        return _may_be(tool, self.tool) and not is_in_another and may_hold
-
-    def _found(self, value: Any) -> Iterator[Any]:
-        return _at(value, (self.field or "").split("."))
-
-    def _may_hold(self, found: Any) -> bool:
-        if not self._tests_a_value:
-            return found is not _MISSING
-        if found is _MISSING or found is None or isinstance(found, dict):
-            return True
-        for allowed in self._choices():
-            # A tool may well take " Prod" for "prod", or "7" for 7.
-            if found not in allowed and _loosely(found) not in map(_loosely, allowed):
-                return False
-        try:
-            return (self.above is None and self.at_most is None) or self._is_between(Decimal(str(found)))
-        except InvalidOperation:
-            # A value that is no number must not slip past a threshold.
-            return True
-
-    def _choices(self) -> list[tuple[JsonValue, ...]]:
-        """The value must be in each of these."""
-        return [each for each in (None if self.equals is None else (self.equals,), self.one_of) if each]
-
-    def _surely_holds(self, found: Any) -> bool:
-        for allowed in self._choices():
-            # To Python, true equals 1.
-            if not any(each == found and isinstance(each, bool) == isinstance(found, bool) for each in allowed):
-                return False
-        if self.above is None and self.at_most is None:
-            return True
-        number = number_in(found)
-        return number is not None and (number >= 0 or self.above is not None) and self._is_between(number)
-
-    def _is_between(self, number: Decimal) -> bool:
-        return (self.above is None or number > self.above) and (self.at_most is None or number <= self.at_most)
 
 
 def _is(name: str | None, pattern: str | None) -> bool:
@@ -194,8 +239,36 @@ def number_in(value: Any) -> Decimal | None:
     return number if type(value) in (int, float) and (number := Decimal(str(value))).is_finite() else None
 
 
-def _at(value: Any, keys: list[str]) -> Iterator[Any]:
-    if isinstance(value, list) and value:
+def arguments(subject: Subject) -> dict[str, Any]:
+    """What a person would be approving: a call's arguments, or all that is filled in of a request."""
+    tool, value = subject
+    if tool is not None:
+        return {"args": value["args"]} if value["args"] else {}
+    return {key: each for key, each in value.items() if each and key not in ("type", "approvers")}
+
+
+def leaves(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """Each part of the value that has no parts."""
+    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else None
+    if keys and not (parts and value):
+        yield keys, value
+    for key, item in parts or ():
+        yield from leaves(item, (*keys, key))
+
+
+def keys_of(field: str) -> Keys:
+    """Of a path such as `args.lines[0].price`."""
+    keys: list[str | int] = []
+    for part in field.split("."):
+        name = re.sub(r"(\[[0-9]{1,9}\])+\Z", "", part)
+        keys += [name, *map(int, re.findall("[0-9]+", part.removeprefix(name)))]
+    return tuple(keys)
+
+
+def _at(value: Any, keys: Keys) -> Iterator[Any]:
+    if keys and isinstance(keys[0], int):
+        yield from _at(value[keys[0]], keys[1:]) if isinstance(value, list) and keys[0] < len(value) else [_MISSING]
+    elif isinstance(value, list) and value:
         for item in value:
             yield from _at(item, keys)
     elif isinstance(value, dict) and keys and keys[0] in value:

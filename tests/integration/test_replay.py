@@ -2,12 +2,12 @@
 
 import json
 from datetime import date
-from decimal import Decimal
 
 import pytest
 
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Attached
+from pausedesk.history.proposals import proposal
 from pausedesk.models.data import DISPLAY_LIMIT, MASK
 from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
@@ -23,6 +23,7 @@ from tests.support.acting import (
     listed,
     pauses,
     person,
+    value,
     waiting,
 )
 from tests.support.agents import agent, asking_for
@@ -42,7 +43,7 @@ automatic = true
 
 
 def replay(desk, text, who=ADMIN, *, adds=False, **period):
-    misses, summary = desk.replays.replay(who, desk.settings.policy.proposed(text, adds=adds), Period(**period))
+    misses, summary = desk.replays.replay(who, proposal(text, desk.settings.policy, adds=adds).policy, Period(**period))
     return list(misses), summary
 
 
@@ -129,6 +130,80 @@ def test_a_rule_is_replayed_on_the_true_question_even_if_that_is_masked_or_long(
     assert (replay(desk, RULE)[0], replay(desk, RULE)[1].unjudged) == ([], 4)
 
 
+def edit(amount, account="a"):
+    call = {"name": "transfer", "args": transfer(amount, account)[1]}
+    return value({"decisions": [{"type": "edit", "edited_action": call}]})
+
+
+def test_an_edited_miss_shows_what_would_have_run_and_the_edit(decided, place):
+    decided([(100, edit(49.99))])
+    (place.folder / "new.toml").write_text(f"port = 9\n{RULE.replace('50', '100')}{RULE.replace('Small', 'Idle')}")
+    [miss] = (found := place.json("policy", "test", "new.toml", foreign=True))["misses"]
+    assert (miss["title"], miss["edits"]) == (
+        "transfer(account=a, amount=100)",
+        [{"name": "transfer", "before": transfer(100)[1], "after": transfer(49.99)[1]}],
+    )
+    printed = place.run("policy", "test", "new.toml", foreign=True)
+    assert "transfer(account=a, amount=100). Edited transfer's amount from 100 to 49.99" in printed.stdout
+    assert (found["idle"], found["untried"]) == (["Idle"], ["port"])
+    assert printed.stderr.splitlines() == [
+        "Applied to no case, so their risk is unknown: Idle.",
+        "Not part of the trial: port.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "secrets"), [("account", ["zq7", "zq8"]), ("amount", ["731", "642"]), ("args", ["zq", "731", "642"])]
+)
+def test_a_miss_is_masked_on_both_sides_of_its_edit_also_by_a_later_mask(decided, make_desk, key, secrets):
+    graph, _ = decided([(731, edit(642, "zq8"))], "zq7")
+    desk = make_desk([Attached(name="app", graph=graph)], mask=[key])
+    [miss], _ = replay(desk, '[[rules]]\nname = "All"\ntool = "transfer"\nautomatic = true')
+    shown = str([miss.title, miss.edits])
+    assert ([each for each in secrets if each in shown], miss.edits[0]["before"][key.replace("args", "amount")]) == (
+        [],
+        MASK,
+    )
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        'when = [{ field = "args.amount", at_most = 5 }, { field = "args.Account", equals = "a" }]',
+        'when = [{ field = "args.accounts[0]", equals = "a" }]',
+        'field = "args"\nequals = { account = "a", amount = 5 }',
+        'field = "args.to"\none_of = [1, { bank = { account = "a" } }]',
+    ],
+)
+def test_no_condition_can_guess_at_a_masked_value(make_desk, condition):
+    with pytest.raises(BadInput, match=r"accounts?, which is masked"):
+        replay(make_desk(mask=["account"]), f'[[rules]]\nname = "Guess"\ntool = "transfer"\n{condition}')
+
+
+def test_reviews_are_saved_and_added_against_the_policy_in_force(decided, make_desk):
+    graph, _ = decided([(5, APPROVE), (6, APPROVE), (70, APPROVE), (700, APPROVE)])
+    large = {"name": "Large", "field": "args.amount", "above": 500, "approvers": 3}
+    desk = make_desk([Attached(name="app", graph=graph)], policy={"rules": [SMALL, large]})
+    trials = [("", True), (RULE, True), (RULE.replace("50", "70"), True), ("", False)]
+    summaries = [replay(desk, text, adds=adds)[1] for text, adds in trials]
+    assert [(each.saved, each.added, each.changed) for each in summaries] == [
+        (0, 0, 0),
+        (0, 0, 0),
+        (1, 0, 1),
+        (2, 2, 3),
+    ]
+
+
+def test_tiers_beside_rules_show_their_risk_and_those_in_force_save_nothing(worked, make_desk):
+    text = (
+        TIERS.replace("policy.tiers", "tiers") + "JPY = [{ approvers = 1 }]\n" + RULE.replace("rules", "policy.rules")
+    )
+    summary = replay(worked, text)[1]
+    assert (summary.amounts, summary.saved, summary.idle) == ({"GBP": 130}, 4, {"JPY", "Small"})
+    summary = replay(make_desk(policy=proposal(text, worked.settings.policy, adds=False).policy), text)[1]
+    assert (summary.amounts, summary.saved, summary.added) == ({"GBP": 130}, 0, 0)
+
+
 def test_the_policy_in_force_reproduces_automatic_sampled_and_edited_terms(saver, make_desk):
     rules = [SMALL | {"sample": 0.5}, {"name": "Ones", "field": "args.amount", "equals": 1, "deadline": "4h"}]
     desk = make_desk([Attached(name="app", graph=(graph := agent(saver)))], policy={"rules": rules})
@@ -144,12 +219,11 @@ def test_the_policy_in_force_reproduces_automatic_sampled_and_edited_terms(saver
 def test_a_suggestion_stops_below_the_first_refusal_and_its_toml_replays_clean(decided):
     _, desk = decided([*((amount, APPROVE) for amount in (*range(1, 23), 40)), (30, EDIT), (90, REJECT)])
     [found] = desk.suggestions.of(ADMIN, Period())
-    assert (found.place.tool, found.field, found.at_most, found.approved) == (
-        "transfer",
-        "args.amount",
-        Decimal(22),
-        22,
-    )
+    assert (found.place["tool"], found.approved) == ("transfer", 22)
+    assert found.when == [
+        {"field": "args.account", "equals": "a"},
+        {"field": "args.amount", "at_least": 1, "at_most": 22},
+    ]
     assert (1 - found.upper_bound) ** 22 == pytest.approx(0.05)
     misses, summary = replay(desk, found.toml)
     assert (misses, [row["cases"] for row in summary.rows if row["becomes"] == found.name]) == ([], [22])
