@@ -21,6 +21,7 @@ from pausedesk.store.desk.audit import AuditQuery, AuditTrail
 from pausedesk.threads.source import CheckpointLog
 
 Kind = Literal["question", "answer", "breakpoint", "error", "retry", "vote", "comment", "decision", "unreadable"]
+_RUN_FAILED = "The run failed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +58,14 @@ class EventReader:
         for row, end in zip(rows, following, strict=True):
             runs = [run for run in self._failed_runs if run.at and row.at <= run.at and (end is None or run.at < end)]
             timed = sorted([*people.get(row.id, ()), *runs], key=lambda event: event.at or row.at)
+            failed = []
             for task in tasks[row.id]:
                 # Each graph above a failed node stores a copy of its error. Show only the deepest.
                 own = (*path_of(row.ns), task.name or UNKNOWN)
                 if task.error is not None and not any(at[: len(own)] == own and e == task.error for at, e in errors):
-                    timed = _with_stored_error(timed, task)
-            retried = (task.name or UNKNOWN for task in tasks[row.id] if task.error is not None and task.finished)
+                    failed.append(task)
+            timed = _with_node_errors(timed, failed, self.mask)
+            retried = (task.name or UNKNOWN for task in failed if task.finished)
             found = [
                 *self._stored_events(row, tasks[row.id], decided=row.id in people),
                 *timed,
@@ -102,6 +105,8 @@ class EventReader:
         for entry in entries:
             if (place := places.get(entry.pause_id or "", "")) in checkpoint_ids:
                 decision = decisions.get(entry.detail.get("decision", 0))
+                if entry.action == "vote" and (shown := entry.detail["shown"])["error"]:
+                    found[place].append(_node_error(shown["path"][-1], shown["error"], entry.at))
                 if decision or entry.action != "decision":
                     found[place].append(
                         _decision_event(self.mask.record(decision)) if decision else _vote_or_comment(entry, self.mask)
@@ -114,7 +119,7 @@ class EventReader:
         jobs: list[Work] = [*self.launches, *self.decisions]
         found = []
         for job in jobs:
-            attempts, failed = self.attempts.of(job), Event(kind="error", title="The run failed")
+            attempts, failed = self.attempts.of(job), Event(kind="error", title=_RUN_FAILED)
             ends = [*(attempt.started_at for attempt in attempts[1:]), job.finished_at or now()]
             found += [
                 replace(failed, value=attempt.error, traceback=attempt.traceback, at=end)
@@ -127,15 +132,33 @@ class EventReader:
         return found
 
 
-def _with_stored_error(timed: list[Event], task: Task) -> list[Event]:
-    """The events in order of time, with the error that LangGraph stored for the task, which has no time."""
-    title, name = f"{task.name or UNKNOWN} failed", _exception_name(task.error or "")
-    for position, event in reversed(list(enumerate(timed))):
-        if event.title == "The run failed" and _exception_name(event.value) == name:
-            return [*timed[:position], replace(event, title=title), *timed[position + 1 :]]
-    # No run of the desk's own raised it. If the node had an answer, it failed after the decision that gave it.
-    after = next((at + 1 for at, event in enumerate(timed) if event.kind == "decision"), 0) if task.questions else 0
-    return [*timed[:after], Event(kind="error", title=title, value=task.error), *timed[after:]]
+def _node_error(name: str | None, error: str | None, at: datetime | None = None) -> Event:
+    return Event(kind="error", title=f"{name or UNKNOWN} failed", value=error, at=at)
+
+
+def _with_node_errors(timed: list[Event], failed: list[Task], mask: Mask) -> list[Event]:
+    """The events in order of time, with each error of these tasks once.
+
+    LangGraph keeps only a task's last error, with no time. Earlier ones are among `timed`, as each voter saw them.
+    """
+    stored = [_node_error(task.name, task.error) for task in failed]
+    asked = {event.title: bool(task.questions) for event, task in zip(stored, failed, strict=True)}
+    events: list[Event] = []
+    seen: dict[str, list[str]] = defaultdict(list)
+    for event in (*timed, *stored):
+        if event.kind != "error" or event.title == _RUN_FAILED:
+            events.append(event)
+        elif event.title in asked:
+            name, earlier = _exception_name(event.value), seen[event.title]
+            runs = [at for at, e in enumerate(events) if e.title == _RUN_FAILED and _exception_name(e.value) == name]
+            if runs:
+                events[runs[-1]] = replace(events[runs[-1]], title=event.title)
+            elif mask(event.value) not in earlier:
+                # No run of the desk's own raised it. It follows the decision that answered or retried its node.
+                decided = [at + 1 for at, e in enumerate(events) if e.kind == "decision"]
+                events.insert(max(decided, default=0) if earlier or asked[event.title] else 0, replace(event, at=None))
+            earlier.append(mask(event.value))
+    return events
 
 
 def _vote_or_comment(entry: AuditEntry, mask: Mask) -> Event:

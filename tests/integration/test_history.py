@@ -189,6 +189,39 @@ def test_retries_are_counted_across_pages_and_each_failure_is_told_once(desk, mo
     assert [(b.path, len(b.namespaces)) for b in last.tree] == [((), 1), (("refund",), 2), (("refund", "reflect"), 1)]
 
 
+@pytest.mark.parametrize("begun_by", ["application", "desk"])
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize(
+    "errors",
+    [
+        [ConnectionError("down"), ValueError("declined")],
+        [ValueError("first"), ValueError("second"), ValueError("third")],
+        [ValueError("the same"), ValueError("the same")],
+    ],
+    ids=["two_kinds", "one_kind", "the_same"],
+)
+def test_each_error_stays_before_the_retry_that_followed_it(saver, make_desk, begun_by, is_nested, errors):
+    left = list(errors)
+
+    def pay(state):
+        if left:
+            raise left.pop(0)
+
+    graph = chain(pay=chain(pay=pay).compile() if is_nested else pay).compile(saver)
+    desk, thread_id, expected = make_desk([Attached(name="app", graph=graph)]), "t", []
+    if begun_by == "desk":
+        desk.applier.apply(thread_id := desk.launcher.launch(ADMIN, "app", ORDER).thread_id)
+    else:
+        with pytest.raises(type(errors[0])):
+            graph.invoke(ORDER, config())
+    for error in errors:
+        expected.append(("pay failed", f"{type(error).__name__}: {error}"))
+        assert told(desk, thread_id) == expected
+        decide(desk, pauses(desk, thread_id)[0].id, CONTINUE)
+        expected += [("reviewer-1 votes to continue", None), ("Continued by reviewer-1", None)]
+    assert told(desk, thread_id) == [*expected, ("pay ran again and finished", None)]
+
+
 def test_an_error_in_a_subgraph_is_told_at_its_own_node_alone(saver, viewer):
     with pytest.raises(ZeroDivisionError):
         chain(outer=chain(inner=lambda state: 1 / 0).compile()).compile(saver).invoke(ORDER, config())
