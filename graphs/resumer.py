@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 from uuid import uuid4
 
-from pausedesk.errors import Finding, Unavailable
+from pausedesk.errors import BadInput, Finding, Unavailable
 from pausedesk.graphs.attached import carried_over
-from pausedesk.graphs.editing import updates_for
 from pausedesk.graphs.preparing import prepare, serializer_of
 from pausedesk.graphs.registry import Registry
 from pausedesk.graphs.runner import CONTINUED_FROM, Runner
@@ -123,13 +122,12 @@ class _Held:
                 if launch.input:
                     state = state_of(chosen.checkpoint["channel_values"])
                     prepared = prepare(attached, launch.thread_id, keys, None, guard, stack, state)
-                    graph = prepared.attached.graph
-                    graph.checkpointer = saver
-                    tasks = graph.get_state(chosen.parent_config).tasks if chosen.parent_config else ()
-                    last_nodes = list(dict.fromkeys(task.name for task in tasks))
-                    self._runner.edit(prepared, updates_for(graph, chosen.checkpoint, last_nodes, launch.input))
+                    before = next(each for each in line if each.config == chosen.parent_config)
+                    self._runner.edit(prepared, saver, before, launch.input)
         except Unavailable:
             raise
+        except BadInput as refusal:
+            return Run(failure=Failure("set_up", str(refusal)))
         except (Exception, SystemExit, Stop) as error:
             return _run_of(guard.evidence, Failure.of(error, "set_up", "The thread could not be copied. "))
         return Run()

@@ -6,20 +6,23 @@ from contextvars import copy_context
 from typing import Any
 
 from anyio.from_thread import BlockingPortal
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl, Runtime
-from langgraph.types import StateUpdate
 
 from pausedesk.errors import ShuttingDown, Unavailable
+from pausedesk.graphs.editing import apply_edit
 from pausedesk.graphs.event_loop import portal_of_run
 from pausedesk.graphs.preparing import Prepared
 from pausedesk.graphs.stand_ins import stop_at_config
 from pausedesk.guard.hooks import GUARD
 from pausedesk.guard.orders import Fault
 from pausedesk.guard.watch import Guard
-from pausedesk.langgraph_internals import RUNTIME, allow_stateless_subgraphs
+from pausedesk.langgraph_internals import RUNTIME, allow_stateless_subgraphs, ensure_config
 from pausedesk.models.ids import without_ids
 from pausedesk.models.runs import OnStep
+from pausedesk.store.checkpoints.savers import DeskSaver
 
 # Holds the id of the checkpoint that a person asked to continue from. LangGraph stores no key that starts with "__".
 CONTINUED_FROM = "__pausedesk_continued_from"
@@ -44,14 +47,18 @@ class Runner:
         if self._control.drain_requested:
             raise ShuttingDown("The desk is shutting down; the run goes on when it starts again")
 
-    def edit(self, prepared: Prepared, updates: list[StateUpdate]) -> None:
-        """Save a checkpoint with the updates. No node runs, but routers do, so they are given the run's context."""
-        graph, config = prepared.attached.graph, prepared.config
+    def edit(self, prepared: Prepared, saver: DeskSaver, before: CheckpointTuple, edit: dict[str, Any]) -> None:
+        """No node runs, but routers do, so they are given the run's context."""
+        graph = prepared.attached.graph
+        graph.checkpointer, config = saver, ensure_config(graph.config, prepared.config)
         config["configurable"][RUNTIME] = Runtime(context=prepared.context, store=graph.store)
-        if prepared.attached.runs_async:
-            self._portal.call(graph.abulk_update_state, config, [updates])
-        else:
-            graph.bulk_update_state(config, [updates])
+
+        def call(edges: Runnable[Any, Any], config: RunnableConfig) -> object:
+            if prepared.attached.runs_async:
+                return self._portal.call(edges.ainvoke, None, config)
+            return edges.invoke(None, config)
+
+        apply_edit(graph, config, saver, before, edit, call)
 
     def run(self, prepared: Prepared, payload: Any, guard: Guard, on_step: OnStep | None) -> None:
         """What comes of it is left in the guard's evidence."""

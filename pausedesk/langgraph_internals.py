@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import INPUT
 from langgraph._internal._runnable import RunnableCallable, RunnableSeq
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import _TaskFunction as TaskFunction
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel._algo import apply_writes, prepare_next_tasks
+from langgraph.pregel._checkpoint import channels_from_checkpoint, create_checkpoint
 from langgraph.pregel._loop import AsyncPregelLoop, SyncPregelLoop
 
-__all__ = ["RunnableCallable", "RunnableSeq", "TaskFunction"]
+__all__ = ["INPUT", "RunnableCallable", "RunnableSeq", "TaskFunction", "ensure_config"]
+__all__ += ["apply_writes", "channels_from_checkpoint", "create_checkpoint", "prepare_next_tasks"]
 
 # In a run's `configurable`, this makes LangGraph refuse an answer to a question that no longer waits.
 STRICT_RESUME = {"__pregel_strict_resume": True}
-# The key under which `configurable` holds the `Runtime`, which `update_state` has no argument for.
+# The key under which `configurable` holds the `Runtime`.
 RUNTIME = "__pregel_runtime"
 # The function in which LangChain dumps a tool's arguments, the runtime among them, and then drops the dump.
 DUMPS_TOOL_ARGUMENTS = "_parse_input"

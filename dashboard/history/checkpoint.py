@@ -26,7 +26,7 @@ def draw(view: View, story: Story) -> None:
         render.span(f"Step {state.step} · {render.moment(state.at, seconds=True)}", "muted"),
     )
     _compare_controls(view, found)
-    rerun.offer(view, story.graph, state)
+    rerun.offer(view, state)
     if state.unreadable:
         render.notice(f"This checkpoint cannot be read: {state.unreadable}", "red")
     else:

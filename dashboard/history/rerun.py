@@ -14,19 +14,23 @@ from pausedesk.history.comparison import MOST_STEPS, Side, compare
 from pausedesk.history.inspection import State
 from pausedesk.models.data import digest
 
+_ICON = ":material/replay:"
 _HOW = (
-    "This copies the thread up to here into a new one, and runs that. Every question is asked again, and side effects "
-    "are real. An edit goes through the state's reducers, as a node's update does."
+    "This copies the thread up to here into a new one, and runs that. No answer is copied, and side effects are real. "
+    "An edit goes through the state's reducers, and this step's edges are taken again. Its nodes do not run again, so "
+    "a way that one chose by a Command stays."
 )
 
 
-def offer(view: View, graph: str | None, state: State) -> None:
+def offer(view: View, state: State) -> None:
     desk = session.desk()
-    if state.checkpoint_ns or not desk.access.may(launcher.launching_person(), "launch"):
+    if not desk.access.may(launcher.launching_person(), "launch"):
         return
-    with st.popover("Re-run from here", icon=":material/replay:"):
-        if why := desk.reruns.obstacle(graph):
-            render.text(f"{why}.", "muted text")
+    with st.popover("Re-run from here", icon=_ICON):
+        if detour := desk.reruns.detour(who(), view.id, state.checkpoint_id):
+            render.text(f"{detour.why}.", "muted text")
+            if detour.checkpoint_id:
+                View(id=view.id, at=detour.checkpoint_id).link(f"Go to step {detour.step} of the parent graph", _ICON)
             return
         with st.form(f"rerun-{state.checkpoint_id}", border=False, enter_to_submit=False):
             st.caption(_HOW)

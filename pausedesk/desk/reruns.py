@@ -6,18 +6,32 @@ from typing import Any
 from uuid import uuid4
 
 from pausedesk.desk.guard import Guard
-from pausedesk.errors import BadInput, KeyReused, NotFound, Refused
+from pausedesk.errors import BadInput, KeyReused, Refused
 from pausedesk.formats.base import check_storable
-from pausedesk.graphs.editing import state_keys
+from pausedesk.graphs.editing import state_keys, unknown_way
 from pausedesk.graphs.registry import Registry
-from pausedesk.models.data import MASK, MAX_NAME_LENGTH, as_text, cut, digest, storable
+from pausedesk.graphs.subgraphs import Graph
+from pausedesk.history.answered import last_unanswered
+from pausedesk.history.thread import found_in
+from pausedesk.models.data import MASK, MAX_NAME_LENGTH, as_text, cut, digest
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, covers
 from pausedesk.models.threads import Thread
+from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.source import CheckpointLog
+
+
+@dataclass(frozen=True)
+class Detour:
+    """Why no re-run can start at a checkpoint, and the nearest at which one can, if there is any."""
+
+    why: str
+    checkpoint_id: str | None = None
+    step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -31,7 +45,15 @@ class Reruns:
     work_recorded: threading.Event
     runs_graphs: bool
 
-    def obstacle(self, graph: str | None) -> str | None:
+    def detour(self, who: Person, thread_id: str, checkpoint_id: str) -> Detour | None:
+        """None if the thread can be re-run from this checkpoint."""
+        original = self.reader.visible(self.guard.access.require(who, "read"), thread_id)
+        if why := self._obstacle(original.graph):
+            return Detour(why)
+        with self.reader.source.checkpoints(original.id) as log:
+            return _detour(log, self._graph(original), found_in(log, checkpoint_id))
+
+    def _obstacle(self, graph: str | None) -> str | None:
         """Why this graph's threads cannot be re-run, if they cannot."""
         if not self.runs_graphs:
             return "Only a desk that runs its graphs itself can re-run a thread"
@@ -49,7 +71,7 @@ class Reruns:
         """The new thread is this person's, and in the original's team. The same person and key give the same launch."""
         with self.guard.attempt(who, "launch", "re-run a thread") as scope:
             original = self.reader.visible(scope, thread_id)
-            if why := self.obstacle(original.graph) or (not covers(scope, original) and "It is another team's thread"):
+            if why := self._obstacle(original.graph) or (not covers(scope, original) and "It is another team's thread"):
                 raise Refused(why)
             self._check(original, checkpoint_id, update)
             origin = {"thread_id": original.id, "checkpoint_id": checkpoint_id}
@@ -68,17 +90,42 @@ class Reruns:
         self.work_recorded.set()
         return mask.record(launch)
 
+    def _graph(self, original: Thread) -> Graph:
+        return self.registry.get(original.graph or "").as_built_for(original).graph
+
     def _check(self, original: Thread, checkpoint_id: str, update: dict[str, Any]) -> None:
         with self.reader.source.checkpoints(original.id) as log:
-            row = log.find(storable(checkpoint_id))
-        if row is None:
-            raise NotFound(f"This thread has no checkpoint {cut(checkpoint_id, 64)!r}")
-        if row.ns:
-            raise BadInput("That checkpoint is a subgraph's. Choose one of the parent graph")
-        if update and row.metadata.get("source") != "loop":
-            raise BadInput("No node made that checkpoint, so its state cannot be edited. Choose the next one")
+            row = found_in(log, checkpoint_id)
+            if detour := _detour(log, self._graph(original), row):
+                way = f". Re-run from step {detour.step}, the checkpoint {detour.checkpoint_id}"
+                raise BadInput(detour.why + (way if detour.checkpoint_id else ""))
+            if update:
+                _check_editable(log, row)
         check_storable(update, "edit")
-        if unknown := update.keys() - state_keys(self.registry.get(original.graph or "").as_built_for(original).graph):
+        if unknown := update.keys() - state_keys(self._graph(original)):
             raise BadInput(f"The state of {original.graph} has no key {cut(min(unknown), 64)!r}")
         if MASK in as_text(update):
             raise BadInput(f"The edit holds a hidden value ({MASK}): write it in full, or leave its key out")
+
+
+def _detour(log: CheckpointLog, graph: Graph, row: Saved) -> Detour | None:
+    top = log.find(row.metadata.get("parents", {}).get("", "")) if row.ns else row
+    start = top and last_unanswered(log, graph, top)
+    if start is row:
+        return None
+    why = (
+        "That checkpoint is a subgraph's, and a re-run starts at a step of the parent graph"
+        if start is top
+        else "A person may have answered before this step, so a re-run could act on an old approval"
+    )
+    return Detour(why, start.id, start.step) if start else Detour(f"{why}. No step to start from is stored")
+
+
+def _check_editable(log: CheckpointLog, row: Saved) -> None:
+    if row.metadata.get("source") != "loop":
+        raise BadInput("No node made that checkpoint, so its state cannot be edited. Choose the next one")
+    before = log.find(row.parent or "")
+    if before is None or before.step is None or before.step + 1 != row.step:
+        raise unknown_way("the checkpoint before this one is not stored")
+    if any(task.handled for task in log.tasks([before], ())[before.id]):
+        raise unknown_way("an error handler chose the way from this step")

@@ -124,8 +124,8 @@ class History:
         """A checkpoint's state, compared with that of any other, or else with its parent's."""
         thread = self.thread(who, thread_id)
         with self.source.checkpoints(thread.id) as log:
-            row = _found(log, checkpoint_id)
-            other = _found(log, against) if against else log.find(row.parent) if row.parent else None
+            row = found_in(log, checkpoint_id)
+            other = found_in(log, against) if against else log.find(row.parent) if row.parent else None
             try:
                 return inspection.inspect(self.states, self.mask.within(thread), thread, log, row, other)
             except RecursionError:
@@ -135,7 +135,7 @@ class History:
         """One checkpoint's state, masked. None if it cannot be read."""
         thread = self.thread(who, thread_id)
         with self.source.checkpoints(thread.id) as log:
-            row = _found(log, checkpoint_id)
+            row = found_in(log, checkpoint_id)
         return next(self._checkpoint_objects(thread, [(row.ns, row.id)]))["state"]
 
     def checkpoints(
@@ -201,7 +201,7 @@ def _within(namespaces: dict[str, int], part: str | None) -> list[str] | None:
     return None if part is None else [ns for ns in namespaces if ids.without_ids(ns) == part]
 
 
-def _found(log: CheckpointLog, checkpoint_id: str) -> Saved:
+def found_in(log: CheckpointLog, checkpoint_id: str) -> Saved:
     if row := log.find(storable(checkpoint_id)):
         return row
     raise NotFound(f"This thread has no checkpoint {cut(checkpoint_id, 64)!r}")

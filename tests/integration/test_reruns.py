@@ -20,7 +20,7 @@ from tests.support.acting import ADMIN, CONTINUE, DEVELOPER, decide, pauses, per
 from tests.support.calling import Api, as_person, refusal
 from tests.support.demos import launch
 from tests.support.foreign import config
-from tests.support.shapes import CASES, ORDER, State, asks, chain, extend, notes, review, side_by_side
+from tests.support.shapes import CASES, ORDER, State, chain, extend, notes, review, side_by_side
 
 SHAPES = [
     *("subgraph_node", "subgraph_called_twice", "subgraph_in_tool", "checkpointer_true", "parallel_nodes"),
@@ -80,16 +80,19 @@ def test_from_its_input_a_finished_thread_asks_again_and_its_original_is_untouch
         step.do(run)
     before = stored(saver, THREAD)
     assert places(rerun(desk, -1, thread_id=THREAD)) == first != []
-    for step in parents(desk, THREAD):
-        assert rerun(desk, step, thread_id=THREAD).status in ("waiting", "stopped", "done")
+    for step, checkpoint_id in parents(desk, THREAD).items():
+        if detour := desk.reruns.detour(DEVELOPER, THREAD, checkpoint_id):
+            assert detour.step < step
+        else:
+            assert places(rerun(desk, step, thread_id=THREAD)) == first
     assert stored(saver, THREAD) == before
 
 
 @pytest.mark.both_databases
 def test_what_came_before_is_kept_and_no_later_answer_is(ran):
-    _, desk = ran(chain(first=asks("first?"), review=review("second?").compile()), "one", "two")
+    _, desk = ran(chain(pack=notes("packed"), review=review("second?").compile()), "two")
     copy = rerun(desk, 1)
-    assert ([pause.value for pause in copy.pauses], copy.values["log"]) == (["second?"], [["first?", "one"]])
+    assert ([pause.value for pause in copy.pauses], copy.values["log"]) == (["second?"], ["packed"])
     assert decide(desk, copy.pauses[0].id, value("other")).status == "applied"
     found = compare(desk.history, ADMIN, copy.id)
     assert (found.original.thread_id, found.original.status, found.rerun.status) == ("t", "done", "done")
