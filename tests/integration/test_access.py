@@ -97,6 +97,7 @@ ON_A_PAUSE = [
     ("bulk.decide", DECIDERS, lambda t: [t.desk.bulk.plan(ADMIN, [t.question()], "approve"), APPROVE]),
     ("queue.claim", DECIDERS, lambda t: [t.question()]),
     ("queue.release", DECIDERS, lambda t: [t.pause]),
+    ("reruns.detour", READERS, lambda t: [t.failed_thread, t.failed_at]),
     ("reruns.rerun", "developer admin", lambda t: [t.failed_thread, t.failed_at, {}, None]),
     ("queue.comment", f"{DECIDERS} developer", lambda t: [t.pause, "A comment"]),
 ]
