@@ -2,6 +2,8 @@
 
 import base64
 import io
+import unicodedata
+from contextlib import suppress
 from typing import Any, Literal, TypedDict
 
 from langgraph.graph import START, StateGraph
@@ -15,6 +17,8 @@ from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, worker_node
 SIDE = 320
 MAX_TRIES = 4
 COLOURS = {"teal": "#0f8b7e", "coral": "#d9483b", "violet": "#7b4fc0", "blue": "#3566cf"}
+# Pillow's own font has little but ASCII. These come with Linux, macOS or Windows.
+FONTS = ("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "wqy-microhei.ttc", "Arial Unicode.ttf", "arial.ttf", "msyh.ttc")
 
 Colour = Literal["teal", "coral", "violet", "blue"]
 Shape = Literal["circle", "hexagon", "square"]
@@ -69,8 +73,9 @@ def sketch(state: Easel) -> dict[str, Any]:
     for radius, fill in ((0.96 * side, "white"), (0.88 * side, COLOURS[state["colour"]])):
         corners = {"circle": 180, "hexagon": 6, "square": 4}[state["shape"]]
         pen.regular_polygon((side, side, radius), corners, fill=fill)
-    size = min(side / 3, side * side / 9 / ImageFont.load_default(side / 10).getlength(state["caption"]))
-    pen.text((side, side), state["caption"], "white", ImageFont.load_default(size), "mm")
+    font = _font(caption := unicodedata.normalize("NFC", state["caption"]), side / 10)
+    size = side * side / 9 / max(font.getlength(caption), side / 3)
+    pen.text((side, side), caption, "white", _font(caption, size), "mm")
     picture.reduce(2).save(file := io.BytesIO(), "PNG")
     image = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     return {"image": image, "side": side, "cut_out": cut_out, "tries": state.get("tries", 0) + 1}
@@ -149,6 +154,25 @@ def _again(state: Easel, fault: str, **mended: Any) -> Command[Any]:
     if state["tries"] >= MAX_TRIES:
         raise WorkerFailure("attempt_limit", f"After {MAX_TRIES} tries, {fault}", retryable=False)
     return Command(update={"faults": [*state.get("faults", []), fault], **mended}, goto="sketch")
+
+
+def _font(caption: str, size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """The first that has every character. For one that it lacks, a font draws the same box as for a non-character."""
+    lacking = list[list[str]]()
+    for name in (None, *FONTS):
+        with suppress(OSError):
+            font = ImageFont.truetype(name, size) if name else ImageFont.load_default(size)
+            box = bytes(font.getmask("\U0010ffff"))
+            lacking.append([each for each in caption if each != " " and bytes(font.getmask(each)) == box])
+            if not lacking[-1]:
+                return font
+    fewest = min(lacking, key=len)
+    missing = "".join(dict.fromkeys(fewest))
+    raise WorkerFailure(
+        "no_font",
+        f"No font on this machine has {missing!r}. Install Noto Sans CJK, or change the caption",
+        retryable=False,
+    )
 
 
 def _opened(image: str) -> Image.Image:
