@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from pausedesk.store.desk.audit import AuditQuery
 from pausedesk.store.desk.suspensions import Suspensions
 from tests.support.acting import ADMIN, add_payment, decide, payouts, request_refund
-from tests.support.browsing import Line, click, sees, sidebar, stop_refreshing
+from tests.support.browsing import Line, button, click, double_click, sees, sidebar, stop_refreshing
 from tests.support.calling import OIDC
 from tests.support.places import eventually
 from tests.support.postgres import free_port
@@ -163,8 +163,18 @@ def test_an_admin_ends_anyones_session_on_the_page(place, desk, issuer, new_page
         reviewer = sign_in(new_page(url + "/sessions"), "reviewer-1")
         sees(reviewer, "may not administer")
         admin = sign_in(new_page(url + "/sessions?person-named=reviewer"), "analyst")
-        click(admin, "End")
-        expect(admin.get_by_role("button", name="End", exact=True)).to_have_count(0)
+        dialog = admin.get_by_role("dialog")
+        for label in ("End", "Untie"):
+            double_click(button(admin, f"{label}…"), gap=20)
+            sees(dialog, "reviewer-1@desk.example")
+            click(dialog, "Cancel")
+            expect(dialog).to_have_count(0)
+        assert len(desk.sessions.open(ADMIN)) == len(desk.sessions.accounts(ADMIN)) == 2
+        click(admin, "End…")
+        sees(dialog, "reviewer-1@desk.example")
+        double_click(button(dialog, "End"))
+        expect(button(admin, "End…")).to_have_count(0)
+        assert [each.person for each in desk.sessions.open(ADMIN)] == ["analyst@desk.example"]
         reviewer.reload()
         sees(reviewer, "or was ended")
 
