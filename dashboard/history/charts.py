@@ -13,6 +13,9 @@ MOST_BARS = 15
 TEAL, RED, BLUE, AMBER, VIOLET, GREY = "#0f8b7e", "#e0594f", "#5b7fd6", "#e0a030", "#9068c9", "#7b8794"
 _VERDICTS = {
     "approved": TEAL,
+    "edited": "#8fcf6b",
+    "lowered": "#4cc3d9",
+    "partly rejected": "#e58fb5",
     "rejected": RED,
     "answered": BLUE,
     "continued": VIOLET,
@@ -112,7 +115,7 @@ def horizontal_bars(
 def _legend(field: str, colours: dict[str, str]) -> alt.Color:
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     return alt.Color(
-        f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom") if any(colours) else None
+        f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=3) if any(colours) else None
     )
 
 

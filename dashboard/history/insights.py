@@ -34,14 +34,15 @@ def page() -> None:
             report.per_day,
             charts.per_day,
             _UNDECIDED,
-            "By UTC day. Automatic approvals, retries and give-ups are not counted.",
+            f"Days in {period.days.zone}. Automatic approvals, retries and give-ups are not counted.",
         )
     groups = {"reviewer": report.by_reviewer, "tier": report.by_tier}
     for title, chart in (("Time to decide", charts.time_to_decide), ("Approval rate", charts.approval)):
         for column, (group, rows) in zip(st.columns(2, border=True), groups.items(), strict=True):
             with column:
                 note = f"The {charts.MOST_BARS} busiest. The export has them all." * (len(rows) > charts.MOST_BARS)
-                card(f"{title} by {group}", rows, chart, _UNDECIDED, note)
+                note += " Only what was approved as it was asked counts as approved." * (chart is charts.approval)
+                card(f"{title} by {group}", rows, chart, _UNDECIDED, note.strip())
     more = session.extension().insights(period)
     columns = st.columns(len(more) + 1, border=True)
     for column, draw in zip(columns, more, strict=False):
@@ -57,7 +58,8 @@ def _figures(report: Report) -> None:
     figures = {
         "Waiting now": f"{sum(row['waiting'] for row in report.backlog):,}",
         "Decisions": f"{overall['decisions']:,}",
-        "Approval rate": "–" if rate is None else f"{rate:.0%}",
+        "Approved as asked": "–" if rate is None else f"{rate:.0%}",
+        "Edited or cut down": f"{overall['changed']:,}",
     }
     for title, key in (("Median time to decide", "median_seconds"), ("90th percentile", "p90_seconds")):
         figures[title] = "–" if overall[key] is None else steps.duration(timedelta(seconds=overall[key]))

@@ -1,18 +1,22 @@
 """Figures on the desk's work. Each is a list of rows, which is charted and exported as it is."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import chain
 from statistics import quantiles
 from typing import Any
 
+from pausedesk.formats import format_of
 from pausedesk.models.data import now
-from pausedesk.models.decisions import DEADLINE, PAST_TENSE, Verdict
+from pausedesk.models.decisions import DEADLINE, PAST_TENSE
 from pausedesk.models.people import Person
+from pausedesk.models.threads import Pause
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.insights import Figures, Period
+from pausedesk.store.desk.insights import Answered, Figures, Period
 
 Rows = list[dict[str, Any]]
 
@@ -43,25 +47,18 @@ class Insights:
         figures = Figures(
             database=self.database, store=self.store_name, view=self.index.view, scope=scope, period=period
         )
-        days: Counter[tuple[date, Verdict]] = Counter()
-        everyone: list[tuple[Verdict, float]] = []
+        days: Counter[tuple[date, str]] = Counter()
         reviewers, tiers = defaultdict(list), defaultdict(list)
         for decision in figures.decisions():
-            days[decision.decided_at.date(), decision.verdict] += 1
-            # The application's clock may be ahead of the desk's.
-            taken = (decision.verdict, max((decision.decided_at - decision.asked_at).total_seconds(), 0))
-            everyone.append(taken)
-            tiers[decision.tier].append(taken)
-        for vote in (vote for vote in figures.votes() if vote.voter != DEADLINE):
-            reviewers[vote.voter].append((vote.verdict, max((vote.at - vote.asked_at).total_seconds(), 0)))
+            tiers[decision.group].append(taken := _taken(decision))
+            days[decision.at.astimezone(period.days.zone).date(), taken[0]] += 1
+        for vote in (vote for vote in figures.votes() if vote.group != DEADLINE):
+            reviewers[vote.group].append(_taken(vote))
         waiting, failing, retried = figures.backlog(now(), AGES), figures.failing(), figures.retried()
         return Report(
             backlog=[{"age": label, "waiting": waiting.get(age, 0)} for age, label in enumerate(AGE_LABELS)],
-            per_day=[
-                {"day": day, "verdict": PAST_TENSE[verdict], "decisions": n}
-                for (day, verdict), n in sorted(days.items())
-            ],
-            overall=_decision_figures(everyone),
+            per_day=[{"day": day, "verdict": verdict, "decisions": n} for (day, verdict), n in sorted(days.items())],
+            overall=_decision_figures([*chain(*tiers.values())]),
             by_reviewer=[{"reviewer": name, **_decision_figures(taken)} for name, taken in sorted(reviewers.items())],
             by_tier=[{"tier": name, **_decision_figures(taken)} for name, taken in sorted(tiers.items())],
             failures=[
@@ -71,15 +68,46 @@ class Insights:
         )
 
 
-def _decision_figures(taken: list[tuple[Verdict, float]]) -> dict[str, Any]:
+def _taken(given: Answered) -> tuple[str, float]:
+    """The verdict, and the seconds that it took. The application's clock may be ahead of the desk's."""
+    return _verdict(given), max((given.at - given.asked_at).total_seconds(), 0)
+
+
+def _verdict(given: Answered) -> str:
+    """What is not approved as it was asked is no plain approval."""
+    departures = []
+    if given.verdict in ("approve", "answer"):
+        pause = Pause(
+            id="",
+            thread_id="",
+            kind="question",
+            checkpoint_ns="",
+            checkpoint_id="",
+            path=(),
+            since=given.asked_at,
+            value=given.question,
+        )
+        # A question that was masked or cut may no longer fit its answer.
+        with suppress(LookupError, TypeError, ValueError):
+            departures = format_of(pause).departures(given.answer)
+    if "rejected" in departures:
+        return "partly rejected"
+    if given.verdict != "approve":
+        return PAST_TENSE[given.verdict]
+    return "edited" if given.has_edits else "lowered" if "lowered" in departures else "approved"
+
+
+def _decision_figures(taken: list[tuple[str, float]]) -> dict[str, Any]:
     """Percentiles are interpolated between neighbours, as a spreadsheet's PERCENTILE does."""
     verdicts, seconds = Counter(verdict for verdict, _ in taken), [length for _, length in taken]
     deciles = quantiles(seconds, n=10, method="inclusive") if len(seconds) > 1 else seconds * 9
-    judged = verdicts["approve"] + verdicts["reject"]
+    changed = verdicts["edited"] + verdicts["lowered"] + verdicts["partly rejected"]
+    judged = verdicts["approved"] + changed + verdicts["rejected"]
     return {
         "decisions": len(taken),
-        "approval_rate": verdicts["approve"] / judged if judged else None,
+        "approval_rate": verdicts["approved"] / judged if judged else None,
         "median_seconds": round(deciles[4], 3) if deciles else None,
         "p90_seconds": round(deciles[8], 3) if deciles else None,
         "approved_or_rejected": judged,
+        "changed": changed,
     }

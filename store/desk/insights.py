@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,11 +13,12 @@ from pausedesk.models.data import storable
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import BY_RULE, Verdict
 from pausedesk.models.people import Scope
-from pausedesk.store.desk.database import Database, on_days, visible
-from pausedesk.store.desk.tables import audit, decisions, pauses, votes
+from pausedesk.store.desk.database import Database, Select, on_days, visible
+from pausedesk.store.desk.tables import audit, decisions, pauses, questions, votes
 
 Place = tuple[str | None, tuple[str, ...]]
 """A graph, and the path to one of its nodes."""
+_KEPT = sa.select(questions.c.value).where(questions.c.decision == decisions.c.id).scalar_subquery()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,19 +28,18 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Decided:
-    verdict: Verdict
-    tier: str
-    asked_at: datetime
-    decided_at: datetime
+class Answered:
+    """A decision, or one person's vote."""
 
-
-@dataclass(frozen=True)
-class Voted:
-    asked_at: datetime
-    voter: str
+    group: str
+    """A decision's tier, or the voter."""
     verdict: Verdict
+    answer: Any
+    asked_at: datetime
     at: datetime
+    question: Any
+    """Masked or cut, if the desk has not kept it whole."""
+    has_edits: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,33 +61,34 @@ class Figures:
         age = waiting.subquery().c.age
         return {row[0]: row[1] for row in self.database.rows(sa.select(age, sa.func.count()).group_by(age))}
 
-    def decisions(self) -> Iterator[Decided]:
+    def decisions(self) -> Iterator[Answered]:
         """Retrying a failure or giving it up decides no request, so those are left out."""
-        columns = (decisions.c[name] for name in Decided.__dataclass_fields__)
-        query = sa.select(*columns, self._first_vote(decisions))
-        by_people = ~sa.cast(decisions.c.decided_by, sa.Text).startswith(f'["{BY_RULE}')
-        rows = self.database.rows(
-            query.where(self._in_period(), by_people, decisions.c.status.in_(("recorded", "applied")))
+        columns = (decisions.c[name] for name in ("id", "tier", "verdict", "answer", "asked_at", "decided_at"))
+        query = sa.select(*columns, _KEPT, self._vote(decisions)).where(
+            self._in_period(),
+            ~sa.cast(decisions.c.decided_by, sa.Text).startswith(f'["{BY_RULE}'),
+            decisions.c.status.in_(("recorded", "applied")),
         )
-        return (Decided(*row[:-1]) for row in rows if not _was_on_a_failure(row[-1]))
+        return self._answered(query, decisions)
 
-    def votes(self) -> Iterator[Voted]:
+    def votes(self) -> Iterator[Answered]:
         """Each person's own, whatever the others then did, and on requests that still wait too."""
-        first = (
-            sa.select(sa.func.min(decisions.c.id)).where(decisions.c.store == self.store).group_by(decisions.c.pause_id)
+        earlier = decisions.alias()
+        first = sa.select(sa.func.min(earlier.c.id)).where(
+            earlier.c.store == self.store, earlier.c.pause_id == votes.c.pause_id
         )
-        columns = (votes.c.voter, votes.c.verdict, votes.c.at, self._first_vote(votes))
-        cast = sa.and_(votes.c.store == self.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
-        decided = sa.select(decisions.c.asked_at, *columns).join_from(
-            votes, decisions, decisions.c.pause_id == votes.c.pause_id
+        decision = first.correlate(votes).scalar_subquery()
+        query = (
+            sa.select(*(votes.c[name] for name in ("id", "voter", "verdict", "answer")))
+            .add_columns(sa.func.coalesce(decisions.c.asked_at, pauses.c.since), votes.c.at, _KEPT)
+            .add_columns(self._vote(votes, audit.c.actor == votes.c.voter))
+            .outerjoin_from(votes, decisions, decisions.c.id == decision)
+            .outerjoin(pauses, sa.and_(pauses.c.id == votes.c.pause_id, pauses.c.view == self.view))
+            .where(votes.c.store + "" == self.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
         )
-        waiting = sa.select(pauses.c.since, *columns).join_from(votes, pauses, pauses.c.id == votes.c.pause_id)
-        has_decision = sa.exists().where(decisions.c.store == self.store, decisions.c.pause_id == votes.c.pause_id)
-        query = sa.union_all(
-            decided.where(cast, decisions.c.id.in_(first.correlate(None)), self._visible(decisions)),
-            waiting.where(cast, pauses.c.view == self.view, ~has_decision, self._visible(pauses)),
-        )
-        return (Voted(*row[:-1]) for row in self.database.rows(query) if not _was_on_a_failure(row[-1]))
+        decided = sa.and_(decisions.c.id.is_not(None), self._visible(decisions))
+        waiting = sa.and_(decisions.c.id.is_(None), pauses.c.id.is_not(None), self._visible(pauses))
+        return self._answered(query.where(decided | waiting), votes)
 
     def failing(self) -> Counter[Place]:
         query = sa.select(pauses.c.graph, pauses.c.path).where(
@@ -96,23 +98,30 @@ class Figures:
 
     def retried(self) -> Counter[Place]:
         """The failures that someone retried."""
-        query = sa.select(decisions.c.graph, decisions.c.path, self._first_vote(decisions)).where(
+        query = sa.select(decisions.c.graph, decisions.c.path, self._vote(decisions)).where(
             self._in_period(),
             decisions.c.verdict.in_(("continue", "ask_again")),
             decisions.c.attempts > 0,
             decisions.c.finished_at.is_not(None),
         )
         rows = self.database.rows(query)
-        return Counter((graph, tuple(path)) for graph, path, detail in rows if _was_on_a_failure(detail))
+        return Counter((graph, tuple(path)) for graph, path, vote in rows if json.loads(vote)["shown"]["error"])
 
-    def _first_vote(self, table: sa.Table) -> sa.ColumnElement[str]:
-        """Of a pause that asked no question. Only a vote's audit entry tells a failure from a breakpoint."""
+    def _answered(self, query: Select, table: sa.Table) -> Iterator[Answered]:
+        rows: Iterator[Any] = self.database.stream(query, table.c.id)
+        for _, group, verdict, answer, asked_at, at, kept, vote in rows:
+            if not (shown := (detail := json.loads(vote))["shown"])["error"]:
+                yield Answered(group, verdict, answer, asked_at, at, kept or shown["value"], "edits" in detail)
+
+    def _vote(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.ColumnElement[str]:
+        """The audit entry of the pause's last vote. It has the question, and tells a failure from a breakpoint."""
         vote = sa.and_(audit.c.pause_id == table.c.pause_id, audit.c.store == self.store, audit.c.action == "vote")
-        detail = sa.select(audit.c.detail).where(vote).order_by(audit.c.seq).limit(1).scalar_subquery()
-        return sa.case((table.c.verdict.in_(("continue", "refuse", "ask_again")), detail))
+        return sa.select(audit.c.detail).where(vote, *where).order_by(audit.c.seq.desc()).limit(1).scalar_subquery()
 
     def _in_period(self) -> sa.ColumnElement[bool]:
-        return sa.and_(decisions.c.store == self.store, self._visible(decisions), self._during(decisions.c.decided_at))
+        # Written so that no index fits, and each batch is read on from the last by id, with no sorting.
+        here = decisions.c.store + "" == self.store
+        return sa.and_(here, self._visible(decisions), self._during(decisions.c.decided_at))
 
     def _visible(self, table: sa.Table) -> sa.ColumnElement[bool]:
         graph = table.c.graph == storable(self.period.graph) if self.period.graph else sa.true()
@@ -120,7 +129,3 @@ class Figures:
 
     def _during(self, moment: sa.ColumnElement[datetime]) -> sa.ColumnElement[bool]:
         return on_days(moment, self.period.days)
-
-
-def _was_on_a_failure(vote: str | None) -> bool:
-    return bool(vote and json.loads(vote)["shown"]["error"])

@@ -5,19 +5,34 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy
 import pytest
 
-from pausedesk.models.data import now
+from pausedesk.graphs.registry import Attached
+from pausedesk.models.data import DISPLAY_LIMIT, now
 from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import decisions, votes
 from pausedesk.store.desk.tables import pauses as pauses_table
-from tests.support.acting import ADMIN, ANALYST, CONTINUE, REJECT, add_payment, decide, pauses, person, request_refund
+from tests.support.acting import (
+    ADMIN,
+    ANALYST,
+    CONTINUE,
+    REJECT,
+    add_payment,
+    decide,
+    pauses,
+    person,
+    request_refund,
+    value,
+    waiting,
+)
 from tests.support.demos import launch
 from tests.support.records import records
+from tests.support.shapes import asks, chain
 
 pytestmark = pytest.mark.both_databases
 
@@ -46,6 +61,7 @@ def pace(done):
         "median_seconds": pytest.approx(numpy.median(seconds)),
         "p90_seconds": pytest.approx(numpy.percentile(seconds, 90)),
         "approved_or_rejected": len(done),
+        "changed": sum(each.verdict == "lowered" for each in done),
     }
 
 
@@ -70,17 +86,20 @@ def test_decisions_and_refunds_equal_an_independent_calculation(desk):
         # The first and the last moment of a day, as well as any other.
         at = FIRST_DAY + timedelta(days=n % 4, microseconds=chance.choice([0, -1, 7 * 10**9]))
         tier = f"{currency} {'above' if large else 'up to'} 1,000"
-        done.append(Done("approved" if approve else "rejected", people, tier, at, chance.randint(1, 200_000)))
+        verdict = "rejected" if not approve else "lowered" if n % 3 else "approved"
+        done.append(Done(verdict, people, tier, at, chance.randint(1, 200_000)))
         asked = at - timedelta(seconds=done[-1].seconds)
         rewrite(desk, decisions, decisions.c.pause_id == pause_id, asked_at=asked, decided_at=at)
         for name in people:
             rewrite(desk, votes, (votes.c.pause_id == pause_id) & (votes.c.voter == name), at=at)
 
-    for period, days in ((Period(), range(32)), (Period(days=Days(date(2026, 3, 2), date(2026, 3, 3))), (2, 3))):
-        report, inside = desk.insights.report(ANALYST, period), [each for each in done if each.at.day in days]
+    two = (date(2026, 3, 2), date(2026, 3, 3))
+    for days in (Days(), Days(*two), Days(*two, ZoneInfo("Asia/Tokyo")), Days(*two, ZoneInfo("America/Los_Angeles"))):
+        inside = [each for each in done if not days or each.at.astimezone(days.zone).date() in two]
+        report = desk.insights.report(ANALYST, period := Period(days=days))
         assert report.overall == pace(inside)
         assert {(row["day"], row["verdict"]): row["decisions"] for row in report.per_day} == Counter(
-            (each.at.date(), each.verdict) for each in inside
+            (each.at.astimezone(days.zone).date(), each.verdict) for each in inside
         )
         assert report.by_reviewer == [
             {"reviewer": name, **pace([each for each in inside if name in each.people])}
@@ -150,3 +169,28 @@ def test_another_teams_work_is_in_no_figure(desk):
             len(report.by_tier),
         )
         assert counts == (seen,) * 4
+
+
+@pytest.mark.parametrize("note", ["short", "long" * DISPLAY_LIMIT], ids=["whole", "cut"])
+def test_what_is_edited_or_partly_rejected_is_no_plain_approval(make_desk, note):
+    call, yes, no = {"name": "send", "args": {"to": "a", "note": note}}, {"type": "approve"}, {"type": "reject"}
+    question = {
+        "action_requests": [call, call],
+        "review_configs": [{"action_name": "send", "allowed_decisions": ["approve", "edit", "reject"]}],
+    }
+    graph = Attached(name="calls", graph=chain(ask=asks(question)).compile())
+    desk = make_desk([graph], mask=["to"])
+    same, other = ({"type": "edit", "edited_action": call | {"args": call["args"] | {"to": to}}} for to in "ab")
+    for choices in ([yes, yes], [yes, same], [yes, other], [yes, no], [no, no]):
+        decide(desk, launch(desk, "calls", {}).pauses[0].id, value({"decisions": choices}))
+    report = desk.insights.report(ANALYST, Period())
+    verdicts = Counter(row["verdict"] for row in report.per_day for _ in range(row["decisions"]))
+    assert verdicts == {"approved": 2, "edited": 1, "partly rejected": 1, "rejected": 1}
+    for row in (report.overall, *report.by_reviewer, *report.by_tier):
+        assert (row["approval_rate"], row["approved_or_rejected"], row["changed"]) == (0.4, 5, 2)
+
+
+def test_a_lowering_vote_is_no_plain_approval_while_it_waits_for_another(desk):
+    decide(desk, waiting(desk, "R1", "2000"), Reply(action="approve", amount="1500", reason="Part came back"))
+    report = desk.insights.report(ANALYST, Period())
+    assert ([(row["approval_rate"], row["changed"]) for row in report.by_reviewer], report.per_day) == ([(0, 1)], [])
