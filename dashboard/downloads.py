@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from pausedesk.dashboard import browser, identity, session
+from pausedesk.dashboard import browser, identity, render, session
 from pausedesk.dashboard.gate import SESSION_COOKIE
 from pausedesk.errors import DeskError, NotAllowed
 from pausedesk.history.export import Kind, Rows, lines
@@ -24,7 +24,7 @@ _TITLES: dict[Kind, str] = {"csv": "CSV", "jsonl": "JSON Lines"}
 _TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "json": "application/json", "html": "text/html"}
 
 Content = Callable[[Person], Iterable[str]]
-"""Called when the link is fetched, with the person as they are then. There is no Streamlit session, so no `who()`."""
+"""Called when the link is fetched, with the person as they are then. With no session, there is no `who()` or zone."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ _tickets: dict[str, _Ticket] = {}
 
 def buttons(name: str, rows: Callable[[Person], Rows]) -> None:
     """Draw buttons that download the rows as CSV and as JSON Lines."""
+    zone = render.zone()
 
     def content(kind: Kind) -> Content:
-        return lambda person: lines(rows(person), kind)
+        return lambda person: lines(rows(person), kind, zone)
 
     with st.container(horizontal=True, width="content"):
         for kind, title in _TITLES.items():

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pausedesk.desk.inbox import Review
 from pausedesk.store.desk.insights import Period
 
-PageSpec = tuple[Callable[[], None], str, bool]
-"""The function that draws a page, its icon, and whether the navigation lists it."""
+PageSpec = tuple[Callable[[], None], str, str | None]
+"""The function that draws a page, its icon, and the permission for which the navigation lists it, if it does."""
 
 
 class Offer(NamedTuple):

@@ -13,7 +13,6 @@ from pausedesk.bootstrap.desk import Desk
 from pausedesk.dashboard import render
 from pausedesk.dashboard.extension import Extension
 from pausedesk.errors import DeskError
-from pausedesk.models.data import now
 from pausedesk.models.days import Days
 
 P = ParamSpec("P")
@@ -78,16 +77,18 @@ def pager(key: str, size: int, total: int) -> None:
 
 def choose_days(label: str = "") -> Days:
     """Days in the reader's zone, which are in the URL. Reversed days raise, so draw this as the last filter."""
-    first, last = (
-        st.date_input(
-            f"{label} {key}".strip().capitalize() + render.local(now()).strftime(" (%Z)"),
-            None,
-            date(2000, 1, 1),
-            format="YYYY-MM-DD",
-            key=key,
-            bind="query-params",
-            width=160,
+    zone = render.zone()
+    with st.container(horizontal=True, wrap=False, width="content"):
+        first, last = (
+            st.date_input(
+                title,
+                None,
+                date(2000, 1, 1),
+                format="YYYY-MM-DD",
+                key=key,
+                bind="query-params",
+                width=max(160, 7 * len(title)),
+            )
+            for key, title in (("from", f"{label} from".strip().capitalize()), ("to", f"To ({zone})"))
         )
-        for key in ("from", "to")
-    )
-    return Days(first, last, render.zone())
+    return Days(first, last, zone)

@@ -5,6 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from pausedesk.dashboard import graph_page, identity, launcher, render, session, sessions_page
+from pausedesk.dashboard.extension import PageSpec
 from pausedesk.dashboard.history import audit, insights, policy, rerun, thread, threads
 from pausedesk.dashboard.workspace import page as workspace
 
@@ -29,20 +30,19 @@ def main() -> None:
     )
     st.logo(LOGO, size="large")
     obstacle, desk = identity.obstacle(), session.desk()
-    is_admin = not obstacle and desk.access.may(identity.who(), "administer")
-    specs = {
-        "inbox": (workspace.draw, "inbox", True),
+    specs: dict[str, PageSpec] = {
+        "inbox": (workspace.draw, "inbox", "read"),
         # Notifications link to this path.
-        "review": (workspace.draw, "rule", False),
+        "review": (workspace.draw, "rule", None),
         **session.extension().pages,
-        "threads": (threads.page, "history", True),
-        "thread": (thread.page, "timeline", False),
-        "comparison": (rerun.page, "compare_arrows", False),
-        "insights": (insights.page, "monitoring", True),
-        "policy": (policy.page, "gavel", True),
-        "audit": (audit.page, "verified", True),
-        "graphs": (graph_page.page, "account_tree", True),
-        **({"sessions": (sessions_page.page, "badge", is_admin)} if desk.settings.oidc else {}),
+        "threads": (threads.page, "history", "read"),
+        "thread": (thread.page, "timeline", None),
+        "comparison": (rerun.page, "compare_arrows", None),
+        "insights": (insights.page, "monitoring", "read"),
+        "policy": (policy.page, "gavel", "read"),
+        "audit": (audit.page, "verified", "read"),
+        "graphs": (graph_page.page, "account_tree", "read"),
+        **({"sessions": (sessions_page.page, "badge", "administer")} if desk.settings.oidc else {}),
     }
     pages = st.session_state["pages"] = {
         name: st.Page(
@@ -51,9 +51,9 @@ def main() -> None:
             icon=f":material/{icon}:",
             url_path=name,
             default=name == "inbox",
-            visibility="visible" if listed else "hidden",
+            visibility="visible" if needs and not obstacle and desk.access.may(identity.who(), needs) else "hidden",
         )
-        for name, (draw, icon, listed) in specs.items()
+        for name, (draw, icon, needs) in specs.items()
     }
     # The pages are registered even for a visitor who is not signed in. Otherwise Streamlit would drop the path of their
     # link from the URL.

@@ -5,11 +5,10 @@ import streamlit as st
 from pausedesk.dashboard import downloads, render, session, values
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.history.audit import Filter
-from pausedesk.models.data import now
 from pausedesk.models.decisions import AuditEntry
 
 PAGE_SIZE = 25
-_WIDTHS = "3.5rem 9.5rem minmax(0, 1.2fr) 9rem minmax(0, 5fr)"
+_WIDTHS = "3.5rem 12rem minmax(0, 1.2fr) 9rem minmax(0, 5fr)"
 
 
 def page() -> None:
@@ -33,7 +32,7 @@ def page() -> None:
         return
     st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
     with st.container(gap=None):
-        render.head(("No.", f"When ({render.local(now()):%Z})", "Who", "Action", "What"), _WIDTHS, after=70)
+        render.head(("No.", "When", "Who", "Action", "What"), _WIDTHS, after=70)
         for entry in found.items:
             with render.bar(f"row-{entry.seq}", wrap=False):
                 render.html(render.row(_cells(entry), _WIDTHS))
@@ -54,7 +53,7 @@ def _verify(kept: str) -> None:
 def _cells(entry: AuditEntry) -> tuple[object, ...]:
     return (
         render.span(f"{entry.seq:,}", "muted"),
-        f"{render.local(entry.at):%Y-%m-%d %H:%M:%S}",
+        render.moment(entry.at, seconds=True),
         entry.actor,
         render.pill(entry.action, _tone(entry.action)),
         render.span(entry.summary, "") + render.span(entry.thread_id or "", "muted"),
@@ -74,7 +73,7 @@ def _details(entry: AuditEntry, read_with: str) -> None:
         st.rerun()
     facts = {
         "No.": entry.seq,
-        "When": entry.at.isoformat(),
+        "When": render.local(entry.at).isoformat(),
         "Who": entry.actor,
         "Action": entry.action,
         "What": entry.summary,

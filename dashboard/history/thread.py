@@ -1,16 +1,18 @@
 """One thread: where it stands, its namespaces, its timeline, and one checkpoint. The whole view is in the URL."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session
+from pausedesk.dashboard import browser, downloads, render, session
 from pausedesk.dashboard.history import checkpoint, steps
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
+from pausedesk.history.export import Rows
 from pausedesk.history.thread import Story
 from pausedesk.history.timeline import Branch
+from pausedesk.models.people import Person
 
 MOST_PAUSES = 5
 _NO_REASON = (
@@ -36,16 +38,22 @@ def page() -> None:
     if not story.steps:
         render.notice("This thread has no checkpoint in that subgraph.")
         return
-    view = replace(view, at=view.at or story.steps[-1].checkpoint_id)
+    asked, view = view.at, replace(view, at=view.at or story.steps[-1].checkpoint_id)
     left, right = st.columns(2)
     with left:
         steps.draw(view, story)
     with right, st.container(key="checkpoint", border=True), session.showing_errors():
         checkpoint.draw(view, story)
+    browser.mount("reveal", asked or "", key="hidden-reveal")
 
 
 def _header(view: View, story: Story) -> None:
     desk = session.desk()
+
+    def checkpoints(person: Person) -> Rows:
+        found = desk.history.checkpoints(person, view.id, part=view.part)
+        return (row | {"created_at": datetime.fromisoformat(row["created_at"])} for row in found)
+
     with render.bar():
         render.html(render.span(view.id, "heading"), render.pill(story.status))
         with st.popover("Export", icon=":material/download:"):
@@ -55,7 +63,7 @@ def _header(view: View, story: Story) -> None:
                 lambda person: (step.as_row() for step in desk.history.steps(person, view.id, part=view.part)),
             )
             st.caption("Every checkpoint, with its state")
-            downloads.buttons("checkpoints", lambda person: desk.history.checkpoints(person, view.id, part=view.part))
+            downloads.buttons("checkpoints", checkpoints)
 
 
 def _pauses_and_errors(story: Story) -> None:

@@ -29,9 +29,9 @@ _FIELDS = {"payment_id": "Payment id", "amount": "Amount", "currency": "Currency
 
 class RefundExtension(Extension):
     pages = {
-        "refunds": (ledger.page, "payments", True),
-        "import": (importer.page, "upload_file", True),
-        "receipt": (ledger.page, "receipt_long", False),
+        "refunds": (ledger.page, "payments", "read"),
+        "import": (importer.page, "upload_file", PERMISSION),
+        "receipt": (ledger.page, "receipt_long", None),
     }
     about_tiers = (
         "Tiers apply to the sum of a payment's refunds so far. A risk flag skips those that need nobody, "
@@ -47,10 +47,16 @@ class RefundExtension(Extension):
             launcher.section("Try a scenario", "science", _scenarios)
         if desk.access.may(who(), PERMISSION):
             launcher.section("New refund", "add", _form)
+        if offer := self.empty_inbox():
+            st.button(
+                offer.button,
+                icon=":material/dataset:",
+                type="tertiary",
+                on_click=session.showing_errors()(_load_samples),
+            )
 
     def empty_inbox(self) -> Offer | None:
-        refunds = session.desk().refunds
-        if not refunds.samples.available(who()) or any(refunds.book.all(who())):
+        if not session.desk().refunds.samples.are_wanted(who()):
             return None
         return Offer("Try the desk on generated refunds, or import your own.", "Load sample data", _load_samples)
 

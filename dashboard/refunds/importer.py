@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -206,8 +207,10 @@ def _errors(errors: list[RowError], title: str = "Rows that are left out", name:
 def _cells(record: Payment | RefundRequest) -> tuple[object, ...]:
     amount = render.span(show(record.amount, record.currency), "number")
     at = record.paid_at if isinstance(record, Payment) else record.requested_at
+    with suppress(OverflowError):
+        at = at and render.local(at)
     # The month is spelled out, so that a wrong date order is seen.
-    when = f"{at.day} {at:%b %Y %H:%M} UTC" if at else ""
+    when = f"{at.day} {at:%b %Y %H:%M %Z}" if at else ""
     if isinstance(record, Payment):
         refunded = show(record.refunded_elsewhere, record.currency) if record.refunded_elsewhere else ""
         return record.payment_id, record.customer_id or "", amount, refunded, when

@@ -46,13 +46,8 @@ def page(request_id: str) -> None:
         st.space("stretch")
         session.link("thread", "History", icon=":material/history:", id=receipt.refund.thread_id)
         name = "receipt-" + re.sub(r"[^\w-]+", "_", request_id)[:80] + ".html"
-        downloads.button(
-            "Download receipt",
-            name,
-            lambda person: [document(desk.refunds.receipts.receipt(person, request_id))],
-            key="receipt",
-            type="primary",
-        )
+        file = document(receipt)
+        downloads.button("Download receipt", name, lambda _: [file], key="receipt", type="primary")
     _remedies(receipt.refund)
     with st.container(border=True):
         render.html(_body(receipt))
@@ -69,7 +64,7 @@ def _remedies(refund: Refund) -> None:
 
     # Each remedy keeps its place whatever the state, so that a double click cannot land on another.
     offered = remedies_for(refund)
-    if offered or refund.followed_by or refund.tries:
+    if (offered or refund.followed_by or refund.tries) and desk.refunds.book.is_own(who(), refund.request_id):
         with render.bar():
             for remedy, (label, explanation) in _REMEDIES.items():
                 allowed = remedy in offered and desk.access.may(who(), PERMISSIONS[remedy])

@@ -1,7 +1,6 @@
 """The comparison with the provider, on the Refunds page."""
 
 from dataclasses import asdict
-from datetime import date
 
 import streamlit as st
 from markupsafe import Markup
@@ -9,6 +8,7 @@ from markupsafe import Markup
 from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.errors import DeskError
+from pausedesk.models.days import Days
 from pausedesk.refunds.reconciling import Difference, Kind, Reconciliation
 
 MAX_DIFFERENCES = 50
@@ -25,13 +25,14 @@ _KINDS: dict[Kind, str] = {
 _results: dict[str, Reconciliation | DeskError] = {}
 
 
+@session.showing_errors()
 def controls() -> None:
     with st.popover("Days to reconcile", type="tertiary"):
         st.caption("With no days chosen, Reconcile compares all that the provider lists.")
         days = session.choose_days()
     if st.button("Reconcile", icon=":material/balance:", help="Compare with the provider. Changes nothing."):
         with st.spinner("Reading the provider's refunds"):
-            _reconcile(days.first, days.last, settle=False)
+            _reconcile(days, settle=False)
 
 
 def result() -> None:
@@ -48,17 +49,17 @@ def _close() -> None:
     _results.pop(sight(who()), None)
 
 
-def _reconcile(since: date | None, until: date | None, *, settle: bool) -> None:
+def _reconcile(days: Days, *, settle: bool) -> None:
     key = sight(person := who())
     try:
-        _results[key] = session.desk().refunds.book.reconcile(person, settle=settle, since=since, until=until)
+        _results[key] = session.desk().refunds.book.reconcile(person, settle=settle, days=days)
     except DeskError as error:
         _results[key] = error
 
 
 def _draw(found: Reconciliation) -> None:
     differences = found.differences
-    render.notice(f"{found.summary} Compared at {render.moment(found.at)}.", "orange" if differences else "green")
+    render.notice(f"{found.summary} As of {render.moment(found.at)}.", "green" if found.is_clear else "orange")
     if not differences:
         return
     with st.container(border=True):
@@ -69,7 +70,7 @@ def _draw(found: Reconciliation) -> None:
             more = f"The first {MAX_DIFFERENCES} are shown. " if len(differences) > MAX_DIFFERENCES else ""
             st.caption(f"{more}An admin can settle these, which takes over the provider's states and outside refunds.")
             if session.desk().access.may(who(), "administer"):
-                st.button("Settle", on_click=lambda: _reconcile(found.since, found.until, settle=True))
+                st.button("Settle", on_click=lambda: _reconcile(found.days, settle=True))
             downloads.buttons("differences", lambda _: map(asdict, differences))
 
 

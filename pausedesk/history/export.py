@@ -3,10 +3,12 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
+from functools import partial
 from typing import Any, Literal
 
 Kind = Literal["csv", "jsonl"]
@@ -28,14 +30,14 @@ class Export:
         return iter(self.rows)
 
 
-def lines(rows: Rows, kind: Kind) -> Iterator[str]:
-    """In CSV, the first row's keys are the header."""
-    position = -1
+def lines(rows: Rows, kind: Kind, zone: tzinfo = UTC) -> Iterator[str]:
+    """In CSV, the first row's keys are the header. A time is written in the zone, with its offset."""
+    position, text = -1, partial(_text, zone)
     for position, row in enumerate(rows):
         if kind == "jsonl":
             # Half of a surrogate pair cannot be written as UTF-8, and this gives it the escape that JSON has for it.
             yield (
-                json.dumps(row, ensure_ascii=False, default=_text)
+                json.dumps(row, ensure_ascii=False, default=text)
                 .encode(errors="backslashreplace")
                 .decode()
                 .translate(_BREAKS)
@@ -43,8 +45,8 @@ def lines(rows: Rows, kind: Kind) -> Iterator[str]:
             )
             continue
         if position == 0:
-            yield _csv_line(row.keys())
-        yield _csv_line(row.values())
+            yield _csv_line(_cell(key, text) for key in row)
+        yield _csv_line(_cell(value, text) for value in row.values())
     if position < 0 and kind == "csv" and isinstance(rows, Export):
         yield _csv_line(rows.columns)
 
@@ -52,18 +54,20 @@ def lines(rows: Rows, kind: Kind) -> Iterator[str]:
 def _csv_line(values: Iterable[Any]) -> str:
     line = io.StringIO()
     # Every text is quoted, so that a spreadsheet which splits at semicolons finds no new cell inside one.
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(values)
     return line.getvalue().encode(errors="replace").decode()
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, as_text: Callable[[Any], str]) -> Any:
     if value is None or isinstance(value, int | float | Decimal):
         return value
-    text = (
-        json.dumps(value, ensure_ascii=False, default=_text) if isinstance(value, dict | list | tuple) else _text(value)
-    )
+    is_nested = isinstance(value, dict | list | tuple)
+    text = json.dumps(value, ensure_ascii=False, default=as_text) if is_nested else as_text(value)
     return "'" + text if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _text(value: Any) -> str:
+def _text(zone: tzinfo, value: Any) -> str:
+    if isinstance(value, datetime) and value.tzinfo:
+        with suppress(OverflowError):
+            value = value.astimezone(zone)
     return value.isoformat() if isinstance(value, date) else str(value)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pausedesk.errors import NotFound
 from pausedesk.history.export import Export
 from pausedesk.models.data import MASK, cut
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person
@@ -68,6 +68,11 @@ class RefundBook:
             raise NotFound(f"The refund request {cut(request_id, MAX_ID_LENGTH)!r} is not found, or not yours")
         return next(self._shown([refund]))
 
+    def is_own(self, who: Person, request_id: str) -> bool:
+        """Whether they see it without an escalation, which lets them decide one question and do nothing else."""
+        scope = self.access.require(who, "read")
+        return bool(RefundList(self.database, scope and replace(scope, escalation_roles=frozenset())).one(request_id))
+
     def page(self, who: Person, query: RefundQuery, *, limit: int, offset: int = 0) -> Page[ListedRefund]:
         page = self._list(who).page(query, limit=limit, offset=offset)
         return replace(page, items=list(self._shown(page.items)))
@@ -86,21 +91,19 @@ class RefundBook:
         """Rows for a file, with amounts in major units."""
         return Export(_EXPORTED, map(_row, self.all(who, query)))
 
-    def reconcile(
-        self, who: Person, *, settle: bool = False, since: date | None = None, until: date | None = None
-    ) -> Reconciliation:
+    def reconcile(self, who: Person, *, settle: bool = False, days: Days = ALL_DAYS) -> Reconciliation:
         """Where the ledger and the provider differ. With `settle`, first copy the provider's states into the ledger."""
         visible, everything = self._list(who), RefundList(self.database, None)
         provider = self.provider()
         if settle:
             self.access.require(who, "administer")
-            found = compare(self.ledger, provider, everything, visible, since, until)
+            found = compare(self.ledger, provider, everything, visible, days)
             for request_id, payout in found.states.items():
                 Payouts(self.ledger).record_payout(request_id, payout, provider.name)
             for payment_id, take_over in found.elsewhere.items():
                 self.ledger.payments.change(payment_id, take_over, by=who.name)
         if not settle or found.states or found.elsewhere:
-            found = compare(self.ledger, provider, everything, visible, since, until)
+            found = compare(self.ledger, provider, everything, visible, days)
         return replace(found.result, differences=[self.masked(each) for each in found.result.differences])
 
     def masked(self, record: Record, mask: Mask | None = None) -> Record:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta, tzinfo
 from importlib.util import find_spec
 from typing import NoReturn
 from urllib.parse import urlsplit
@@ -22,6 +22,7 @@ class _NotSetUp:
     name: str
     live: bool = True
     gap: timedelta = timedelta(0)
+    zone: tzinfo = UTC
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise ProviderUnavailable(

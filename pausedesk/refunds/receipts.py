@@ -1,6 +1,6 @@
 """A refund's receipt: the ledger's row, with the audit entries that led to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -39,7 +39,11 @@ class Receipts:
     def receipt(self, who: Person, request_id: str) -> Receipt:
         refund, stored = self.book.one(who, request_id), self.ledger.refund(request_id)
         payment = self.ledger.payment(stored.payment_id) if stored else None
-        entries = list(self.audit.as_stored(who, Filter(thread_id=refund.thread_id)))
+        entries = list(self.audit.as_stored(who, wanted := Filter(thread_id=refund.thread_id)))
+        if not self.book.is_own(who, request_id):
+            # An escalation opens the entries of its pause, and the ledger's are of no pause.
+            every = self.audit.as_stored(replace(who, sees_every_team=True), wanted)
+            entries = [entry for entry in every if entry in entries or _request_of(entry) == request_id]
         # One thread of the support demo can make several refunds, so leave out the entries of the others.
         others = [entry for entry in entries if _request_of(entry) not in (None, MASK, request_id)]
         skipped, their_pauses = {entry.seq for entry in others}, {entry.pause_id for entry in others} - {None}

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
-from pausedesk.errors import BadInput
 from pausedesk.models.data import now
+from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.account import Account, TakenBack
@@ -33,28 +33,34 @@ class Difference:
 @dataclass(kw_only=True)
 class Reconciliation:
     at: datetime
-    since: date | None = None
-    until: date | None = None
+    days: Days
     differences: list[Difference]
     matched: int = 0
+    matched_elsewhere: int = 0
+    """The payments whose refunds outside the desk match."""
     unrelated: int = 0
     """The provider's refunds that the desk did not make, of payments that it does not have."""
     other_provider: int = 0
     """The ledger's refunds that went to another provider or mode."""
 
     @property
+    def is_clear(self) -> bool:
+        """A comparison of nothing shows nothing."""
+        return bool(self.matched or self.matched_elsewhere) and not self.differences
+
+    @property
     def summary(self) -> str:
-        left_out = {
+        counts = {
+            "Payments whose refunds outside the desk match": self.matched_elsewhere,
             "Not compared, being refunds of payments that the ledger does not have": self.unrelated,
             "Not compared, having gone to another provider or mode": self.other_provider,
         }
-        notes = "".join(f" {why}: {count:,}." for why, count in left_out.items() if count)
-        days = "".join(f" {word} {day}" for word, day in (("from", self.since), ("to", self.until)) if day)
+        notes = "".join(f" {what}: {count:,}." for what, count in counts.items() if count)
+        days = f" {self.days}" if self.days else ""
+        if not (self.is_clear or self.differences):
+            return f"Nothing was compared: there is no refund to compare{days}.{notes}"
         notes += f" Compared{days}." if days else ""
         return f"Refunds that match: {self.matched:,}. Differences: {len(self.differences) or 'none'}.{notes}"
-
-    def covers(self, moment: datetime) -> bool:
-        return (self.since or date.min) <= moment.date() <= (self.until or date.max)
 
 
 @dataclass(frozen=True)
@@ -66,16 +72,11 @@ class Comparison:
     """By payment id, how to take over what was refunded outside the desk."""
 
 
-def compare(
-    ledger: Ledger, provider: Provider, refunds: RefundList, visible: RefundList, since: date | None, until: date | None
-) -> Comparison:
+def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: RefundList, days: Days) -> Comparison:
     """The result leaves out the refunds that are not `visible`. They still explain their payouts."""
-    if since and until and since > until:
-        raise BadInput(f"The first day, {since}, is after the last, {until}")
-    first, last = provider.period(since, until)
-    found = Comparison(result := Reconciliation(at=now(), since=first, until=last, differences=[]), {}, {})
+    found = Comparison(result := Reconciliation(at=now(), days=provider.period(days), differences=[]), {}, {})
     named: dict[str | None, list[Payout]] = defaultdict(list)
-    for payout in provider.payouts(since, until):
+    for payout in provider.payouts(result.days):
         named[payout.request_id].append(payout)
     duplicates: list[Payout] = []
     seen = {refund.seq for refund in visible.all(RefundQuery())}
@@ -86,12 +87,12 @@ def compare(
             named[reference] = others
         if refund.seq not in seen:
             continue
-        if refund.sent_at and (refund.sent_at >= result.at or not (payouts or result.covers(refund.sent_at))):
+        if refund.sent_at and (refund.sent_at >= result.at or not (payouts or refund.sent_at in result.days)):
             continue  # It was sent on another day, or while the provider's list was being read.
         if refund.provider not in (None, provider.name) and not payouts:
             result.other_provider += 1
             continue
-        if not payouts and (first or last) and refund.payment_status not in (None, "failed"):
+        if not payouts and result.days and refund.payment_status not in (None, "failed"):
             payouts = _made_on_another_day(provider, refund)
         if differences := list(_differences(refund, payouts)):
             result.differences += differences
@@ -105,7 +106,7 @@ def compare(
 
 
 def _made_on_another_day(provider: Provider, refund: Refund) -> list[Payout]:
-    """A later try may have made it, and the provider's days need not be those of UTC."""
+    """A later try may have made it."""
     try:
         payout = patiently(lambda: provider.look_up(refund))
     except ProviderUnavailable as outage:
@@ -153,8 +154,8 @@ def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[P
         elif payout.status != "failed":
             result.differences.append(_not_in_ledger(payout, next(iter(payout.payment_ids), "")))
     # A period shows all of a payment's refunds only if it began before the payment, and runs up to the present.
-    start = datetime.combine(result.since + timedelta(days=1), time.min, UTC) if result.since else None
-    is_current = result.until is None or result.until >= (result.at - timedelta(days=2)).date()
+    start = result.days.start and min(result.days.start, result.at) + timedelta(days=1)
+    is_current = not result.days.end or result.days.end > result.at - timedelta(days=2)
     wholly_seen = set(ledger.payments.partly_taken_back(start)) if is_current else set()
     for payment in [*by_payment, *sorted(wholly_seen - by_payment.keys(), key=lambda each: each.payment_id)]:
         account, made = ledger.payments.account(payment.payment_id), by_payment[payment]
@@ -163,11 +164,12 @@ def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[P
         theirs = listed if payment in wholly_seen else merged.refunded
         is_unclear = payment not in wholly_seen and listed > 0 and merged.is_unclear
         if theirs == account.refunded and not is_unclear and (account.refunded or not listed):
+            result.matched_elsewhere += bool(made)
             continue
         # A provider that knows of none at all may be the wrong one, so settling never frees money on that.
         if made and currency == payment.currency:
             # Only a list of all days can show that a refund which it does not name was never made.
-            is_all = payment in wholly_seen and (listed >= account.refunded or not (result.since or result.until))
+            is_all = payment in wholly_seen and (listed >= account.refunded or not result.days)
             found.elsewhere[payment.payment_id] = partial(_take_over, taken, is_all)
         if not account.refunded:
             new = (payout for payout in made if payout.status != "failed" and payout not in duplicates)

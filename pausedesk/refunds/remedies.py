@@ -8,7 +8,7 @@ from typing import Literal
 
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import LaunchRecorder
-from pausedesk.errors import BadInput, Refused
+from pausedesk.errors import BadInput, NotAllowed, Refused
 from pausedesk.graphs.refund.paying import look_for_late, pay_once
 from pausedesk.models.data import MAX_REASON_LENGTH, digest, now
 from pausedesk.models.people import Person
@@ -116,7 +116,10 @@ class Remedies:
     @contextmanager
     def _acting(self, who: Person, remedy: Remedy, request_id: str) -> Iterator[Refund]:
         with self.guard.attempt(who, PERMISSIONS[remedy], f"{remedy} a refund"):
-            yield self.ledger.existing(self.book.one(who, request_id).request_id)
+            refund = self.book.one(who, request_id)
+            if not self.book.is_own(who, request_id):
+                raise NotAllowed("This refund is another team's")
+            yield self.ledger.existing(refund.request_id)
 
     def _release(self, refund: Refund, by: str) -> None:
         payouts, why = Payouts(self.ledger), f"Released by {by}. It was never sent"

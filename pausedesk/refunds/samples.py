@@ -71,6 +71,10 @@ class Samples:
     def available(self, who: Person) -> bool:
         return isinstance(self.provider, Sandbox) and self.access.may(who, PERMISSION)
 
+    def are_wanted(self, who: Person) -> bool:
+        """Until they are loaded, or the desk has payments that were not generated."""
+        return self.available(who) and not (self._is_loaded() or self.ledger.payments.has_any_but("SAMPLE-"))
+
     def scenario(self, who: Person, name: str, key: str | None = None) -> Launch:
         """Launch a refund on a new payment of a new customer. The same person, name and key give the same launch."""
         with self.guard.attempt(who, PERMISSION, "scenario"):
@@ -104,12 +108,15 @@ class Samples:
                     self._draft(f"SAMPLE-{number}", payment, int(payment.amount * share), dice.choice(_REASONS))
                 )
             with self.database.write():
-                if self.ledger.payment(payments[0].payment_id):
+                if self._is_loaded():
                     return []
                 self.ledger.add_payments(payments)
                 launches = [self.recorder.record(draft, team=team_for(who, None)) for draft in drafts]
         self.work_recorded.set()
         return launches
+
+    def _is_loaded(self) -> bool:
+        return self.ledger.payment(sample_payments()[0].payment_id) is not None
 
     def _draft(self, request_id: str, payment: Payment, amount: int, reason: str) -> Draft:
         request = RefundRequest(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +11,7 @@ import stripe
 
 from pausedesk.errors import NotAllowed
 from pausedesk.models.data import cut, digest
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import Payment, PaymentStatus, Payout, Refund
 from pausedesk.models.refunds.interfaces import KeySpent, ProviderDeclined, ProviderUnavailable, require_same
@@ -27,6 +28,7 @@ _STATUSES: dict[str, PaymentStatus] = {"succeeded": "succeeded", "failed": "fail
 
 class Stripe:
     gap = timedelta(0)
+    zone: tzinfo = UTC
 
     def __init__(self, api_key: str, api_base: str | None, webhook_secret: str | None) -> None:
         self._webhook_secret = webhook_secret
@@ -81,12 +83,12 @@ class Stripe:
         found = [payout for payout in listed if payout.request_id == refund.request_id]
         return min(found, key=lambda payout: payout.status == "failed", default=None)
 
-    def period(self, since: date | None, until: date | None) -> tuple[date | None, date | None]:
-        return since, until
+    def period(self, days: Days) -> Days:
+        return days
 
-    def payouts(self, since: date | None = None, until: date | None = None) -> Iterator[Payout]:
-        ends = (("gte", since, time.min), ("lte", until, time.max))
-        created = {bound: int(datetime.combine(day, at, UTC).timestamp()) for bound, day, at in ends if day}
+    def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
+        ends = (("gte", days.start, 0), ("lte", days.end, 1))
+        created = {bound: int(at.timestamp()) - before for bound, at, before in ends if at}
         return self._list({"created": created} if created else {}, patiently)
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> list[str]:

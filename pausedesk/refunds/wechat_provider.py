@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from pausedesk.errors import BadInput
 from pausedesk.models.data import now
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import NUMBER_PREFIX, Payment, PaymentStatus, Payout, Refund
 from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable, require_same
 from pausedesk.refunds.files.bill import BEIJING, refunds_in_bill
@@ -34,6 +35,7 @@ _DETAILS = {
 class WeChatPay:
     gap = timedelta(seconds=65)
     """It wants a minute, and a request takes a moment to arrive."""
+    zone: tzinfo = BEIJING
 
     def __init__(self, settings: WeChatSettings) -> None:
         self._gateway, self._settings = Gateway(settings), settings
@@ -74,17 +76,20 @@ class WeChatPay:
         self._order(refund.payment_id)
         return None
 
-    def period(self, since: date | None, until: date | None) -> tuple[date, date]:
-        """Days in Beijing that have a bill."""
-        today = now().astimezone(BEIJING)
-        until, oldest = min(until or date.max, (today - BILL_DELAY).date()), today.date() - timedelta(days=KEPT_DAYS)
-        if (since := since or max(until - timedelta(days=DEFAULT_DAYS - 1), oldest)) < oldest or until < oldest:
+    def period(self, days: Days) -> Days:
+        """The days in Beijing that these touch, as far as they have a bill."""
+        days, today = days.widened_to(BEIJING), now().astimezone(BEIJING)
+        oldest, newest = today.date() - timedelta(days=KEPT_DAYS), (today - BILL_DELAY).date()
+        if (last := min(days.last or newest, newest)) < oldest or (days.first or oldest) < oldest:
             raise BadInput(f"WeChat Pay keeps bills for three months, so the period cannot start before {oldest}")
-        return since, until
+        if days.first and days.first > newest:
+            raise BadInput(f"WeChat Pay has no bill for these days yet. Its latest is for {newest} ({BEIJING})")
+        return Days(days.first or max(last - timedelta(days=DEFAULT_DAYS - 1), oldest), last, BEIJING)
 
-    def payouts(self, since: date | None = None, until: date | None = None) -> Iterator[Payout]:
-        since, until = self.period(since, until)
-        for day in (since + timedelta(days=n) for n in range((until - since).days + 1)):
+    def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
+        days = self.period(days)
+        assert days.first and days.last
+        for day in (days.first + timedelta(days=n) for n in range((days.last - days.first).days + 1)):
             for row in patiently(partial(self._bill, day)):
                 # A bill keeps the state that a refund had on its day.
                 number = row.request_id or ""

@@ -17,6 +17,7 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Thread
 from pausedesk.store.desk.database import Database, on_days, visible
+from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import EPOCH, MICROSECOND, audit
 
@@ -119,7 +120,8 @@ class AuditTrail:
         return Verification(entries=count, head=head, problem=problem)
 
     def _where(self, query: AuditQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
-        conditions = [visible(audit, scope), on_days(audit.c.at, query.days)]
+        seen = visible(audit, scope) | escalated(scope, store=audit.c.store, pause_id=audit.c.pause_id)
+        conditions = [seen, on_days(audit.c.at, query.days)]
         if scope:
             # With no thread, these have no team, but can name any.
             is_private = sa.and_(audit.c.thread_id.is_(None), audit.c.action.in_(_PRIVATE))

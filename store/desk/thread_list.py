@@ -12,7 +12,8 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope, same_name
 from pausedesk.store.desk.database import Database, on_days, record, visible
-from pausedesk.store.desk.tables import threads
+from pausedesk.store.desk.escalations import escalated
+from pausedesk.store.desk.tables import threads, views
 
 _NEWEST_FIRST = (threads.c.updated_at.desc(), threads.c.thread_id.desc())
 
@@ -45,7 +46,9 @@ _listed = partial(record, ListedThread)
 class ThreadList:
     def __init__(self, database: Database, view: int, scope: Scope | None) -> None:
         self._database = database
-        self._seen = sa.and_(threads.c.view == view, visible(threads, scope))
+        store = sa.select(views.c.store).where(views.c.id == view).scalar_subquery()
+        seen = visible(threads, scope) | escalated(scope, store=store, thread_id=threads.c.thread_id)
+        self._seen = sa.and_(threads.c.view == view, seen)
 
     def page(self, query: ThreadQuery, *, limit: int, offset: int) -> Page[ListedThread]:
         select = threads.select().where(self._where(query)).order_by(*_NEWEST_FIRST)

@@ -32,6 +32,10 @@ class Payments:
     def get(self, payment_id: str) -> Payment | None:
         return next((record(Payment, row) for row in self._database.rows(_PAYMENT, payment=payment_id)), None)
 
+    def has_any_but(self, prefix: str) -> bool:
+        others = sa.select(payments.c.payment_id).where(~payments.c.payment_id.startswith(prefix))
+        return bool(self._database.rows(others.limit(1)))
+
     def refunds(self, payment_id: str) -> list[Refund]:
         return [record(Refund, row) for row in self._database.rows(_REFUNDS, payment=payment_id)]
 

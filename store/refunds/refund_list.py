@@ -1,5 +1,6 @@
 """Lists the ledger's refunds."""
 
+import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import Refund, Trouble
 from pausedesk.store.desk.database import Database, Select, on_days, record, visible
+from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import decisions, launches, pauses
 from pausedesk.store.refunds.tables import payments, refunds
@@ -93,10 +95,13 @@ class Total:
 
 
 def seen_by(scope: Scope | None) -> sa.ColumnElement[bool]:
-    """A refund is as visible as the thread that handles it."""
+    """A refund is as visible as its thread. An escalation opens one refund, and not the thread's others."""
     if scope is None:
         return sa.true()
-    return refunds.c.thread_id.not_in(sa.select(launches.c.thread_id).where(~visible(launches, scope)))
+    own = refunds.c.thread_id.not_in(sa.select(launches.c.thread_id).where(~visible(launches, scope)))
+    has_thread_to_itself = refunds.c.thread_id == "refund-" + refunds.c.request_id
+    decided = sa.cast(refunds.c.decided_by, sa.Text).contains(json.dumps(scope.name), autoescape=True)
+    return own | (escalated(scope, thread_id=refunds.c.thread_id) & (has_thread_to_itself | decided))
 
 
 class RefundList:

@@ -1,13 +1,13 @@
 """The built-in TEST provider. It moves no money, and keeps its payouts in a table of its own."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date, timedelta
+from datetime import UTC, timedelta, tzinfo
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from pausedesk.errors import NotAllowed
-from pausedesk.models.days import Days
+from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
 from pausedesk.store.desk.database import Database, on_days
@@ -28,6 +28,7 @@ class Sandbox:
     name = "sandbox"
     live = False
     gap = timedelta(0)
+    zone: tzinfo = UTC
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -60,12 +61,12 @@ class Sandbox:
     def look_up(self, refund: Refund) -> Payout | None:
         return next(map(_payout, self._database.rows(_PAYOUT, request=refund.request_id)), None)
 
-    def period(self, since: date | None, until: date | None) -> tuple[date | None, date | None]:
-        return since, until
+    def period(self, days: Days) -> Days:
+        return days
 
-    def payouts(self, since: date | None = None, until: date | None = None) -> Iterator[Payout]:
+    def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
         """It keeps no times of its own either, so a payout's day is that of the ledger."""
-        on_other_days = sa.select(refunds.c.request_id).where(~on_days(refunds.c.sent_at, Days(since, until)))
+        on_other_days = sa.select(refunds.c.request_id).where(~on_days(refunds.c.sent_at, days))
         select = sandbox_payouts.select().where(sandbox_payouts.c.request_id.not_in(on_other_days))
         return map(_payout, self._database.rows(select.order_by(sandbox_payouts.c.id)))
 

@@ -12,6 +12,7 @@ from starlette.testclient import TestClient
 from pausedesk.api.refunds import provider_route
 from pausedesk.errors import Refused
 from pausedesk.models.data import now
+from pausedesk.models.days import Days
 from pausedesk.store.desk.thread_list import ThreadQuery
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, REJECT, REVIEWER_1, REVIEWER_2, add_payment, decide, listed, request_refund
@@ -278,10 +279,10 @@ def test_reconciling_takes_a_period_waits_out_a_429_and_counts_each_outside_refu
     theirs.refund_outside(5_00)
     theirs.slow_down()
     today = now().date()
-    assert kinds(desk, until=today - timedelta(days=5)) == []
-    assert kinds(desk, since=today - timedelta(days=5)) == ["not_in_ledger"]
+    assert kinds(desk, days=Days(last=today - timedelta(days=5))) == []
+    assert kinds(desk, days=Days(today - timedelta(days=5))) == ["not_in_ledger"]
     for _ in range(2):
-        assert (kinds(desk, since=today - timedelta(days=5), settle=True), left(desk)) == ([], 85_00)
+        assert (kinds(desk, days=Days(today - timedelta(days=5)), settle=True), left(desk)) == ([], 85_00)
 
 
 def test_an_imported_refund_that_the_provider_lacks_is_a_difference_and_is_not_freed(desk, theirs):

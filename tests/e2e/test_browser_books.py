@@ -107,12 +107,12 @@ def test_a_failed_refund_leads_from_the_inbox_to_its_remedy_and_a_reconciliation
     page.get_by_role("link", name="1 refund in trouble").click()
     sees(page, "The sandbox declined the refund")
     page.get_by_role("button", name="Reconcile", exact=True).first.click()
-    sees(page, "Differences: none.")
+    sees(page, "Nothing was compared")
     page.get_by_role("link", name="Remedy").click()
     double_click(button(page, "Request again").first)
     sees(page, "Receipt for refund R1-again-")
     page.get_by_role("link", name="All refunds").click()
-    sees(page, "Differences: none.")
+    sees(page, "Nothing was compared")
     assert [refund.first_id for refund in desk.refunds.book.all(REVIEWER_1)] == [None, "R1"]
 
 
@@ -134,7 +134,7 @@ def test_an_export_has_the_filter_that_was_just_typed_and_filters_survive_reload
     sees(page, "Nothing matches")
     assert download(page).splitlines() == [download(new_page(f"{url}/audit")).splitlines()[0]]
     decide(desk, waiting(desk, "R3", "45.00"))
-    for days, decisions in (("days=2020-01-01&days=2020-01-01", "0"), (f"from={now().date()}", "1")):
+    for days, decisions in (("from=2020-01-01&to=2020-01-01", "0"), (f"from={now().date()}", "1")):
         page.goto(f"{url}/insights?{days}")
         for _ in range(2):
             expect(page.get_by_test_id("stMetricValue").nth(1)).to_have_text(decisions)

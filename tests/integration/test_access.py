@@ -111,6 +111,7 @@ ACTIONS = [
     ("imports.requests", REQUESTERS, lambda t: [sheet(read_requests, "request_id,payment_id")]),
     ("samples.scenario", REQUESTERS, lambda t: ["Automatic"]),
     ("samples.load", REQUESTERS, lambda t: []),
+    ("book.is_own", READERS, lambda t: ["paid"]),
     ("book.reconcile", READERS, lambda t: []),
     ("book.reconcile", "admin", lambda t: [{"settle": True}]),
     ("suggestions.of", READERS, lambda t: [Period()]),
@@ -130,7 +131,7 @@ ACTIONS = [
     ("tokens.revoke", "admin", lambda t: [t.desk.tokens.create(ADMIN, OWNER)[0].id]),
 ]
 # These say what to offer a person, and refuse nobody.
-OFFERS = {"launcher.graphs", "samples.available"}
+OFFERS = {"launcher.graphs", "samples.available", "samples.are_wanted"}
 # This takes a pause that was found under the person's scope, and is the first half of `voting.vote`.
 HALVES = {"voting.check"}
 # These need a desk that hands off. Each is tried for every role by a test of its own below.

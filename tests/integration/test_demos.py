@@ -11,10 +11,21 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pausedesk.errors import BadInput, NotAllowed
-from pausedesk.graphs.demos import code_change, editorial
+from pausedesk.graphs.demos import code_change, editorial, sticker
 from pausedesk.graphs.refund import support_demo as support
 from pausedesk.graphs.refund.worker import MAX_TRIES
-from tests.support.acting import ADMIN, CONTINUE, DEVELOPER, REJECT, add_payment, decide, payouts, person, value
+from tests.support.acting import (
+    ADMIN,
+    ANALYST,
+    CONTINUE,
+    DEVELOPER,
+    REJECT,
+    add_payment,
+    decide,
+    payouts,
+    person,
+    value,
+)
 from tests.support.demos import launch, now, say, speakers
 from tests.support.records import records
 
@@ -188,3 +199,31 @@ def test_a_sticker_is_redrawn_inside_its_worker_and_again_when_a_person_asks(des
     )
     decide(desk, second.id, value({"decision": "Approve"}))
     assert now(desk, thread).values["sticker"] == second.value["generated image"]
+
+
+def test_a_stickers_caption_is_drawn_in_a_font_that_has_it_or_not_at_all(desk, monkeypatch):
+    def drawn(caption):
+        thread = launch(desk, "sticker", {"caption": caption})
+        return thread.pauses[0].value["generated image"] if thread.pauses else thread.values["final_summary"]
+
+    # Boxes would make the pictures of a pair the same.
+    for pair in (("Café", "Cafè"), ("你好", "再见"), ("Да", "Ня")):
+        first, second = map(drawn, pair)
+        assert first != second
+        assert first.startswith(("data:image/png", "No sticker"))
+    assert drawn("Café") == drawn("Cafe\u0301")
+    monkeypatch.setattr(sticker, "FONTS", ("missing.ttf",))
+    assert "No font on this machine has '你好'" in drawn("Hi 你好")
+
+
+def test_the_samples_are_offered_after_any_demo_until_the_desk_has_them_or_payments_of_its_own(desk):
+    samples = desk.refunds.samples
+    for demo in ("editorial", "support"):
+        launch(desk, demo)
+    samples.scenario(DEVELOPER, "Automatic")
+    assert (samples.are_wanted(DEVELOPER), samples.are_wanted(ANALYST)) == (True, False)
+    add_payment(desk)
+    assert not samples.are_wanted(DEVELOPER)
+    desk.refunds.remedies.void(ADMIN, "P1", "generated")
+    assert (samples.are_wanted(DEVELOPER), len(samples.load(DEVELOPER))) == (True, 30)
+    assert not samples.are_wanted(DEVELOPER)

@@ -2,10 +2,13 @@
 
 import json
 import random
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from pausedesk.errors import NotAllowed
+from pausedesk.models.days import Days
 from tests.support.acting import ADMIN, ANALYST, add_payment, decide, listed, person, request_refund
 from tests.support.records import records
 from tests.support.stripes import FaultyStripe, charge, environment, paying_through, stateful_mock
@@ -58,7 +61,7 @@ def test_refunds_that_the_import_counted_and_those_of_other_payments_are_no_diff
         server.refund(payment_id, amount, status=status)
     server.refund("P9", 5_00)
     assert desk.refunds.book.reconcile(ADMIN).summary == (
-        "Refunds that match: 1. Differences: none. "
+        "Refunds that match: 1. Differences: none. Payments whose refunds outside the desk match: 1. "
         "Not compared, being refunds of payments that the ledger does not have: 1."
     )
     server.refund("pi_3", 1_00)
@@ -137,3 +140,18 @@ def test_a_generated_day_is_paid_through_the_mock_and_reconciles_clean(make_desk
         said = place.run("reconcile", env=environment(url)).stderr
     assert said.startswith(f"Refunds that match: {count}. Differences: none.")
     assert said.endswith("does not have: 100.\n")
+
+
+@pytest.mark.parametrize("provider", ["sandbox", "stripe"])
+def test_today_is_the_readers_and_a_comparison_of_nothing_is_not_clear(make_desk, server, provider):
+    desk = make_desk(**(paying_through(server.url) if provider == "stripe" else {}))
+    add_payment(desk)
+    request_refund(desk, amount="10")
+    # At any moment, one of these has another date than UTC.
+    for zone in map(ZoneInfo, ("Pacific/Kiritimati", "Pacific/Pago_Pago")):
+        today = records(desk).ledger.refund("R1").sent_at.astimezone(zone).date()
+        found = desk.refunds.book.reconcile(ADMIN, days=Days(today, today, zone))
+        assert (found.is_clear, found.matched, f"to {today} ({zone})" in found.summary) == (True, 1, True)
+        for other in (today - timedelta(days=1), today + timedelta(days=1)):
+            found = desk.refunds.book.reconcile(ADMIN, days=Days(other, other, zone))
+            assert (found.is_clear, found.summary.partition(":")[0]) == (False, "Nothing was compared")

@@ -7,6 +7,7 @@ import pytest
 
 from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import NotAllowed, NotFound, Refused
+from pausedesk.history.audit import Filter
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support.acting import (
@@ -21,7 +22,7 @@ from tests.support.acting import (
     request_refund,
     waiting,
 )
-from tests.support.demos import launch
+from tests.support.demos import launch, say
 from tests.support.records import records
 from tests.support.seeing import links, lists, showing
 from tests.support.shapes import asks, chain, notes
@@ -139,6 +140,56 @@ def test_an_overdue_pause_reaches_its_escalation_role_in_any_team_and_over_any_c
         late.voting.vote(person("finance-2", "finance", teams=["south"]), pause_id, APPROVE)
     assert (decide(late, pause_id, who=controller).status, payouts(late)) == ("applied", [("R1", 45_00)])
     assert late.results.latest(controller, pause_id).decided_by == ["controller-1"]
+
+
+def overdue_desk(make_desk):
+    """Above 100, a refund needs two people and is escalated at once."""
+    late = {"approvers": 2, "deadline": timedelta(microseconds=1), "escalate_to": "controller"}
+    return make_desk(policy={"tiers": {"GBP": [{"up_to": 100, "approvers": 1}, late]}})
+
+
+@pytest.mark.both_databases
+def test_whoever_votes_on_an_escalated_refund_finds_it_and_no_other_of_that_team(make_desk):
+    desk, controller = overdue_desk(make_desk), person("controller-1", "controller", "developer", teams=["north"])
+    colleague = person("south-2", teams=["south"])
+    decide(desk, waiting(desk, MARKER, "45", who=SOUTH), who=colleague)
+    pause_id = waiting(desk, "R1", "450", who=SOUTH)
+    for voter, status in ((controller, "reserved"), (colleague, "succeeded")):
+        decide(desk, pause_id, who=voter)
+        desk.indexer.catch_up()
+        receipt, trail = desk.refunds.receipts.receipt(controller, "R1"), list(desk.audit.export(controller, Filter()))
+        assert (receipt.refund.status, receipt.votes[0].actor) == (status, "controller-1")
+        assert receipt.entries[-1] == desk.refunds.receipts.receipt(ADMIN, "R1").entries[-1]
+        assert [row["action"] for row in trail if row["actor"] == "controller-1"] == ["vote"]
+        assert {row["pause_id"] for row in trail if row["team"]} == {pause_id}
+        assert [refund.request_id for refund in desk.refunds.book.all(controller)] == ["R1"]
+        assert [row["thread_id"] for row in desk.threads.export(controller, ThreadQuery())] == ["refund-R1"]
+        events = [event.title for step in desk.history.steps(controller, "refund-R1") for event in step.events]
+        assert "controller-1" in str(events)
+    with pytest.raises(NotFound):
+        desk.refunds.receipts.receipt(controller, MARKER)
+    for remedy in ("retry", "release", "again", "dismiss"):
+        with pytest.raises(NotAllowed, match="another team's"):
+            getattr(desk.refunds.remedies, remedy)(controller, "R1")
+    assert (
+        list(desk.refunds.book.all(NORTH)),
+        desk.audit.page(NORTH, Filter(thread_id="refund-R1"), limit=1).total,
+    ) == ([], 0)
+
+
+def test_an_escalation_opens_one_refund_of_a_thread_that_made_several(make_desk):
+    desk, controller = overdue_desk(make_desk), person("controller-1", "controller", teams=["north"])
+    colleague = person("south-2", teams=["south"])
+    add_payment(desk, amount="900.00")
+    for amount, voters in (("45.00", [colleague]), ("450.00", [controller, colleague]), ("7.00", [])):
+        [pause] = say(desk, f"Please refund {amount} GBP of payment P1.", who=SOUTH).pauses
+        for voter in voters:
+            decide(desk, pause.id, who=voter)
+    [refund] = desk.refunds.book.all(controller)
+    receipt = desk.refunds.receipts.receipt(controller, refund.request_id)
+    told = str([receipt, *desk.audit.export(controller, Filter())])
+    others = [each.request_id for each in desk.refunds.book.all(ADMIN) if each != refund]
+    assert (refund.amount, len(receipt.votes), [other in told for other in others]) == (450_00, 2, [False, False])
 
 
 def test_doctor_finds_terms_that_nobody_can_meet(make_desk):

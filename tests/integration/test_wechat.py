@@ -2,12 +2,14 @@
 
 import gzip
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.history.export import lines
 from pausedesk.models.data import now
+from pausedesk.models.days import Days
 from pausedesk.refunds.files import ReadOptions, read_payments
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, add_payment, listed, request_refund
@@ -54,7 +56,7 @@ def test_a_new_platform_certificate_is_fetched(desk, server, monkeypatch):
     ask(desk)
     server.signer = "successor"
     assert records(desk).provider.look_up(records(desk).ledger.refund("R1")).status == "succeeded"
-    assert desk.refunds.book.reconcile(ADMIN, since=now().date()).differences == []
+    assert desk.refunds.book.reconcile(ADMIN, days=Days(now().date() - timedelta(days=3))).differences == []
 
 
 def test_a_reply_that_is_forged_or_old_proves_nothing(desk, server):
@@ -104,7 +106,7 @@ def test_reconciling_asks_for_the_present_state_of_a_billed_refund_and_checks_ea
     [difference] = desk.refunds.book.reconcile(ADMIN).differences
     assert (difference.kind, difference.request_id, difference.provider) == ("status", "R1", "CN¥30.00 failed")
     with pytest.raises(BadInput, match="three months"):
-        desk.refunds.book.reconcile(ADMIN, since=now().date() - timedelta(days=100))
+        desk.refunds.book.reconcile(ADMIN, days=Days(now().date() - timedelta(days=100)))
     server.bill_hash = "0" * 40
     with pytest.raises(DeskError, match="does not match the hash"):
         desk.refunds.book.reconcile(ADMIN)
@@ -149,3 +151,12 @@ def test_trade_bills_import_as_downloaded_and_each_refund_in_them_counts_once(de
     first, second = map(records(desk).ledger.payment, (FIRST, SECOND))
     assert (first.amount, first.refunded_elsewhere, second.refundable) == (100_00, 20_00, 0)
     assert (first.paid_at, first.customer_id) == (datetime(2026, 3, 4, 0, 26, tzinfo=UTC), "o-generated")
+
+
+def test_reconciling_reads_the_bills_that_the_days_touch_and_stops_if_there_is_none_yet(desk):
+    day, one = now().date() - timedelta(days=9), timedelta(days=1)
+    for zone, first, last in (("Asia/Shanghai", day, day), ("Asia/Tokyo", day - one, day), ("UTC", day, day + one)):
+        found = desk.refunds.book.reconcile(ADMIN, days=Days(day, day, ZoneInfo(zone)))
+        assert (found.is_clear, f"from {first} to {last} (Beijing time)" in found.summary) == (False, True)
+    with pytest.raises(BadInput, match="no bill for these days yet"):
+        desk.refunds.book.reconcile(ADMIN, days=Days(now().date() + 2 * one))

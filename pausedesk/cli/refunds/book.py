@@ -7,6 +7,7 @@ import typer
 
 from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, records, say
 from pausedesk.errors import Refused
+from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
@@ -55,9 +56,8 @@ def reconcile(
     """List where the ledger and the provider differ, and exit 1 if they do. It never moves money."""
     settings.require_refunds()
     with records(settings) as desk:
-        result = desk.book.reconcile(
-            OPERATOR, settle=settle, since=since and since.date(), until=until and until.date()
-        )
+        days = Days(since and since.date(), until and until.date(), desk.book.provider().zone)
+        result = desk.book.reconcile(OPERATOR, settle=settle, days=days)
     if as_json:
         print_json(map(vars, result.differences))
     elif result.differences:

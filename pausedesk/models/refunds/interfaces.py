@@ -1,10 +1,11 @@
 """What the desk needs from a payment provider. `tests/contract/test_provider.py` holds each one to it."""
 
 from collections.abc import Iterator, Mapping
-from datetime import date, timedelta
+from datetime import timedelta, tzinfo
 from typing import Protocol
 
 from pausedesk.errors import DeskError
+from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund, Trouble
 
@@ -30,6 +31,8 @@ class Provider(Protocol):
     live: bool
     gap: timedelta
     """How long it wants between two refunds of one payment."""
+    zone: tzinfo
+    """That of its own days."""
 
     def reference(self, refund: Refund) -> str:
         """What the provider knows the request by. It never changes."""
@@ -46,11 +49,11 @@ class Provider(Protocol):
         None only if the provider has the payment, and no such payout.
         """
 
-    def period(self, since: date | None, until: date | None) -> tuple[date | None, date | None]:
-        """The days that `payouts` covers when it is asked for these. None is no limit."""
+    def period(self, days: Days) -> Days:
+        """The days that it can list when it is asked for these."""
 
-    def payouts(self, since: date | None, until: date | None) -> Iterator[Payout]:
-        """The refunds that were made on those days. It waits out a provider that asks it to slow down."""
+    def payouts(self, days: Days) -> Iterator[Payout]:
+        """The refunds of the days that `period` gave. It waits out a provider that asks it to slow down."""
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> list[str]:
         """The ids of the payment that a notification is about. Raises `NotAllowed` unless the provider signed it."""

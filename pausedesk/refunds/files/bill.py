@@ -11,7 +11,7 @@ from pausedesk.refunds.files.columns import Layout
 from pausedesk.refunds.files.fields import Fields, errors_prefixed, read_rows
 from pausedesk.refunds.files.table import Table, load
 
-BEIJING = timezone(timedelta(hours=8))
+BEIJING = timezone(timedelta(hours=8), "Beijing time")
 _UNPAID = ("FAIL", "CLOSED", "REFUNDCLOSE")
 BILL = Layout(
     names={
