@@ -1,7 +1,7 @@
 """Reads the decisions of a period with their questions, a batch at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,7 +19,9 @@ _MORE = ("decided_by", "policy", "asked_at", "decided_at")
 _VOTE = sa.and_(audit.c.pause_id == decisions.c.pause_id, audit.c.store == decisions.c.store, audit.c.action == "vote")
 
 
-def cases(database: Database, store: str, scope: Scope | None, period: Period) -> Iterator[Case]:
+def cases(
+    database: Database, store: str, scope: Scope | None, period: Period, ids: Sequence[int] | None = None
+) -> Iterator[Case]:
     """Oldest first. Retrying a failure or giving it up decides no request, so those are left out."""
     vote = sa.select(audit.c.detail).where(_VOTE).order_by(audit.c.seq.desc()).limit(1).scalar_subquery()
     select = (
@@ -31,6 +33,7 @@ def cases(database: Database, store: str, scope: Scope | None, period: Period) -
             decisions.c.status.in_(("recorded", "applied")),
             decisions.c.graph == storable(period.graph) if period.graph else sa.true(),
             on_days(decisions.c.decided_at, period.days),
+            sa.true() if ids is None else decisions.c.id.in_(ids),
             visible(decisions, scope),
         )
     )
