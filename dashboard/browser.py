@@ -30,6 +30,14 @@ def mount(module: str, data: object, *, key: str, on_ask: Callable[[], None] = l
     component(data=data, key=key, on_ask_change=on_ask)
 
 
+@st.fragment(run_every=24 * 3600)
+def rerun_on_reconnect() -> None:
+    """A browser asks a restarted server for the page again only if some fragment repeats.
+
+    Otherwise the new session would have none of the page's fragments, and would drop all that they ask for.
+    """
+
+
 def pulse() -> dict[str, Any]:
     """What pulse.js needs to notice a change. Call this before reading the data, so that no change falls in between."""
     return {"url": f"/pulse/{_TICKET}", "revision": _revision()}

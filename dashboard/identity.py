@@ -78,9 +78,11 @@ def act_as(name: str) -> None:
 
 
 def remember() -> None:
-    """Have the browser keep who is acting for its next reload, and watch a proxy's sign-in."""
+    """Have the browser keep who is acting for its next reload, outlast a restart, and watch a proxy's sign-in."""
     person = None if session.desk().settings.has_sign_in else _acting()
     browser.mount("frame", {"cookie": _COOKIE, "person": person}, key="hidden-frame")
+    with st.container(key="hidden-reconnect"):
+        browser.rerun_on_reconnect()
     if session.desk().settings.proxy:
         browser.mount("proxy", None, key="hidden-proxy")
 

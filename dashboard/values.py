@@ -1,5 +1,6 @@
 """Plain data in readable form. Bulky parts are folded, and whatever is left out is counted."""
 
+from itertools import pairwise
 from typing import Any
 
 from markupsafe import Markup
@@ -80,19 +81,32 @@ class Drawer:
         return tag("ul.list", *items[:_ITEMS]) + folded + self._missing(len(data) - len(items), "more item")
 
     def _conversation(self, messages: list[Any], depth: int) -> Markup:
-        """The user's newest message and the last few are always in view. The limit is spent on those first."""
-        asked = max((at for at, message in enumerate(messages) if _speaker(message) == "user"), default=0)
-        recent = max(len(messages) - RECENT_MESSAGES, asked + 1)
-        request = self._message(messages[asked], depth, preview=5 * PREVIEW)
-        last = [self._message(message, depth) for message in messages[recent:]]
-        between = self._folded_messages(messages[asked + 1 : recent], "more message", depth)
-        earlier = self._folded_messages(messages[:asked], "earlier message", depth)
-        return tag("div.conversation", earlier, request, between, *last)
+        """The last exchange and the last few messages are always in view. The limit is spent on those first."""
+        by_user = [at for at, message in enumerate(messages) if _speaker(message) == "user"]
+        # "Yes, go ahead" means nothing without the question that it answers.
+        earlier = enumerate(messages[: max(by_user, default=0)])
+        asked = [at for at, message in earlier if _speaker(message) == "assistant" and message["content"]][-1:]
+        replies = [at for at in by_user if at > max(asked, default=-1)][-RECENT_MESSAGES:] or [0]
+        shown = {at: self._message(messages[at], depth, 5 * PREVIEW) for at in reversed([*asked, *replies])}
+        for at in range(max(len(messages) - RECENT_MESSAGES, replies[-1] + 1), len(messages)):
+            shown[at] = self._message(messages[at], depth)
+        parts: list[Markup] = []
+        for at, before in pairwise([*sorted(shown, reverse=True), -1]):
+            noun = "more message" if before >= 0 else "earlier message"
+            parts += [shown[at], self._folded_messages(messages[before + 1 : at], noun, depth)]
+        return tag("div.conversation", *reversed(parts))
 
-    def _folded_messages(self, messages: list[Any], noun: str, depth: int) -> Markup:
-        drawn = [self._message(message, depth) for message in reversed(messages) if self._left > 0]
-        content = self._missing(len(messages) - len(drawn), "message") + join(reversed(drawn))
-        return _fold(render.count(len(messages), noun), content) if messages else Markup()
+    def _folded_messages(self, messages: list[Any], noun: str, depth: int, batch: int = _ITEMS // 2) -> Markup:
+        """A fold opens on its newest few, with the others in a fold above them that opens on more."""
+        if not messages:
+            return Markup()
+        drawn = [self._message(message, depth) for message in reversed(messages[-batch:]) if self._left > 0]
+        rest = messages[: len(messages) - len(drawn)]
+        if self._left > 0:
+            above = self._folded_messages(rest, "earlier message", depth, 3 * batch)
+        else:
+            above = self._missing(len(rest), "message")
+        return _fold(render.count(len(messages), noun), above + join(reversed(drawn)))
 
     def _message(self, message: Any, depth: int, preview: int = PREVIEW) -> Markup:
         if not (speaker := _speaker(message)):
@@ -129,7 +143,9 @@ class Drawer:
         if len(text) <= 2 * preview:
             return tag("span.text", text)
         rest = _fold(render.count(len(text) - preview, "more character"), tag("span.text", shown[preview:]) + missing)
-        return tag("span.text", shown[:preview]) + rest
+        # A long message tends to end with its question.
+        ending = tag("span.text.ending", text[-PREVIEW:]) if preview > PREVIEW else ""
+        return tag("span.text", shown[:preview]) + rest + ending
 
     def _missing(self, number: int, thing: str) -> Markup:
         self.left_out = self.left_out or number > 0

@@ -39,7 +39,7 @@ export const kept = {
   /** @type {(name: string, value: unknown) => void} */
   set(name, value) {
     try {
-      sessionStorage.setItem(`pausedesk ${name}`, JSON.stringify(value));
+      sessionStorage.setItem(`pausedesk ${name}`, JSON.stringify(value ?? null));
     } catch {
       // A value that is too large to keep must not stop the decision, nor leave an older one to be restored.
       sessionStorage.removeItem(`pausedesk ${name}`);
@@ -54,29 +54,44 @@ export function parse(html) {
   return template.content;
 }
 
+/** The controls that take letters. */
+export const FIELD = "textarea, select, input:not([type=checkbox], [type=radio], [type=hidden])";
+
+export const isTyping = () => Boolean(document.activeElement?.matches(FIELD));
+
+/** Whether it is, or holds, an open panel of a request or a field that is being filled in. @param {Node} node */
+function isInUse(node) {
+  if (!(node instanceof Element && node.parentElement?.closest("article"))) return false;
+  const isFilledIn = (/** @type {HTMLInputElement} */ field) =>
+    field === document.activeElement || field.value !== (field.defaultValue ?? field.value);
+  return node.matches(".pd-panel:not([hidden])") || inputs(node, FIELD).some(isFilledIn);
+}
+
+/** Two nodes are the same thing, old and new, if this is. So a button never turns into another. @param {Node} node */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const action = node instanceof HTMLButtonElement && node.value;
+  return node.id || [node.nodeName, node.className, node.getAttribute("name"), action].join();
+}
+
 /**
  * Give `parent` the children of `wanted`. Nodes that stay are changed in place, so they keep their focus, typed text,
- * scroll position and open folds. An element with an id is only ever matched with the same id.
+ * scroll position and open folds. What is in use stays even if it is not wanted.
  * @param {Element} parent
  * @param {ParentNode} wanted
  */
 export function patch(parent, wanted) {
-  /** @param {Node} node */
-  const idOf = (node) => (node instanceof Element ? node.id : "");
-  const ids = new Set([...wanted.children].map(idOf));
-  for (const child of [...parent.children]) if (child.id && !ids.has(child.id)) child.remove();
+  const old = Map.groupBy([...parent.childNodes], identity);
+  const pairs = [...wanted.childNodes].map((node) => ({ node, match: old.get(identity(node))?.shift() }));
+  const unwanted = new Set([...old.values()].flat());
+  for (const node of unwanted) if (!isInUse(node)) node.remove();
   let at = parent.firstChild;
-  for (const node of [...wanted.childNodes]) {
-    const fits = at && !idOf(at) && at.nodeName === node.nodeName;
-    const match = idOf(node) ? [...parent.children].find((child) => child.id === idOf(node)) : fits && at;
-    if (match && match === at) at = at.nextSibling;
-    else parent.insertBefore(match || node, at);
+  for (const { node, match } of pairs) {
+    while (at && unwanted.has(at)) at = at.nextSibling;
+    // Moving a node would take its focus, so those before it move instead.
+    if (match && (match === at || (at && match.contains(document.activeElement)))) at = match.nextSibling;
+    else parent.insertBefore(match ?? node, at);
     if (match && !match.isEqualNode(node)) update(match, node);
-  }
-  while (at) {
-    const next = at.nextSibling;
-    at.remove();
-    at = next;
   }
 }
 

@@ -1,6 +1,6 @@
 // Sends the workspace's forms as commands, and shows each result beside the form that caused it.
 
-import { find, inputs, parse, place, setText } from "./dom.js";
+import { around, FIELD, find, inputs, isTyping, parse, place, setText } from "./dom.js";
 import { AFTER_DECIDING_MS, AFTER_OPENING_MS } from "./guard.js";
 
 /** @typedef {import("./line.js").Command} Command */
@@ -10,6 +10,10 @@ const NOT_YET = "Not confirmed yet. The desk has not answered, so this is being 
 export class Forms {
   /** The form of each command that this page sent, by the command's key. @type {Map<string, HTMLFormElement>} */
   #sent = new Map();
+  /** The commands since which the person has begun nothing else. Only their results may move the page or the focus. */
+  #awaited = new Set();
+  /** The results of deciding several at once, until the person stops typing. */
+  #unshown = "";
 
   /** @param {import("./workspace.js").Workspace} workspace */
   constructor(workspace) {
@@ -20,6 +24,13 @@ export class Forms {
       const [form, button] = [event.target, event.submitter];
       if (form instanceof HTMLFormElement && button instanceof HTMLButtonElement) this.#send(form, button);
     });
+    for (const name of ["input", "focusin"]) {
+      workspace.root.addEventListener(name, (event) => around(event, FIELD) && this.stopAwaiting());
+    }
+  }
+
+  stopAwaiting() {
+    this.#awaited.clear();
   }
 
   /** @type {(form: HTMLFormElement, button: HTMLButtonElement) => void} */
@@ -36,6 +47,7 @@ export class Forms {
     const selected = [...queue.selected];
     const key = line.send({ do: button.value, ...sender, pause, name, decides, fields, selected });
     this.#sent.set(key, form);
+    this.#awaited.add(key);
     form.ariaBusy = "true";
     find(form, ".pd-error")?.replaceChildren();
     if (movesOn) {
@@ -43,12 +55,13 @@ export class Forms {
       queue.close([pause]);
       this.workspace.moveOn();
     }
-    this.tellIfDown();
+    this.tick();
   }
 
-  /** Say of each decision that is still on its way that it is not confirmed. */
-  tellIfDown() {
+  /** Say of each decision that is still on its way that it is not confirmed, and show results that had to wait. */
+  tick() {
     const { line, outcomes } = this.workspace;
+    if (this.#unshown && (this.sheet.open || !isTyping())) this.#showSheet(this.#unshown);
     for (const { key, pause, name, decides } of line.isDown ? line.waiting : []) {
       const form = this.#sent.get(key);
       const error = form?.isConnected && find(form, ".pd-error");
@@ -63,6 +76,7 @@ export class Forms {
     const sent = this.#sent.get(command.key);
     const form = sent?.isConnected && sent.checkVisibility() ? sent : null;
     const beside = form && find(form, ".pd-error");
+    const isAwaited = this.#awaited.delete(command.key);
     this.#sent.delete(command.key);
     sent?.removeAttribute("aria-busy");
     beside?.replaceChildren();
@@ -71,19 +85,26 @@ export class Forms {
       else outcomes.tell(command.pause, command.name, { text: error, tone: "red" });
       return;
     }
+    const isBulk = command.do.startsWith("bulk");
+    for (const id of isBulk ? command.selected : closed) queue.selected.delete(id);
     queue.close(closed);
-    if (command.do.startsWith("bulk")) queue.selected.clear();
-    if (sheet) this.#showSheet(sheet);
-    else if (form) request.reset(form);
+    if (isBulk) this.#unshown = sheet ?? "";
+    else if (sheet && isAwaited) this.#showSheet(sheet);
+    if (command.do === "comment" && form) request.dropComment(command.fields.comment ?? "");
     if (outcome) {
       outcomes.tell(command.pause, command.name, outcome);
       if (form && this.sheet.contains(form)) this.sheet.close();
-      if (form && request.id === command.pause) this.workspace.moveOn({ isClosed: closed.length > 0 });
+      if (isAwaited && request.id === command.pause) {
+        request.reset();
+        this.workspace.moveOn({ isClosed: closed.length > 0 });
+      }
     }
+    this.tick();
   }
 
   /** @param {string} html */
   #showSheet(html) {
+    this.#unshown = "";
     this.sheet.replaceChildren(parse(html));
     this.workspace.guard.hold(this.sheet.open ? AFTER_DECIDING_MS : AFTER_OPENING_MS);
     if (!this.sheet.open) this.sheet.showModal();

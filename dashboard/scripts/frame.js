@@ -23,17 +23,24 @@ addEventListener("click", (event) => {
   /** @type {HTMLElement | null} */ (document.querySelector('[data-testid="stSidebarCollapseButton"] button'))?.click();
 });
 
-// Streamlit follows a link in two steps, first the query and then the path. Back would stop between them, on the old
-// page without its filters.
-const push = history.pushState.bind(history);
+// Streamlit follows a link in steps, first the query and then the path. Back would stop between them, on the old page
+// without its filters.
+const [push, replace] = [history.pushState.bind(history), history.replaceState.bind(history)];
 let step = "none";
 addEventListener("click", () => (step = "clicked"), { capture: true });
-addEventListener("popstate", () => (step = "none"));
+addEventListener("keydown", () => (step = "none"), { capture: true });
+addEventListener("popstate", (event) => (step = event.isTrusted ? "back" : "none"));
 history.pushState = (state, title, url) => {
   const staysOnPage = new URL(url ?? "", location.href).pathname === location.pathname;
-  if (step === "halfway" && !staysOnPage) history.replaceState(state, title, url);
-  else push(state, title, url);
-  step = step === "clicked" && staysOnPage ? "halfway" : "none";
+  (step === "halfway" || step === "back" ? history.replaceState : push)(state, title, url);
+  step = staysOnPage && (step === "clicked" || step === "halfway") ? "halfway" : "none";
+};
+// After Back, it drops from the URL each filter that the page left behind has too. Told again, it keeps them.
+history.replaceState = (state, title, url) => {
+  const kept = new URL(url ?? "", location.href).searchParams;
+  const drops = [...new URLSearchParams(location.search).keys()].some((key) => !kept.has(key));
+  if (step === "back" && drops) setTimeout(() => dispatchEvent(new PopStateEvent("popstate")));
+  else replace(state, title, url);
 };
 
 function remember() {

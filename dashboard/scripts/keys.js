@@ -1,6 +1,6 @@
 // The keyboard. A single key never decides anything.
 
-import { around, find, inputs, place, visible } from "./dom.js";
+import { around, FIELD, find, inputs, kept, place, visible } from "./dom.js";
 
 const SWITCH = "pausedesk single keys";
 
@@ -12,17 +12,44 @@ export function listenToKeys(workspace, signal) {
     box.onchange = () => localStorage.setItem(SWITCH, box.checked ? "on" : "off");
   }
 
-  /** Press, or go to, the control that has this key. @param {string} key */
-  function use(key) {
-    const control = visible(root, `[data-key="${key}"]`);
-    if (control instanceof HTMLButtonElement) control.click();
-    else control?.focus();
+  // Someone who types with no box to type in has not noticed, and the rest of their sentence is no row of shortcuts.
+  const stray = place("stray");
+  const turnOff = () => (stray.hidden = false);
+  const turnOn = () => (stray.hidden = true);
+  // Not before the click has landed, since the note's going moves what is above it.
+  root.addEventListener("click", (event) => event.isTrusted && turnOn(), { signal });
+  root.addEventListener("input", turnOn, { signal });
+  addEventListener(
+    "pagehide",
+    () => kept.set("typing", find(root, `article :is(${FIELD}):focus`)?.getAttribute("name")),
+    { signal },
+  );
+
+  /** Open, or go to, the box that letters are about to follow for. @param {string} selector */
+  function write(selector) {
+    const control = visible(root, selector);
+    if (!control) turnOff();
+    else if (control instanceof HTMLButtonElement) control.click();
+    else control.focus();
+  }
+
+  // After a reload, once the request is drawn.
+  queueMicrotask(() => {
+    if (kept.get("typing")) write(`[name="${CSS.escape(kept.get("typing"))}"]`);
+    kept.set("typing", null);
+  });
+
+  /** What Ctrl+Enter presses: the form that is in use, or else for the selection, or else for the open request. */
+  function main(/** @type {Event} */ event) {
+    const inUse = find(root, "dialog[open]") ?? around(event, FIELD)?.closest("form") ?? visible(root, ".pd-panel");
+    if (!inUse && queue.selected.size) return visible(root, ".pd-picked button");
+    return visible(inUse ?? request.element, "[data-main]");
   }
 
   /** @param {number} step */
   function moveInList(step) {
     workspace.step(step, { staysInList: true });
-    find(queue.element, "[aria-current]")?.focus();
+    queue.focus();
   }
 
   /** @type {Record<string, () => void>} */
@@ -30,9 +57,9 @@ export function listenToKeys(workspace, signal) {
     j: () => workspace.step(1),
     k: () => workspace.step(-1),
     x: () => queue.select(queue.current),
-    c: () => use("c"),
-    m: () => use("m"),
-    r: () => use("r"),
+    c: () => visible(root, "#pd-claim")?.click(),
+    m: () => write("[name=comment]"),
+    r: () => write("#pd-panel-reject textarea, [data-panel=pd-panel-reject]"),
     "/": () => workspace.search(),
     "?": () => workspace.help(),
   };
@@ -40,15 +67,16 @@ export function listenToKeys(workspace, signal) {
   /** @type {(event: KeyboardEvent) => (() => void) | undefined} */
   function actionFor(event) {
     const dialog = find(root, "dialog[open]");
-    const typing = around(event, "textarea, select, input:not([type=checkbox], [type=radio])");
+    const typing = around(event, FIELD);
+    const isText = event.key.length === 1 && !(event.ctrlKey || event.metaKey || event.altKey);
+    if (!stray.hidden && !typing && !dialog) {
+      return event.key === "Escape" ? turnOn : isText || event.key === "Enter" ? () => {} : undefined;
+    }
     const comment = around(event, ".pd-comment textarea")?.closest("form");
     if (event.key === "Enter") {
       if (event.repeat && !typing?.matches("textarea")) return () => {};
       if (comment && !event.shiftKey) return () => event.repeat || find(comment, "button")?.click();
-      if (event.ctrlKey || event.metaKey) {
-        const main = visible(dialog ?? (around(event, ".pd-queue form") || request.element), "[data-main]");
-        return () => event.repeat || main?.click();
-      }
+      if (event.ctrlKey || event.metaKey) return () => event.repeat || main(event)?.click();
       // The browser would press the form's first button, which may be Approve.
       return around(event, ":is(.pd-controls, dialog) :is(input, select)") ? () => {} : undefined;
     }
@@ -62,8 +90,9 @@ export function listenToKeys(workspace, signal) {
     if (around(event, ".pd-rows") && /^Arrow(Up|Down)$/.test(event.key)) {
       return () => moveInList(event.key === "ArrowUp" ? -1 : 1);
     }
-    const mayRepeat = !event.repeat || "jk".includes(event.key);
-    return mayRepeat && localStorage.getItem(SWITCH) !== "off" ? single[event.key.toLowerCase()] : undefined;
+    const action = localStorage.getItem(SWITCH) === "off" ? undefined : single[event.key.toLowerCase()];
+    if (!action) return isText && event.key !== " " ? turnOff : undefined;
+    return !event.repeat || "jk".includes(event.key) ? action : undefined;
   }
 
   addEventListener(

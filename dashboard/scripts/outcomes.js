@@ -33,11 +33,12 @@ export class Outcomes {
   }
 
   /** @type {(pause: string, outcome: Outcome) => void} */
-  update(pause, { text, tone, pending = false }) {
+  update(pause, { text, tone, name, pending = false }) {
     const message = this.#about(pause);
     const words = message && find(message, "p span");
     if (!words) return;
     setText(words, text);
+    if (name) setText(find(message, "strong"), name);
     message.className = `pd-outcome pd-${tone}`;
     message.dataset.pending = String(pending);
     for (const old of all(this.element, ":scope > :is(.pd-green, .pd-gray):not(:last-child)")) old.remove();

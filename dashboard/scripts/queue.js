@@ -1,6 +1,8 @@
-// The list of requests: which is open, which are selected, and when it may change.
+// The list of requests: which is open, which are selected, which comes next, and when the rows may change.
 
-import { all, around, find, inputs, parse, patch, place, setAttribute, setText } from "./dom.js";
+import { all, around, find, inputs, kept, parse, patch, place, setAttribute, setText } from "./dom.js";
+
+/** @typedef {[pause: string, at: string]} Stop See workspace/order.py. */
 
 const AFTER_TOUCH_MS = 1500;
 
@@ -8,10 +10,13 @@ const AFTER_TOUCH_MS = 1500;
 const idsIn = (list) => all(list, "li").map((row) => row.dataset.pause ?? "");
 
 export class Queue {
-  /** @type {Set<string>} */
-  selected = new Set();
+  /** Only the person changes it. One that a colleague decides stays, and the confirmation says what became of it. */
+  selected = new Set(/** @type {string[]} */ (kept.get("selected")));
+  /** As the desk last gave it, also while the rows wait. @type {(Stop | null)[]} */
+  order = [];
+  /** What this page has decided since then. @type {Set<string>} */
+  #closed = new Set();
   #open = "";
-  #afterOpen = "";
   #isPointedAt = false;
   #leaving = 0;
   /** The newest HTML, while it waits for the pointer to leave. */
@@ -22,7 +27,7 @@ export class Queue {
     this.element = place("rows");
     const leave = () => {
       this.#isPointedAt = false;
-      if (this.#held) this.draw(this.#held);
+      if (this.#held) this.#patch(this.#held);
     };
     for (const name of ["pointermove", "pointerdown"]) {
       this.element.addEventListener(name, () => {
@@ -34,6 +39,8 @@ export class Queue {
       this.#leaving = setTimeout(leave, event.pointerType === "touch" ? AFTER_TOUCH_MS : 0);
     });
     addEventListener("keydown", (event) => event.key === "Shift" || leave(), { capture: true, signal });
+    addEventListener("popstate", leave, { signal });
+    place("foot").addEventListener("click", leave);
     place("tools").addEventListener("change", () => {
       const isOn = inputs(place("tools"), "#pd-all")[0]?.checked;
       for (const id of this.#ids()) this.select(id, isOn);
@@ -49,24 +56,37 @@ export class Queue {
     return find(this.element, "ul")?.dataset ?? {};
   }
 
-  /** Rows may be added at the end at any time. Any other change waits while the pointer is on the list. */
-  draw(/** @type {string} */ html) {
-    const wanted = parse(html);
-    const [before, after, list] = [idsIn(this.element), idsIn(wanted), find(wanted, "ul")?.dataset ?? {}];
-    const isSameList = list.list === this.#list.list;
-    if (list.view !== this.#list.view) this.selected.clear();
-    const gone = isSameList ? before.filter((id) => !after.includes(id)) : [];
-    this.#held = isSameList && this.#isPointedAt && before.some((id, at) => id !== after[at]) ? html : "";
-    if (!this.#held) patch(this.element, wanted);
-    if (!isSameList) this.element.scrollTop = 0;
-    this.element.classList.toggle("pd-holding", Boolean(this.#held));
-    this.close(gone);
+  /** @type {(html: string, order: (Stop | null)[]) => void} */
+  draw(html, order) {
+    this.order = order;
+    this.#closed.clear();
+    this.#patch(html);
   }
 
-  /** Strike out these rows, until the list is drawn without them. @param {string[]} ids */
+  /** Rows may be added at the end at any time. Any other change waits while the pointer is on the list. */
+  #patch(/** @type {string} */ html) {
+    const wanted = parse(html);
+    const [before, after, list] = [idsIn(this.element), idsIn(wanted), find(wanted, "ul")?.dataset ?? {}];
+    const [isSameList, offset] = [list.list === this.#list.list, this.#list.offset];
+    const hadFocus = this.element.contains(document.activeElement);
+    if (list.view !== kept.get("selected in")) this.selected.clear();
+    kept.set("selected in", list.view);
+    this.#held = isSameList && this.#isPointedAt && before.some((id, at) => id !== after[at]) ? html : "";
+    if (!this.#held) patch(this.element, wanted);
+    if (!isSameList || offset !== this.#list.offset) this.element.scrollTop = 0;
+    this.element.classList.toggle("pd-holding", Boolean(this.#held));
+    // A row at either end may only have moved to another page.
+    const stays = before.map((id) => after.includes(id));
+    const [from, to] = [this.order[0] === null ? stays.indexOf(true) : 0, stays.lastIndexOf(true)];
+    const known = from < 0 ? [] : before.slice(from, this.order.at(-1) === null ? to + 1 : undefined);
+    this.close([...this.#closed, ...(this.#held ? known.filter((id) => !after.includes(id)) : [])]);
+    if (hadFocus && !this.element.contains(document.activeElement)) this.focus();
+  }
+
+  /** Strike out these rows and step over them, until the list is drawn again. @param {string[]} ids */
   close(ids) {
     for (const id of ids) {
-      this.selected.delete(id);
+      this.#closed.add(id);
       this.#row(id)?.classList.add("pd-gone");
     }
     this.mark();
@@ -80,6 +100,12 @@ export class Queue {
     if (isNew) requestAnimationFrame(() => this.#row(id)?.scrollIntoView({ block: "nearest" }));
   }
 
+  /** On the open request's row, or where that was. */
+  focus() {
+    const rows = [this.#open, this.neighbour(1)?.[0], this.neighbour(-1)?.[0]].map((id) => this.#row(id ?? ""));
+    rows.find(Boolean)?.querySelector("a")?.focus();
+  }
+
   /** @type {(id: string, isOn?: boolean) => void} */
   select(id, isOn = !this.selected.has(id)) {
     if (isOn && this.#row(id)?.matches(":not(.pd-gone):has(input)")) this.selected.add(id);
@@ -87,14 +113,16 @@ export class Queue {
     this.mark();
   }
 
-  /** The id of the row after the open one, or with -1 before it. It may be on another page. @param {number} step */
+  /**
+   * The request after the open one, or with -1 before it. At the list's end it is undefined, and where only the desk
+   * can tell, null.
+   * @param {number} step
+   */
   neighbour(step) {
-    const ids = [this.#list.before ?? "", ...this.#ids(this.#open), this.#list.beyond ?? ""];
-    const at = this.#open ? ids.indexOf(this.#open) : -1;
-    if (at >= 0) return ids[at + step] ?? "";
-    // The open request has left the list, or was never in it.
-    const from = ids.includes(this.#afterOpen, 1) && this.#afterOpen ? ids.indexOf(this.#afterOpen) : 1;
-    return ids[step > 0 ? from : from - 1] ?? "";
+    const order = this.order.filter((stop) => !stop || stop[0] === this.#open || !this.#closed.has(stop[0]));
+    const at = order.findIndex((stop) => stop?.[0] === (this.#open || this.#ids()[0]));
+    if (at < 0) return this.#open ? null : undefined;
+    return order[this.#open ? at + step : at];
   }
 
   /** Where the open request stands, as in "3 of 40". */
@@ -106,7 +134,7 @@ export class Queue {
   mark() {
     const ids = this.#ids();
     const current = this.#row(this.#open);
-    if (current) this.#afterOpen = this.neighbour(1);
+    kept.set("selected", [...this.selected]);
     for (const [at, row] of all(this.element, "li").entries()) {
       const isSelected = this.selected.has(row.dataset.pause ?? "");
       row.classList.toggle("pd-current", row === current);
@@ -124,10 +152,8 @@ export class Queue {
     }
   }
 
-  /** The rows that are not struck out, and this one. */
-  #ids(also = "") {
-    const rows = all(this.element, "li").filter((row) => !row.matches(".pd-gone") || row.dataset.pause === also);
-    return rows.map((row) => row.dataset.pause ?? "");
+  #ids() {
+    return all(this.element, "li:not(.pd-gone)").map((row) => row.dataset.pause ?? "");
   }
 
   /** @param {string} id */

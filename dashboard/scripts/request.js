@@ -75,10 +75,17 @@ export class OpenRequest {
     kept.set(this.#article?.id ?? "", { fields, panel: find(this.element, ".pd-panel:not([hidden])")?.id });
   }
 
-  /** Empty what has been sent. @type {(form: HTMLFormElement) => void} */
-  reset(form) {
-    form.reset();
-    if (form.matches(".pd-controls")) this.#showPanel("");
+  /** Empty the controls, once their decision is recorded. */
+  reset() {
+    /** @type {HTMLFormElement | null} */ (find(this.element, ".pd-controls"))?.reset();
+    this.#showPanel("");
+    this.focus();
+    this.save();
+  }
+
+  /** Take a comment that is recorded out of its box, and leave what has been typed since. @param {string} text */
+  dropComment(text) {
+    for (const box of inputs(this.element, "[name=comment]")) box.value = box.value.replace(text, "");
     this.save();
   }
 

@@ -1,6 +1,6 @@
 // The workspace in the browser. Python renders all of it; this module follows the URL and puts the HTML in place.
 
-import { all, around, find, inputs, parse, patch, place, setAttribute, setText } from "./dom.js";
+import { all, around, find, inputs, isTyping, parse, patch, place, setAttribute, setText } from "./dom.js";
 import { Forms } from "./forms.js";
 import { AFTER_DECIDING_MS, AFTER_OPENING_MS, Guard } from "./guard.js";
 import { listenToKeys } from "./keys.js";
@@ -20,7 +20,8 @@ import { OpenRequest } from "./request.js";
  * @property {Part} frame
  * @property {string} [problem]
  * @property {string} query
- * @property {string} open
+ * @property {import("./queue.js").Stop | null} open
+ * @property {(import("./queue.js").Stop | null)[]} order
  * @property {Record<string, string>} regions
  * @property {Record<string, Part>} requests
  * @property {Record<string, import("./line.js").Outcome | null>} outcomes
@@ -30,6 +31,9 @@ import { OpenRequest } from "./request.js";
 // Deadlines pass and claims lapse with no change of data.
 const REFRESH_MS = 60_000;
 const TYPING_MS = 200;
+
+/** @type {import("./queue.js").Stop} */
+const NOTHING = ["", ""];
 
 const url = () => new URLSearchParams(location.search);
 
@@ -42,6 +46,10 @@ export class Workspace {
   #isSearching = false;
   #typing = 0;
   #wantsFocus = false;
+  /** Whether the list in the browser is not yet the one that the URL names. */
+  #isBehind = false;
+  /** A step that waits for the desk to say what comes next. @type {(() => void) | undefined} */
+  #waitingStep;
 
   /**
    * @param {HTMLElement} root
@@ -74,7 +82,7 @@ export class Workspace {
   }
 
   get hasNextReady() {
-    return this.#ready.has(this.queue.neighbour(1));
+    return !this.#isBehind && this.#ready.has(this.queue.neighbour(1)?.[0] ?? "");
   }
 
   get #isWide() {
@@ -88,24 +96,28 @@ export class Workspace {
     else if (this.line.isIdle) this.line.ask();
   }
 
-  /** @type {(step: number, options?: {staysInList?: boolean}) => void} */
-  step(step, { staysInList = false } = {}) {
-    const id = this.queue.neighbour(step);
-    if (id && (this.#isWide || !staysInList)) this.#open(id, !staysInList);
-    else if (id) this.queue.open(id);
+  /** @type {(step: number, options?: {staysInList?: boolean, atTheEnd?: () => void}) => void} */
+  step(step, options = {}) {
+    const stop = this.#isBehind ? null : this.queue.neighbour(step);
+    if (stop === null) {
+      this.#waitingStep = () => this.step(step, options);
+      this.request.element.inert = true;
+      this.line.ask();
+    } else if (stop && options.staysInList && !this.#isWide) this.queue.open(stop[0]);
+    else if (stop) this.#open(stop, !options.staysInList);
+    else if (step > 0 && this.queue.neighbour(-1) !== undefined) place("end").hidden = false;
+    else options.atTheEnd?.();
   }
 
-  /** Go to the next row. After the last, a request that still needs votes stays open. */
+  /** Go to the next request. The last stays open, unless it is closed and the list is empty. */
   moveOn({ isClosed = true } = {}) {
-    const id = this.queue.neighbour(1);
     this.guard.hold(AFTER_DECIDING_MS);
-    if (id || isClosed) this.#open(id, true);
+    this.step(1, { atTheEnd: () => isClosed && this.#open(NOTHING, true) });
   }
 
   back() {
-    const row = find(this.queue.element, "[aria-current]");
-    if (!this.#isWide && url().has("pause")) this.#open("", false);
-    row?.focus();
+    if (!this.#isWide && url().has("pause")) this.#open(NOTHING, false);
+    this.queue.focus();
   }
 
   search() {
@@ -117,25 +129,28 @@ export class Workspace {
     /** @type {HTMLDialogElement} */ (place("help")).showModal();
   }
 
-  /** @type {(id: string, takesFocus: boolean) => void} */
-  #open(id, takesFocus) {
+  /** @type {(stop: import("./queue.js").Stop, takesFocus: boolean) => void} */
+  #open([pause, at], takesFocus) {
     this.#wantsFocus = takesFocus;
-    this.#go(changed({ pause: id, whole: "" }));
+    this.#go(changed({ pause, at, whole: "" }), { isSameList: pause !== "" || !this.#isWide });
   }
 
-  /** @type {(query: URLSearchParams, options?: {isSearch?: boolean}) => void} */
-  #go(query, { isSearch = false } = {}) {
+  /** @type {(query: URLSearchParams, options?: {isSearch?: boolean, isSameList?: boolean}) => void} */
+  #go(query, { isSearch = false, isSameList = false } = {}) {
     // Typing a word makes one step for Back, and not one for each letter.
     const isSameStep = (isSearch && this.#isSearching) || `${query}` === `${url()}`;
-    this.#isSearching = isSearch;
-    this.guard.hold(AFTER_OPENING_MS);
-    this.#show(query.get("pause") ?? "");
     history[isSameStep ? "replaceState" : "pushState"](null, "", address(query));
-    this.line.ask();
+    this.#follow(isSameList);
+    this.#isSearching = isSearch;
   }
 
-  #follow() {
+  #follow(isSameList = false) {
     this.#isSearching = false;
+    this.#isBehind ||= !isSameList;
+    this.#waitingStep = undefined;
+    this.forms.stopAwaiting();
+    this.guard.hold(AFTER_OPENING_MS);
+    place("end").hidden = true;
     this.#show(url().get("pause") ?? "");
     this.line.ask();
   }
@@ -150,7 +165,7 @@ export class Workspace {
     setText(find(this.root, ".pd-place"), this.queue.position);
     // This comes last, because it makes the browser lay out the page.
     this.#wantsFocus ||= hadFocus && !this.request.element.contains(document.activeElement);
-    if (this.#wantsFocus && this.#ready.has(id)) this.request.focus();
+    if (this.#wantsFocus && this.#ready.has(id) && !isTyping()) this.request.focus();
     this.#wantsFocus &&= id !== "" && !this.#ready.has(id);
   }
 
@@ -166,7 +181,8 @@ export class Workspace {
   }
 
   /** @param {Page} page */
-  #fill({ query, open, regions: { rows = "", ...regions }, requests, outcomes }) {
+  #fill({ query, open: stop, order, regions: { rows = "", ...regions }, requests, outcomes }) {
+    const [open, at] = stop ?? NOTHING;
     const held = new Map([...this.#ready.values()].map((part) => [part.digest, part.html]));
     this.#ready.clear();
     for (const [id, { digest, html }] of Object.entries(requests)) {
@@ -176,24 +192,30 @@ export class Workspace {
     }
     history.replaceState(null, "", address(new URLSearchParams(query)));
     // Beside the queue a request is always open, and naming it in the URL keeps it open when the list changes.
-    if (this.#isWide) history.replaceState(null, "", address(changed({ pause: open })));
+    if (this.#isWide) history.replaceState(null, "", address(changed({ pause: open, at })));
     for (const [name, html] of Object.entries(regions)) patch(place(name), parse(html));
     for (const input of this.#typing ? [] : inputs(place("head"), "[name]")) {
       const value = url().get(input.name) ?? "";
       if (input.value !== value) input.value = value;
     }
-    this.queue.draw(rows);
-    this.queue.close(this.line.waiting.filter(({ pause }) => pause && pause !== open).map(({ pause }) => pause));
+    this.queue.draw(rows, order);
+    const leaving = this.line.waiting.filter(({ pause, decides }) => decides && pause !== open);
+    this.queue.close(leaving.map(({ pause }) => pause));
+    if (!url().has("pause") && this.queue.neighbour(0) === null) this.queue.open("");
     if (!open) this.request.draw();
     this.#show(this.#isWide || url().has("pause") ? open : "");
     for (const [id, part] of this.#ready) if (id !== open) this.request.prepare(part);
     for (const [id, outcome] of Object.entries(outcomes)) if (outcome) this.outcomes.update(id, outcome);
+    if (this.queue.neighbour(1) !== undefined || this.queue.neighbour(-1) === undefined) place("end").hidden = true;
+    const step = this.#waitingStep;
+    [this.#isBehind, this.#waitingStep] = [false, undefined];
+    step?.();
   }
 
   #tick() {
     if (!this.root.isConnected) return endIfRemoved();
     this.line.repeatIfUnanswered();
-    this.forms.tellIfDown();
+    this.forms.tick();
     const problem = this.line.isDown ? "Reconnecting to the desk…" : (place("problem").dataset.said ?? "");
     setText(place("problem"), problem);
     if (this.line.isIdle && !document.hidden && Date.now() - this.#drawnAt > REFRESH_MS) this.line.ask();
@@ -206,7 +228,7 @@ export class Workspace {
     const go = () => {
       this.#typing = 0;
       const filters = inputs(place("head"), "[name]").map((input) => [input.name, input.value]);
-      this.#go(changed({ ...Object.fromEntries(filters), page: "", pause: "" }), { isSearch });
+      this.#go(changed({ ...Object.fromEntries(filters), page: "", pause: "", at: "" }), { isSearch });
     };
     clearTimeout(this.#typing);
     this.#typing = setTimeout(go, isSearch ? TYPING_MS : 0);
@@ -219,11 +241,13 @@ export class Workspace {
       event.preventDefault();
       const query = new URLSearchParams(link.getAttribute("href") ?? "");
       this.#wantsFocus = query.has("pause");
-      this.#go(link.closest(".pd-outcome") ? changed({ pause: query.get("pause") ?? "" }) : query);
+      if (link.closest(".pd-outcome")) this.#go(changed({ pause: query.get("pause") ?? "", at: "" }));
+      else this.#go(query, { isSameList: Boolean(link.closest("li")) });
     }
     const data = around(event, "button")?.dataset ?? {};
     if (data.step) this.step(Number(data.step));
     if ("onward" in data) this.moveOn();
+    if ("first" in data) this.#go(changed({ page: "", pause: "", at: "" }));
     if ("back" in data) this.back();
     if ("help" in data) this.help();
     if ("close" in data) around(event, "dialog")?.closest("dialog")?.close();
@@ -258,6 +282,8 @@ function endIfRemoved() {
 export default function ({ data, parentElement, setTriggerValue }) {
   endIfRemoved();
   if (!parentElement.isConnected) return undefined;
+  // The desk has been upgraded, and the scripts of the release before still run here.
+  if (!mounted && find(parentElement, ".pd-workspace")) return location.reload();
   if (!mounted && data.page?.frame.html) {
     const [root, life] = [parentElement.appendChild(document.createElement("div")), new AbortController()];
     mounted = { workspace: new Workspace(root, data.page.frame, life.signal), life };

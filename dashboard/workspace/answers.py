@@ -39,6 +39,7 @@ def confirmation(pause_id: str, action: str, typed: Mapping[str, str]) -> Markup
         else:
             verb = render.pill(choice.kind.replace("edit", "approve"))
             lines.append(tag("p.text", verb, call_text(call.name, call.args), choice.message and f": {choice.message}"))
+    lines.append(controls.voiding(review))
     kept = {"value": json.dumps(given.value), "because": given.reason} | ({"force": "on"} if "force" in typed else {})
     send = controls.submit("Approve as edited" if action == "edit" else "Send the decisions", "confirm", "primary")
     buttons = tag("div.buttons", *map(inputs.hidden, kept, kept.values()), send, frame.close_button("Go back"))

@@ -114,7 +114,8 @@ def _reply(command: Command) -> Reply:
 
 
 def _vote(command: Command, reply: Reply) -> Result:
-    reply = replace(reply, key=command.key, force="force" in command.fields)
+    seen = json.loads(command.fields.get("seen", "[]"))
+    reply = replace(reply, key=command.key, force="force" in command.fields, seen=seen)
     # Do not wake the applier: running the graph now would delay this answer. Its next poll finds the decision.
     tally = session.desk().voting.vote(who(), command.pause, reply, wake=False)
     if tally.decision:

@@ -31,7 +31,7 @@ def html(review: Review, view: View) -> Markup:
 
     # The innermost conversation is the one that led to the question.
     states = [review.pause.state, *(place.state for place in reversed(review.places))]
-    found = (state.get("messages") for state in states if isinstance(state, dict))
+    found = (state.get(key) for state in states if isinstance(state, dict) for key in ("messages", *state))
     messages = next(filter(values.is_conversation, found), None)
     parts = {
         "notes": join(_notes(review)),
@@ -69,7 +69,7 @@ def comments(pause_id: str, *, may_add: bool = False) -> Markup:
         tag("div.message", tag("div.speaker", f"{e.actor} · {render.moment(e.at)}"), tag("div.text", e.detail["text"]))
         for e in session.desk().queue.comments(who(), pause_id)
     ]
-    box = tag("textarea", name="comment", rows=1, placeholder="Add a comment", aria_label="Comment", data_key="m")
+    box = tag("textarea", name="comment", rows=1, placeholder="Add a comment", aria_label="Comment")
     form = tag(
         "form.comment", box, tag("button.button", "Comment", name="do", value="comment"), tag("div.error", role="alert")
     )
@@ -177,8 +177,9 @@ def _position(review: Review, draw: Draw, messages: Any) -> Markup:
         return Markup()
 
     def state(data: Any) -> Markup:
-        if messages and isinstance(data, dict) and data.get("messages") == messages:
-            data = data | {"messages": f"{render.count(len(messages), 'message')}, shown above"}
+        if messages and isinstance(data, dict):
+            above = f"{render.count(len(messages), 'message')}, shown above"
+            data = {key: above if item == messages else item for key, item in data.items()}
         return tag("span.muted", "Unknown: the checkpoints do not hold it.") if data is None else draw(data)
 
     # Keep one place for each namespace, because an @task has the same namespace, graph and state as its caller.

@@ -28,8 +28,7 @@ class _Controls:
 
     def panel(self, label: str, action: str, send: str, *content: object, refuses: bool = False) -> None:
         key = f"pd-panel-{action}"
-        opener = {"data_panel": key, "aria_controls": key, "data_key": "r" if refuses else None}
-        self.buttons.append(tag("button.button", f"{label}…", type="button", **opener))
+        self.buttons.append(tag("button.button", f"{label}…", type="button", data_panel=key, aria_controls=key))
         cancel = tag("button.button", "Cancel", type="button", data_panel="")
         buttons = tag("div.buttons", submit(send, action, "danger" if refuses else "primary"), cancel)
         self.panels.append(tag("div.panel", tag("div.inputs", *content), buttons, id=key, hidden=True))
@@ -63,9 +62,18 @@ def html(review: Review) -> Markup:
     return _form(controls)
 
 
-def moving_on() -> Markup:
-    """For a request that can no longer be decided."""
-    return _form(_Controls(buttons=[tag("button.button", "Open the next one", type="button", data_onward=True)]))
+def moving_on(news: str) -> Markup:
+    """For a request that can no longer be decided. The news shows beside a form that someone was still filling in."""
+    onward = tag("button.button", "Open the next one", type="button", data_onward=True)
+    return _form(_Controls(above=[tag("div.notice.orange.late", news, role="alert")], buttons=[onward]))
+
+
+def voiding(review: Review, what: str = "answer") -> Markup:
+    """Warns of the votes that another answer would void, and tells the desk that they were shown."""
+    voters = [vote.voter for vote in review.votes]
+    others = " and ".join(voter for voter in voters if voter != who().name)
+    warning = note(f"Another {what} voids the vote of {others}, who must then vote again.", "orange") if others else ""
+    return inputs.hidden("seen", json.dumps(voters)) + warning
 
 
 def submit(label: str, action: str, style: str = "", *, at_once: bool = False) -> Markup:
@@ -105,7 +113,9 @@ def _approval(controls: _Controls, review: Review) -> None:
         controls.above.append(inputs.hidden("amount", str(to_major(amount, currency))))
         less = inputs.html(Field(key="less", name=f"Amount in {currency}", kind="number", required=True))
         why = inputs.text("why", "Why less", required=True)
-        controls.panel("Approve less", "less", "Approve this amount", tag("div.fields", less, why))
+        controls.panel(
+            "Approve less", "less", "Approve this amount", voiding(review, "amount"), tag("div.fields", less, why)
+        )
     controls.refusal("Reject")
 
 
@@ -188,6 +198,6 @@ def _freeform(controls: _Controls, review: Review) -> None:
 def _agree(controls: _Controls, review: Review) -> bool:
     """Offer to agree with the first vote, because votes count together only if their answers are the same."""
     if review.votes:
-        controls.above.append(inputs.hidden("value", json.dumps(review.votes[0].answer)))
+        controls.above += [inputs.hidden("value", json.dumps(review.votes[0].answer)), voiding(review)]
         controls.buttons.append(submit(f"Agree with {review.votes[0].voter}", "agree", "primary"))
     return bool(review.votes)

@@ -13,7 +13,7 @@ KEYS = {
     "C": "Claim it, or release it",
     "M": "Comment",
     "R": "Write a reason for rejecting",
-    "Ctrl Enter": "Approve, or send the open form. On a Mac, ⌘ Enter",
+    "Ctrl Enter": "Send the open form, or else approve what is selected or open. On a Mac, ⌘ Enter",
     "/": "Search",
     "Esc": "Close the form, or go back to the queue",
     "?": "This help",
@@ -35,6 +35,7 @@ def html() -> Markup:
         tag("div.slot", id="pd-request"),
         tag("div.vacant", id="pd-vacant"),
         tag("div.outcomes", id="pd-outcomes", role="status", aria_atomic="false"),
+        tag("div.outcomes", *_hints(), role="alert"),
         aria_label="Request",
     )
     outcome = tag(
@@ -67,6 +68,15 @@ def sheet(title: str, *content: object, buttons: object, pause_id: str = "") -> 
 
 def close_button(label: str) -> Markup:
     return tag("button.button", label, type="button", data_close=True)
+
+
+def _hints() -> list[Markup]:
+    hints = {
+        "end": tag("p", "This is the last in the list.")
+        + tag("button.button.small", "Go to the first", data_first=True),
+        "stray": tag("p", "What you typed went into no box, so the keys are off. Press Esc or click to go on."),
+    }
+    return [tag("div.hint.orange", hint, id=f"pd-{name}", hidden=True) for name, hint in hints.items()]
 
 
 def _help() -> Markup:

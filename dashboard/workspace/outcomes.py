@@ -1,16 +1,18 @@
 """How a decision is going, in words and in a colour."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from markupsafe import Markup
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.errors import NotFound
+from pausedesk.history.consequences import Call, Ruling
 from pausedesk.models.decisions import PAST_TENSE, Decision
 from pausedesk.models.threads import Thread
 
 REFUSALS = ("reject", "refuse")
+MOST_CALLS = 3
 
 
 class Outcome(TypedDict):
@@ -18,6 +20,8 @@ class Outcome(TypedDict):
     tone: render.Tone
     pending: bool
     """It will change, so the page goes on following it."""
+    name: NotRequired[str]
+    """What to call the request, where an edit has made it another than the one that was open."""
 
 
 def latest(pause_id: str) -> Outcome | None:
@@ -28,6 +32,26 @@ def latest(pause_id: str) -> Outcome | None:
 
 
 def of(decision: Decision) -> Outcome:
+    outcome = _of(decision)
+    if decision.edited:
+        outcome["name"] = name(decision.title, decision.graph, decision.thread_id)
+    return outcome
+
+
+def name(title: str, graph: str | None, thread_id: str) -> str:
+    """What messages call the request. Two can share a title, unless their graph names its threads after them."""
+    attached = session.desk().registry.graphs.get(graph or "")
+    return title if attached and attached.name_thread else f"{title} ({thread_id})"
+
+
+def calls(decision: Decision) -> list[Call]:
+    try:
+        return session.desk().consequences.calls(who(), decision) if decision.status == "applied" else []
+    except NotFound:
+        return []
+
+
+def _of(decision: Decision) -> Outcome:
     amount = render.money(decision.amount, decision.currency)
     opening = _sentence(f"{amount} {decision.summary}".strip())
     if decision.status == "recorded":
@@ -44,7 +68,12 @@ def of(decision: Decision) -> Outcome:
     is_well = standing.is_well if standing else worker_status(thread) not in ("failed", "refused")
     if tone == "green" and (thread.status == "failed" or not is_well):
         tone = "orange"
-    return Outcome(text=f"{_sentence(text).removesuffix('.')}.", tone=tone, pending=False)
+    made = calls(decision)
+    sentences = [
+        f"{_sentence(text).removesuffix('.')}.",
+        *(call.sentence for call in sorted(made, key=lambda call: not call.failed)[:MOST_CALLS]),
+    ]
+    return Outcome(text=" ".join(sentences), tone="red" if any(c.failed for c in made) else tone, pending=False)
 
 
 def worker_status(thread: Thread) -> object:
@@ -53,8 +82,10 @@ def worker_status(thread: Thread) -> object:
     return result.get("status") if isinstance(result, dict) else None
 
 
-def pills(decision: Decision) -> list[Markup]:
+def pills(decision: Decision, ruling: Ruling) -> list[Markup]:
     verdict = render.pill(PAST_TENSE[decision.verdict], "red" if decision.verdict in REFUSALS else "green")
+    if ruling.is_partly_rejected:
+        verdict = render.pill("partly rejected", "orange")
     status = [] if decision.status == "applied" else [render.pill(decision.status)]
     return [*[render.pill("edited")] * decision.edited, verdict, *status]
 

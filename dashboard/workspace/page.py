@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from pausedesk.dashboard import browser, identity, render
 from pausedesk.dashboard.identity import who
-from pausedesk.dashboard.workspace import commands, frame, outcomes, queue, request
+from pausedesk.dashboard.workspace import commands, frame, order, outcomes, queue, request
 from pausedesk.dashboard.workspace.view import View
 from pausedesk.errors import DeskError
 from pausedesk.models.data import digest
@@ -65,13 +65,14 @@ def _page(ask: Ask) -> dict[str, Any]:
         "frame": _part(frame.html(), ask),
     }
     try:
-        found = queue.read(View.of(ask.query))
-        view, opened = found.view, found.view.pause or found.first
+        found = order.read(View.of(ask.query))
+        view = found.view
         # The request after the open one comes along, so that the browser can show it without asking.
-        ready = dict.fromkeys(filter(None, (opened, found.after(opened))))
+        ready = {stop.pause for stop in (found.opened, found.next) if stop}
         return page | {
             "query": view.query,
-            "open": opened,
+            "open": found.opened,
+            "order": found.order,
             "regions": queue.regions(found),
             "requests": {pause_id: _part(request.html(pause_id, view), ask) for pause_id in ready},
             "outcomes": {pause_id: outcomes.latest(pause_id) for pause_id in ask.following},

@@ -1,7 +1,6 @@
 """The queue: its views, filters, totals and rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
@@ -10,9 +9,10 @@ from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import icon, join, tag
 from pausedesk.dashboard.workspace import rows
 from pausedesk.dashboard.workspace.frame import icon_button
+from pausedesk.dashboard.workspace.order import Found
 from pausedesk.dashboard.workspace.view import PAGE_SIZE, RISKS, SORTS, VIEWS, View
-from pausedesk.models.decisions import Decision
-from pausedesk.models.inbox import Listed, Page, PauseQuery
+from pausedesk.models.data import now
+from pausedesk.models.inbox import PauseQuery
 
 _EMPTY = {
     "waiting": "Nothing is waiting.",
@@ -23,35 +23,6 @@ _EMPTY = {
 }
 
 
-@dataclass(frozen=True)
-class Found:
-    """One page of the queue, with the ids of the requests just before and after it."""
-
-    view: View
-    items: Sequence[Listed | Decision]
-    total: int
-    before: str
-    beyond: str
-
-    @property
-    def first(self) -> str:
-        return rows.pause_of(self.items[0]) if self.items else ""
-
-    def after(self, pause_id: str) -> str:
-        ids = [*map(rows.pause_of, self.items), self.beyond]
-        return ids[ids.index(pause_id) + 1] if pause_id in ids[:-1] else self.first
-
-
-def read(view: View) -> Found:
-    """The view's page. It turns to the next or the previous page if the open request has led there."""
-    found = _read(view)
-    if not found.items and view.page > 1:
-        return _read(replace(view, page=max(1, -(-found.total // PAGE_SIZE))))
-    if view.pause and view.pause in (found.before, found.beyond):
-        return _read(replace(view, page=view.page + (1 if view.pause == found.beyond else -1)))
-    return found
-
-
 def regions(found: Found) -> dict[str, Markup]:
     view = found.view
     may_pick = view.view != "decided" and session.desk().access.may(
@@ -59,12 +30,10 @@ def regions(found: Found) -> dict[str, Markup]:
     )
     listing = tag(
         "ul",
-        *(rows.html(item, view, may_pick=may_pick) for item in found.items),
-        data_list=f"{who().name} {view.link()}",
-        data_view=view.view,
-        data_before=found.before,
-        data_beyond=found.beyond,
-        data_offset=(view.page - 1) * PAGE_SIZE,
+        *rows.html(found.items, view, may_pick=may_pick),
+        data_list=f"{who().name} {view.link(page=1)}",
+        data_view=f"{who().name} {view.view}",
+        data_offset=view.offset,
         data_total=found.total,
     )
     empty = Markup() if found.items else _empty(view)
@@ -75,19 +44,6 @@ def regions(found: Found) -> dict[str, Markup]:
         "foot": _foot(found),
         "vacant": empty,
     }
-
-
-def _read(view: View) -> Found:
-    desk, start = session.desk(), (view.page - 1) * PAGE_SIZE
-    offset, limit = max(start - 1, 0), PAGE_SIZE + 2
-    page: Page[Listed] | Page[Decision]
-    if view.view == "decided":
-        page = desk.results.page(who(), search=view.search, limit=limit, offset=offset)
-    else:
-        page = desk.inbox.page(who(), replace(view.pauses(who().name), limit=limit, offset=offset))
-    ids, skip = [*map(rows.pause_of, page.items)], start - offset
-    before, beyond = "".join(ids[:skip]), "".join(ids[skip + PAGE_SIZE :][:1])
-    return Found(view, page.items[skip : skip + PAGE_SIZE], page.total, before, beyond)
 
 
 def _head(view: View) -> Markup:
@@ -152,7 +108,7 @@ def _tools(found: Found, *, may_pick: bool) -> Markup:
 
 
 def _foot(found: Found) -> Markup:
-    desk, view, start = session.desk(), found.view, (found.view.page - 1) * PAGE_SIZE
+    desk, view, start = session.desk(), found.view, found.view.offset
     news = [f"{starting:,} starting"] if (starting := desk.launcher.starting(who())) else []
     if scan := desk.indexer.progress():
         is_listed = desk.indexer.lists_every_pause()
@@ -166,7 +122,7 @@ def _foot(found: Found) -> Markup:
             link = {"href": view.link(page=view.page + step)} if there else {"role": "link", "aria_disabled": "true"}
             pager.append(tag("a.button.quiet.square", icon(symbol), aria_label=label, **link))
     held = tag("span.paused", "The list has changed, and waits for the pointer to leave.")
-    return join([held, tag("span.news", " · ".join(news)), *pager])
+    return join([held, tag("span.news", " · ".join(news) or f"Times in {render.local(now()):%Z}"), *pager])
 
 
 def _empty(view: View) -> Markup:

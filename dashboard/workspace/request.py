@@ -14,6 +14,7 @@ from pausedesk.dashboard.workspace.frame import icon_button
 from pausedesk.dashboard.workspace.view import View
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import DeskError, NotFound, Refused
+from pausedesk.history.consequences import Call
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision
 from pausedesk.models.inbox import Headline
@@ -29,7 +30,7 @@ def html(pause_id: str, view: View) -> Markup:
         logging.getLogger("pausedesk").exception("The pause %r cannot be drawn", pause_id)
         why = "The desk's log says why. It can still be decided with `pausedesk decide` or the API."
     heading = _heading(Headline(title="This request cannot be shown"), ())
-    return _article(pause_id, _toolbar(), heading, note(why, "red"), controls.moving_on())
+    return _article(pause_id, _toolbar(), heading, note(why, "red"), controls.moving_on(why))
 
 
 def _request(pause_id: str, view: View) -> Markup:
@@ -42,7 +43,8 @@ def _request(pause_id: str, view: View) -> Markup:
         except NotFound:
             title = "Not found, or not yours" if isinstance(refusal, NotFound) else "This request is not open"
             heading = _heading(Headline(title=title), ())
-            return _article(pause_id, _toolbar(), heading, note(str(refusal), "orange"), controls.moving_on())
+            why = render.in_local_time(str(refusal))
+            return _article(pause_id, _toolbar(), heading, note(why, "orange"), controls.moving_on(why))
     if review.decision and review.decision.stands:
         return _decided(review.decision)
     return _article(
@@ -51,7 +53,7 @@ def _request(pause_id: str, view: View) -> Markup:
         _heading(review.headline, _marks(review)),
         content.html(review, view),
         controls.html(review),
-        data_name=_name(review.headline.title, review.graph, review.pause.thread_id),
+        data_name=outcomes.name(review.headline.title, review.graph, review.pause.thread_id),
         # If this changes, so does the meaning of the controls, and the page holds them back for a moment.
         data_stake=digest([review.headline.amount, [vote.answer for vote in review.votes], review.cannot_act]),
     )
@@ -59,23 +61,37 @@ def _request(pause_id: str, view: View) -> Markup:
 
 def _decided(decision: Decision) -> Markup:
     outcome = outcomes.of(decision)
+    [ruling] = session.desk().consequences.rulings(who(), [decision])
     facts = {
         "Decision": f"{decision.summary}, {render.moment(decision.decided_at)}",
         "Reason": decision.reason or None,
         "Asked": f"{render.moment(decision.asked_at)}, at {render.path(decision.path)}",
         "Thread": decision.thread_id,
     }
-    body = [note(outcome["text"], outcome["tone"]), render.facts(facts), edits.html(decision.edits or [])]
-    if decision.verdict == "answer":
+    calls = outcomes.calls(decision)
+    body = [note(outcome["text"], outcome["tone"]), *map(_call, calls), render.facts(facts)]
+    body.append(edits.html(decision.edits or []))
+    if decision.verdict == "answer" and not calls:
         body.append(content.section("The answer", content.drawn(decision.answer)))
-    head = Headline(title=decision.title, amount=decision.amount, currency=decision.currency)
+    comments = tag("div.part", content.comments(decision.pause_id), id="pd-comments")
+    head = Headline(
+        title=decision.title, amount=decision.amount, currency=decision.currency, lowered_from=ruling.lowered_from
+    )
     return _article(
         decision.pause_id,
         _toolbar(_history_link(decision.thread_id)),
-        _heading(head, outcomes.pills(decision)),
-        join([*body, content.attempts(decision.thread_id), content.comments(decision.pause_id)]),
-        controls.moving_on(),
+        _heading(head, outcomes.pills(decision, ruling)),
+        join([*body, content.attempts(decision.thread_id), comments]),
+        controls.moving_on(f"Already {decision.summary}."),
     )
+
+
+def _call(call: Call) -> Markup:
+    has_run = call.choice in ("approve", "edit") and call.result is not None
+    tone: render.Tone = "red" if call.failed else "green" if has_run else "gray"
+    result = None if call.result is None else note(content.drawn(call.result), tone)
+    heading = tag("h3", icon("build"), call.name, render.pill(call.fate, tone))
+    return tag("section.call", heading, content.drawn(call.args), result)
 
 
 def _article(pause_id: str, toolbar: Markup, heading: Markup, body: Markup, foot: Markup, **data: str) -> Markup:
@@ -89,7 +105,14 @@ def _toolbar(*actions: Markup) -> Markup:
         "div.top",
         tag("button.button.quiet.back", icon("arrow_back"), "Queue", type="button", data_back=True),
         icon_button("keyboard_arrow_up", "Previous request", data_step=-1, aria_keyshortcuts="K"),
-        icon_button("keyboard_arrow_down", "Next request", data_step=1, aria_keyshortcuts="J"),
+        tag(
+            "button.button.quiet",
+            icon("keyboard_arrow_down"),
+            "Skip",
+            type="button",
+            data_step=1,
+            aria_keyshortcuts="J",
+        ),
         tag("span.place"),
         tag("span.gap"),
         *actions,
@@ -121,7 +144,12 @@ def _marks(review: Review) -> list[object]:
         marks.append(render.pill(f"{len(review.votes)} of {review.requirement.approvers} votes", "blue"))
     if review.claim:
         marks.append(render.pill(f"claimed by {review.claim.holder}", "blue"))
-    return [*marks, tag("span.muted", " · ".join(filter(None, (review.headline.customer, render.path(pause.path)))))]
+    return [
+        *marks,
+        tag(
+            "span.muted", " · ".join(filter(None, (review.headline.customer or review.owner, render.path(pause.path))))
+        ),
+    ]
 
 
 def _claim_button(review: Review) -> Markup:
@@ -133,16 +161,13 @@ def _claim_button(review: Review) -> Markup:
     else:
         return Markup()
     label = (icon("front_hand"), tag("span.wide", action.capitalize()))
-    return tag("form", tag("button.button.quiet", *label, name="do", value=action, title=hint, data_key="c"))
+    # A colleague's claim can arrive at any moment. The key and the click that were meant to claim must not release it.
+    is_own = not review.claim or review.claim.holder == who().name
+    marks = {"id": "pd-claim"} if is_own else {"data_decides": True}
+    return tag("form", tag("button.button.quiet", *label, name="do", value=action, title=hint, **marks))
 
 
 def _history_link(thread_id: str) -> Markup:
     return tag(
         "a.button.quiet", icon("history"), tag("span.wide", "History"), href=f"/thread?{urlencode({'id': thread_id})}"
     )
-
-
-def _name(title: str, graph: str | None, thread_id: str) -> str:
-    """What messages call the request. Two can share a title, unless their graph names its threads after them."""
-    attached = session.desk().registry.graphs.get(graph or "")
-    return title if attached and attached.name_thread else f"{title} ({thread_id})"

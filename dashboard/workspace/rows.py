@@ -1,12 +1,17 @@
 """One row of the queue: a pause that waits, or a decision."""
 
+from collections.abc import Sequence
+from itertools import repeat
+
 from markupsafe import Markup
 
-from pausedesk.dashboard import render
+from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.dashboard.workspace import outcomes
+from pausedesk.dashboard.workspace.order import Stop
 from pausedesk.dashboard.workspace.view import View
+from pausedesk.history.consequences import Ruling
 from pausedesk.models.data import now
 from pausedesk.models.decisions import Decision
 from pausedesk.models.inbox import Listed
@@ -14,26 +19,30 @@ from pausedesk.models.inbox import Listed
 KINDS = {"error": "failed"}
 
 
-def pause_of(item: Listed | Decision) -> str:
-    return item.id if isinstance(item, Listed) else item.pause_id
+def html(items: Sequence[Listed | Decision], view: View, *, may_pick: bool) -> list[Markup]:
+    rulings = session.desk().consequences.rulings(who(), [item for item in items if isinstance(item, Decision)])
+    return [_row(*row, view, may_pick=may_pick) for row in zip(items, rulings or repeat(Ruling()), strict=False)]
 
 
-def html(item: Listed | Decision, view: View, *, may_pick: bool) -> Markup:
+def _row(item: Listed | Decision, ruling: Ruling, view: View, *, may_pick: bool) -> Markup:
+    stop = Stop.of(item)
     if isinstance(item, Listed):
         marks, at = _marks(item), item.since
-        about = item.customer or f"{render.path(item.path)} · {item.thread_id}"
+        about = item.customer or " · ".join(filter(None, (item.owner, item.thread_id, item.graph)))
     else:
-        marks, at, about = outcomes.pills(item), item.decided_at, " and ".join(item.decided_by)
+        marks, at, about = outcomes.pills(item, ruling), item.decided_at, " and ".join(item.decided_by)
+        if ruling.lowered_from:
+            marks.append(render.pill(f"was {render.money(ruling.lowered_from, item.currency)}", "blue"))
     link = tag(
         "a",
         tag("span.title", item.title),
         tag("span.sum", render.money(item.amount, item.currency)),
         tag("span.about", *marks, tag("span", about)),
-        tag("time", render.brief_moment(at), datetime=at.isoformat(timespec="seconds")),
-        href=view.link(pause=pause_of(item)),
+        tag("time", render.brief_moment(at), datetime=at.isoformat(timespec="seconds"), title=render.moment(at)),
+        href=view.link(**stop._asdict()),
     )
     box = tag("label.pick", tag("input", type="checkbox", aria_label=f"Select {item.title}")) if may_pick else None
-    return tag("li", box, link, id=f"row-{item.id}", data_pause=pause_of(item))
+    return tag("li", box, link, id=f"row-{item.id}", data_pause=stop.pause)
 
 
 def risk_pill(risk: str) -> Markup:

@@ -29,6 +29,8 @@ class View:
     graph: str = ""
     page: int = 1
     pause: str = ""
+    at: int | None = None
+    """The position that the pause had in the list when it was opened. "Next" goes on from there, whatever has gone."""
     whole: str = ""
     """The pause whose values are shown however large they are."""
 
@@ -36,13 +38,13 @@ class View:
     def of(cls, query: str) -> Self:
         """Whatever a link has that makes no sense is ignored."""
         given = {key: storable(value[:200]) for key, value in parse_qsl(query)}
-        # Links from release 0.1.0 have the view's title.
-        view, page = given.get("view", "").lower().replace("failed or stuck", "trouble"), given.get("page", "")[:9]
+        view, page, at = given.get("view", ""), given.get("page", "")[:9], given.get("at", "")
         return cls(
             view=view if view in VIEWS else "waiting",
             sort=next((sort for sort in SORTS if sort == given.get("sort")), "oldest"),
             risk=given["risk"] if given.get("risk") in RISKS else "",
             page=max(int(page), 1) if page.isdecimal() else 1,
+            at=int(at) if at.isdecimal() and int(at) < 2**63 and given.get("pause") else None,
             **{key: given.get(key, "") for key in ("search", "currency", "graph", "pause", "whole")},
         )
 
@@ -52,12 +54,16 @@ class View:
         return urlencode({key: value for key, value in vars(self).items() if value != usual[key]})
 
     @property
+    def offset(self) -> int:
+        return (self.page - 1) * PAGE_SIZE
+
+    @property
     def filters(self) -> int:
         return sum(map(bool, (self.risk, self.currency, self.graph)))
 
     def link(self, **changes: Any) -> str:
         """To the same list with these changes, and with no request open unless they name one."""
-        return f"?{replace(replace(self, pause='', whole=''), **changes).query}"
+        return f"?{replace(replace(self, pause='', at=None, whole=''), **changes).query}"
 
     def pauses(self, person: str) -> PauseQuery:
         return PauseQuery(

@@ -25,6 +25,7 @@ from pausedesk.desk.webhooks import Webhooks
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Registry
 from pausedesk.history.audit import Audit
+from pausedesk.history.consequences import Consequences
 from pausedesk.history.directory import ThreadDirectory
 from pausedesk.history.insights import Insights
 from pausedesk.history.record import Record
@@ -72,6 +73,7 @@ class Desk:
     reruns: Reruns
     threads: ThreadDirectory
     history: History
+    consequences: Consequences
     audit: Audit
     insights: Insights
     record: Record

@@ -33,6 +33,7 @@ from pausedesk.desk.voting import Voting
 from pausedesk.desk.webhooks import Webhooks
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Audit
+from pausedesk.history.consequences import Consequences
 from pausedesk.history.directory import ThreadDirectory
 from pausedesk.history.insights import Insights
 from pausedesk.history.record import Record
@@ -171,6 +172,7 @@ class _Services:
             ),
             threads=ThreadDirectory(access, database, core.index, rulebook, reader),
             history=history,
+            consequences=Consequences(access, database, name, reader, states),
             record=record,
             replays=Replays(record, rulebook, mask, settings.url),
             suggestions=Suggestions(record, rulebook),

@@ -156,7 +156,8 @@ def _result(desk: "Desk", decision: Decision) -> str:
         raise DeskError(
             "\n".join([f"{decision.summary}, {decision.ending}: {decision.detail}", *map(_way_on, failures)])
         )
-    return desk.results.of_decision(OPERATOR, decision)
+    calls = desk.consequences.calls(OPERATOR, decision)
+    return "\n  ".join([desk.results.of_decision(OPERATOR, decision), *(call.sentence for call in calls)])
 
 
 def _way_on(failure: Pause) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pausedesk.desk.ballot_box import NEEDS_ONE_VOTE
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.desk.results import Results
 from pausedesk.desk.voting import Voting
@@ -82,17 +81,16 @@ class Bulk:
                 head = Headline(title=decision.title, amount=decision.amount, currency=decision.currency)
             why = f"It needs an answer of its own. {refusal}" if isinstance(refusal, BadInput) else str(refusal)
             return Step(pause_id=pause_id, headline=head, fate="refused", why=why)
-        needed = checked.requirement.approvers
-        if checked.ballot.verdict in NEEDS_ONE_VOTE or len(votes) + 1 >= needed:
+        if checked.decides:
             return Step(pause_id=pause_id, headline=head, fate="decided")
-        return Step(pause_id=pause_id, headline=head, fate="counted", why=f"Vote {len(votes) + 1} of {needed}")
+        why = f"Vote {checked.number} of {checked.requirement.approvers}"
+        return Step(pause_id=pause_id, headline=head, fate="counted", why=why)
 
     def _vote(self, who: Person, step: Step, reply: Reply) -> Step:
-        reply = _agreeing(reply, step.headline)
+        key = reply.key and digest([reply.key, step.pause_id])
+        reply = replace(_agreeing(reply, step.headline), key=key, may_decide=step.fate == "decided")
         try:
-            tally = self.voting.vote(
-                who, step.pause_id, replace(reply, key=reply.key and digest([reply.key, step.pause_id]))
-            )
+            tally = self.voting.vote(who, step.pause_id, reply)
         except DeskError as error:
             # Even after an outage, the person must learn which of the votes before it were recorded.
             return replace(step, fate="refused", why=str(error))

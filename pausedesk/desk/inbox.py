@@ -12,7 +12,7 @@ from pausedesk.formats import Format, format_of
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Decision, Requirement, Vote
-from pausedesk.models.inbox import Claim, Headline, Lane, Listed, Page, PauseQuery
+from pausedesk.models.inbox import Claim, Headline, Lane, Listed, Page, PauseQuery, Rank
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, PauseStatus, Thread
 from pausedesk.plugin import Facts, Rulebook
@@ -78,6 +78,10 @@ class Inbox:
 
     def page(self, who: Person, query: PauseQuery) -> Page[Listed]:
         return self.listing.page(query, self.access.require(who, "read"))
+
+    def rank(self, who: Person, query: PauseQuery, pause_id: str, position: int | None) -> Rank | None:
+        """Without the position that the pause once had, it has a rank only while it is in the list."""
+        return self.listing.rank(query, self.access.require(who, "read"), pause_id, position)
 
     def is_quick(self, query: PauseQuery) -> bool:
         return self.listing.is_quick(query)

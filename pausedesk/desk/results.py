@@ -7,6 +7,7 @@ from pausedesk.errors import NotFound
 from pausedesk.models.data import storable
 from pausedesk.models.decisions import Decision
 from pausedesk.models.inbox import Page
+from pausedesk.models.money import show
 from pausedesk.models.people import Person, covers
 from pausedesk.models.runs import Attempt
 from pausedesk.plugin import Rulebook, Standing
@@ -52,8 +53,11 @@ class Results:
         latest = sorted(failed, key=lambda tried: tried.started_at)[-MOST_ATTEMPTS:]
         return [*map(self.reader.mask_of(thread_id).record, latest)] if latest else []
 
-    def page(self, who: Person, *, search: str = "", limit: int = 50, offset: int = 0) -> Page[Decision]:
-        page = self.decisions.page(self.access.require(who, "read"), search=search, limit=limit, offset=offset)
+    def page(
+        self, who: Person, *, search: str = "", limit: int = 50, offset: int = 0, since: int = 0
+    ) -> Page[Decision]:
+        scope = self.access.require(who, "read")
+        page = self.decisions.page(scope, search=search, limit=limit, offset=offset, since=since)
         # A title that was stored before its key was masked must not be found by the hidden value.
         items = [each for each in self.shown(page.items) if not self.mask.keys or _is_found(each, search)]
         return replace(page, items=items, total=page.total - len(page.items) + len(items))
@@ -93,5 +97,8 @@ class Results:
 
 
 def _is_found(decision: Decision, search: str) -> bool:
-    text = " ".join([decision.title, decision.thread_id, *decision.decided_by]).casefold()
+    amount = show(decision.amount, decision.currency) if decision.amount and decision.currency else ""
+    text = " ".join(
+        [decision.title, decision.thread_id, *decision.decided_by, amount, amount.replace(",", "")]
+    ).casefold()
     return all(word in text for word in search.casefold().split())

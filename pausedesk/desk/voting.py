@@ -12,11 +12,12 @@ from pausedesk.desk.repeats import mark
 from pausedesk.desk.results import Results
 from pausedesk.desk.unmasking import unmasked
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Refused
-from pausedesk.formats import Ballot
+from pausedesk.formats import Approval, Ballot, Format
 from pausedesk.models.data import MAX_REASON_LENGTH, canonical, now, storable
-from pausedesk.models.decisions import Reply, Requirement, Tally
+from pausedesk.models.decisions import Reply, Requirement, Tally, Vote
 from pausedesk.models.inbox import Claim
-from pausedesk.models.people import Person
+from pausedesk.models.money import show
+from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
@@ -29,6 +30,9 @@ class Checked(NamedTuple):
     ballot: Ballot
     requirement: Requirement
     forced: bool
+    number: int
+    """Which vote for its answer it is."""
+    decides: bool
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,8 @@ class Voting:
         thread, pause, question, claim = found.thread, found.pause, found.question, found.claim
         if refusal := objection(self.access, who, pause, self.rulebook.requirement(thread, question), claim):
             raise refusal
-        votes = self.rulebook.counting(thread, question, found.votes) if reply.agrees else []
+        counting = self.rulebook.counting(thread, question, found.votes)
+        votes = counting if reply.agrees else []
         reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, found.mask)
         ballot = question.ballot(reply)
         reason = storable(reply.reason or ballot.reason)
@@ -86,17 +91,18 @@ class Voting:
         doubt = may_be_running(thread) if ballot.verdict != "refuse" else None
         if doubt and not reply.force:
             raise MayBeRunning(f"{doubt} If you know that it is not, decide with the override (--force).")
-        for vote in votes:
-            if canonical(vote.answer) != canonical(ballot.answer):
-                raise Refused(f"{vote.voter} has voted for another answer. Open the request to see it")
-            if vote.voter == who.name and len(votes) < requirement.approvers:
-                raise Refused(f"{who.name} has already voted on this, so it needs someone else")
-        return Checked(replace(ballot, reason=reason), requirement, forced=bool(doubt))
+        number = _number_of(who, ballot, reply, counting, question)
+        decides = ballot.verdict in NEEDS_ONE_VOTE or number >= requirement.approvers
+        if not decides and any(vote.voter == who.name for vote in votes):
+            raise Refused(f"{who.name} has already voted on this, so it needs someone else")
+        if decides and not reply.may_decide:
+            raise Refused("Your vote would now decide it, which is more than you confirmed, so it was not cast")
+        return Checked(replace(ballot, reason=reason), requirement, bool(doubt), number, decides)
 
     def _record(self, who: Person, pause_id: str, reply: Reply, wake: bool) -> Tally:
         with self.pauses.acting(who, "read", reply.action, pause_id) as found:
             thread, pause = found.thread, found.pause
-            ballot, requirement, forced = self.check(who, found, reply)
+            ballot, requirement, forced, *_ = self.check(who, found, reply)
             tally = self.box.cast(who, found, ballot, requirement, forced=forced, marked=_marked(reply))
             if found.claim:
                 self.decisions.set_claim(pause.id, None)
@@ -112,6 +118,20 @@ class Voting:
         marked = _marked(reply)
         tally = self.box.counted(who, pause_id, marked) if marked and self.access.may(who, "read") else None
         return tally and replace(tally, decision=tally.decision and self.results.shown([tally.decision])[0])
+
+
+def _number_of(who: Person, ballot: Ballot, reply: Reply, votes: list[Vote], question: Format) -> int:
+    """Which vote for its answer the ballot is. Raises if it would void one that the person did not mean to."""
+    if all(canonical(vote.answer) == canonical(ballot.answer) for vote in votes):
+        return sum(same_name(vote.voter) != who.name for vote in votes) + 1
+    seen = () if reply.agrees else reply.seen
+    for vote in () if seen is None or ballot.verdict in NEEDS_ONE_VOTE else votes:
+        if vote.voter not in (seen or ()):
+            raise Refused(f"{vote.voter} has voted for another answer. Open the request to see it")
+        currency = question.request.currency if isinstance(question, Approval) else None
+        if currency and vote.voter != who.name and ballot.answer["amount"] > vote.answer["amount"]:
+            raise BadInput(f"{vote.voter} has lowered it to {show(vote.answer['amount'], currency)}: approve no more")
+    return 1
 
 
 def _marked(reply: Reply) -> dict[str, str]:

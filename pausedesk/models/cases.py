@@ -24,8 +24,6 @@ class Case:
     reason: str
     decided_by: list[str]
     """Empty if its graph did not ask."""
-    terms: dict[str, Any]
-    """The fields of the `Requirement` that it was decided under."""
     decided_at: datetime
 
     @property

@@ -41,6 +41,10 @@ class Reply:
     """Decide although the application may still be running the thread."""
     agrees: bool = False
     """Be refused, rather than void a vote for another answer."""
+    seen: Collection[str] | None = None
+    """Whose votes a page showed. The reply then voids no other, and never raises an amount that they lowered."""
+    may_decide: bool = True
+    """If not, be refused rather than cast the vote that makes the decision."""
     key: str | None = None
     """An idempotency key. The same person's repeat of this reply on the same pause gives the first result."""
 

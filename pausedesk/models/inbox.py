@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -39,6 +39,15 @@ class Page(Generic[T]):
     items: list[T]
     total: int
     next: str | None = None
+
+
+class Rank(NamedTuple):
+    """Where a request stands in a list, or would stand if it were still there."""
+
+    position: int
+    """See `Listed.position`. Among decisions it is the id."""
+    before: int
+    """How many of the list come before it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +118,10 @@ class Listed(ListedPause):
     amount: int | None
     currency: str | None
     risk: str | None
+    owner: str | None
     claimed_by: str | None
+    position: int
+    """What the query sorts by. The id settles ties."""
 
     @property
     def lowered_from(self) -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import cache
 
 from babel.core import get_global
 from babel.numbers import format_currency, get_currency_precision, get_currency_symbol
@@ -70,6 +71,23 @@ def _read(typed: str, currency: str) -> Decimal:
     if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
         raise BadInput(f"{typed!r} is not an amount; write it like 25.50, in {currency}")
     return Decimal(text)
+
+
+def as_shown(word: str) -> tuple[int, list[str]] | None:
+    """The minor units, and the currencies, of each amount that `show` prints as this word, in any letter case."""
+    found = re.fullmatch(r"(\D{0,4})([0-9][0-9,.]{0,21})", word)
+    if not found or (minor := int(re.sub(r"\D", "", found[2]))) > MAX_MINOR_UNITS:
+        return None
+    number = without_grouping(found[2])
+    decimals, symbol = len(number.partition(".")[2]), found[1].casefold()
+    codes = [code for code, own in _symbols().items() if exponent(code) == decimals and symbol in ("", own)]
+    return (minor, codes) if codes and number.replace(".", "", 1).isdecimal() else None
+
+
+@cache
+def _symbols() -> dict[str, str]:
+    codes = filter(is_currency, {currency.code for currency in Currency} | WITHDRAWN)
+    return {code: get_currency_symbol(code, "en").casefold() for code in codes}
 
 
 def to_major(minor: int, currency: str) -> Decimal:

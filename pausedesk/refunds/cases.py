@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pausedesk.graphs.refund.worker import AUTOMATIC, title_of
+from pausedesk.graphs.refund.worker import title_of
 from pausedesk.models.cases import Case
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause
@@ -28,8 +28,6 @@ def automatic_cases(database: Database, store: str, scope: Scope | None, period:
             "details": {"refund": facts},
         }
         place = {"checkpoint_ns": "", "checkpoint_id": "", "thread_id": row.thread_id}
-        # A payment that failed has its cause in the place of its tier.
-        tier = row.detail.removeprefix(AUTOMATIC) if row.detail.startswith(AUTOMATIC) else "an automatic tier"
         yield Case(
             thread_id=row.thread_id,
             graph=row.graph,
@@ -41,6 +39,5 @@ def automatic_cases(database: Database, store: str, scope: Scope | None, period:
             answer={"approved": True, "amount": row.requested},
             reason="",
             decided_by=[],
-            terms={"sources": [tier], "automatic": [tier]},
             decided_at=row.at,
         )

@@ -15,7 +15,7 @@ from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.tables import audit, decisions, questions
 
 _COLUMNS = ("id", "pause_id", "thread_id", "graph", "owner", "title", "path", "verdict", "answer", "reason")
-_MORE = ("decided_by", "policy", "asked_at", "decided_at")
+_MORE = ("decided_by", "asked_at", "decided_at")
 _VOTE = sa.and_(audit.c.pause_id == decisions.c.pause_id, audit.c.store == decisions.c.store, audit.c.action == "vote")
 
 
@@ -72,6 +72,5 @@ def _case(row: sa.Row[Any], shown: dict[str, Any]) -> Case:
         answer=row.answer,
         reason=row.reason,
         decided_by=row.decided_by,
-        terms=row.policy,
         decided_at=row.decided_at,
     )

@@ -16,6 +16,7 @@ from pausedesk.models.runs import Failure
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.pause_queries import has_amount
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import STANDING, Moment, attempts, claims, decisions, pauses, questions, threads, votes
 
@@ -173,14 +174,19 @@ class Decisions:
             # An outcome that is corrected is told of again.
             self._tell("decision.finished", decision, "" if decision.status == "recorded" else "/corrected")
 
-    def page(self, scope: Scope | None, *, search: str, limit: int, offset: int) -> Page[Decision]:
-        """Decisions, newest first."""
+    def page(self, scope: Scope | None, *, search: str, limit: int, offset: int, since: int) -> Page[Decision]:
+        """The decisions after the one whose id is `since`, newest first."""
         text = decisions.c.title + " " + decisions.c.thread_id + " " + sa.cast(decisions.c.decided_by, sa.Text)
         # The names are stored as JSON, which escapes whatever is not ASCII.
-        spellings = ({word, json.dumps(word)[1:-1]} for word in storable(search).split())
-        words = (sa.or_(*(text.icontains(each, autoescape=True) for each in ways)) for ways in spellings)
+        words = (
+            sa.or_(
+                *(text.icontains(each, autoescape=True) for each in {word, json.dumps(word)[1:-1]}),
+                has_amount(decisions, word),
+            )
+            for word in storable(search).split()
+        )
         select = decisions.select().where(decisions.c.store == self._store, visible(decisions, scope), *words)
-        newest_first = select.order_by(decisions.c.id.desc())
+        newest_first = select.where(decisions.c.id > sa.literal(since, sa.BigInteger)).order_by(decisions.c.id.desc())
         return self._database.page(newest_first, partial(record, Decision), limit=limit, offset=offset)
 
     def _tell(self, kind: str, decision: Decision, suffix: str = "") -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from iso4217 import Currency
 
 from pausedesk.models.data import now
-from pausedesk.models.inbox import RISK_LEVELS, Listed, Page, PauseQuery
+from pausedesk.models.inbox import RISK_LEVELS, Listed, Page, PauseQuery, Rank
 from pausedesk.models.money import MAX_MINOR_UNITS
 from pausedesk.models.people import Scope
 from pausedesk.store.desk import pause_queries
@@ -56,6 +56,15 @@ class Listing:
         items = [_listed(row) for row in rows[: query.limit]]
         after = pause_queries.cursor(query.sort, rows[-2][-1], items[-1].id) if len(rows) > query.limit > 0 else None
         return Page(items=items, total=total, next=after)
+
+    def rank(self, query: PauseQuery, scope: Scope | None, pause_id: str, position: int | None) -> Rank | None:
+        shape, arguments = self._shape_of(query)
+        if position is None:
+            if not (rows := self._database.rows(pause_queries.position_of(shape, scope, pause_id), **arguments)):
+                return None
+            position = int(rows[0][0])
+        [(before,)] = self._database.rows(pause_queries.count_before(shape, scope, position, pause_id), **arguments)
+        return Rank(position, before)
 
     def is_quick(self, query: PauseQuery) -> bool:
         """Whether its page waits for no lock and no network, and is read from an index in order."""
@@ -107,7 +116,7 @@ def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
 
 
 def _listed(row: Any) -> Listed:
-    listed = Listed(*row[:-1])
+    listed = Listed(*row)
     listed.risk = RISK_LEVELS[row.risk]
     if listed.currency is None:
         listed.amount = None

@@ -16,6 +16,7 @@ from sqlalchemy.ext.compiler import compiles
 from pausedesk.errors import BadInput
 from pausedesk.models.data import storable
 from pausedesk.models.inbox import RISK_LEVELS, Listed, PauseQuery, Sort
+from pausedesk.models.money import as_shown
 from pausedesk.models.people import Scope
 from pausedesk.store.desk.database import visible
 from pausedesk.store.desk.statements import Statement
@@ -37,7 +38,7 @@ _DERIVED = {
     "votes_needed": pauses.c.needed,
     "claimed_by": _HOLDER.scalar_subquery(),
 }
-_COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed)]
+_COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed) if field.name != "position"]
 # Always true. SQLite would sooner read all of an index that has every column of a query than search a narrower one.
 _NEEDS_THE_ROW = sa.func.length(pauses.c.thread_id) >= 0
 
@@ -57,8 +58,10 @@ def _spell_position(element: _Position, compiler: Any, **options: Any) -> str:
 def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
     """What the functions below take in the place of the query, and the arguments for their statements."""
     words = {f"word{at}": word for at, word in enumerate(storable(query.search).casefold().split())}
+    # An amount is rare, and is written into its statement.
+    search = " ".join(word if as_shown(word) else name for name, word in words.items())
     shape = replace(
-        query, search=" ".join(words), thread_id=query.thread_id and "thread", after=query.after and "last", offset=0
+        query, search=search, thread_id=query.thread_id and "thread", after=query.after and "last", offset=0
     )
     return shape, words | {"thread": storable(query.thread_id or ""), "skipped": query.offset} | _last(query)
 
@@ -165,7 +168,10 @@ def _of_kind(table: sa.Table, query: PauseQuery, *, by_lane: bool = True) -> lis
 def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
     """The conditions that only a pause's own row can answer."""
     conditions: list[sa.ColumnElement[bool]] = [
-        _Position(pauses.c.search, _text(word)) > 0 for word in query.search.split()
+        sa.or_(_Position(pauses.c.search, word) > 0, has_amount(pauses, word))
+        if as_shown(word)
+        else _Position(pauses.c.search, _text(word)) > 0
+        for word in query.search.split()
     ]
     if query.thread_id:
         conditions.append(pauses.c.thread_id == _text("thread"))
@@ -175,6 +181,24 @@ def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
         held = sa.select(claims.c.pause_id).where(_LIVE_CLAIM, claims.c.holder == query.claimed_by)
         conditions.append(pauses.c.id.in_(held))
     return conditions
+
+
+def has_amount(table: sa.Table, word: str) -> sa.ColumnElement[bool]:
+    """Whether a list prints the row's amount as this word of a search."""
+    shown = as_shown(word)
+    return sa.and_(table.c.amount == shown[0], table.c.currency.in_(shown[1])) if shown else sa.false()
+
+
+def position_of(query: PauseQuery, scope: Scope | None, pause_id: str) -> sa.Select[Any]:
+    key = sa.type_coerce(_ORDER[query.sort][0], sa.BigInteger)
+    return sa.select(key).where(where_of(query, scope), pauses.c.id == pause_id)
+
+
+def count_before(query: PauseQuery, scope: Scope | None, position: int, pause_id: str) -> sa.Select[Any]:
+    column, descending = _ORDER[query.sort]
+    row = sa.tuple_(sa.type_coerce(column, sa.BigInteger), pauses.c.id)
+    here = sa.tuple_(sa.literal(position, sa.BigInteger), sa.literal(pause_id))
+    return sa.select(sa.func.count()).where(where_of(query, scope), row > here if descending else row < here)
 
 
 def cursor(sort: Sort, key: int, pause_id: str) -> str:

@@ -118,7 +118,7 @@ def test_the_url_and_the_tab_keep_the_place_the_person_and_a_half_typed_reason(d
     expect(page.locator(".pd-rows :checked")).to_have_count(20)
     rows(page).last.click()
     expect(title(page)).to_have_text("Refund R20")
-    click(page, "Next request")
+    click(page, "Skip")
     expect(rows(page)).to_have_count(3)
     sees(page, "21 of 23")
     sees(page, re.compile(r"\d\d:\d\d JST"))

@@ -1,6 +1,7 @@
 """Other people's questions in the workspace, and every page at every width, on one served desk."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -55,8 +56,11 @@ def test_an_edit_is_shown_before_it_is_sent_and_is_called_edited_afterwards(serv
     page = new_page(address)
     expect(page.locator("#pd-question th")).to_have_text(["account", "amount"])
     expect(page.locator("#pd-conversation .pd-from-user").last).to_be_visible()
-    expect(page.get_by_text("user 0", exact=True)).to_be_hidden()
-    page.get_by_text("60 earlier messages").click()
+    sees(page, "assistant 29")
+    for count, newest in ((59, "user 29"), (54, "assistant 26"), (39, "user 19")):
+        expect(page.get_by_text(newest, exact=True)).to_be_hidden()
+        page.get_by_text(f"{count} earlier messages").click()
+        sees(page, newest)
     sees(page, "user 0")
 
     click(page, "Edit…")
@@ -94,6 +98,24 @@ def test_several_calls_are_decided_one_by_one(served, new_page):
     click(page, "Review the decisions")
     click(page, "Send the decisions")
     assert sorted(["Still in use" in result for result in tool_results(served, thread_id)]) == [False, True]
+    sees(page.locator(".pd-outcome"), "transfer returned: sent 5 to 'A', urgent False. close was rejected.")
+    page.get_by_role("link", name="Decided").click()
+    expect(rows(page).first).to_contain_text("partly rejected")
+
+
+def test_an_edit_that_the_tool_refuses_is_reported_in_red_under_its_new_amount(served, new_page):
+    thread_id, address = calling(served, ["transfer", {"account": "A", "amount": 100}])
+    page = new_page(address)
+    expect(rows(page).filter(has_text=thread_id).locator(".pd-about")).to_have_text(f"developer · {thread_id} · banker")
+    click(page, "Edit…")
+    fill(page, "amount", "49.99")
+    click(page, "Review the edit")
+    click(page, "Approve as edited")
+    expect(page.locator(".pd-outcome.pd-red")).to_contain_text(
+        re.compile(r"^transfer\(account=A, amount=49.99.*failed")
+    )
+    page.locator(".pd-outcome").get_by_role("link", name="Open").click()
+    sees(page.locator(".pd-call .pd-notice.pd-red"), "valid integer")
 
 
 def test_a_schema_gets_proper_controls_and_only_an_image_of_its_own_is_loaded(served, new_page):

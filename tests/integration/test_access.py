@@ -46,6 +46,8 @@ ABOUT_ONE = {
     "results.latest": lambda t: [t.decision.pause_id],
     "results.of_decision": lambda t: [t.decision],
     "results.attempts": lambda t: [t.decision],
+    "consequences.rulings": lambda t: [[t.decision]],
+    "consequences.calls": lambda t: [t.decision],
     "results.standing": lambda t: [t.thread],
     "results.of_thread": lambda t: [t.thread],
     "launcher.status": lambda t: [1],
@@ -61,6 +63,7 @@ ABOUT_ONE = {
 }
 ABOUT_MANY = {
     "inbox.page": lambda t: [LANES],
+    "inbox.rank": lambda t: [LANES, t.pause, None],
     "inbox.totals": lambda t: [LANES],
     "inbox.fresh": lambda t: [("waiting", "failed")],
     "queue.comments": lambda t: [t.pause],

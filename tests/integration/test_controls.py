@@ -23,6 +23,7 @@ from pausedesk.dashboard.refunds import reconciling
 from pausedesk.dashboard.refunds.extension import RefundExtension
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now
+from pausedesk.refunds.samples import Samples
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.suspensions import Suspensions
 from pausedesk.store.desk.tables import sessions
@@ -76,6 +77,8 @@ class Tab:
         monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
         for name in ("button", "form_submit_button"):
             monkeypatch.setattr(st, name, self._noting(getattr(st, name)))
+        # A desk that has payments would not offer the sample data.
+        monkeypatch.setattr(Samples, "are_wanted", Samples.available)
         may = Access.may
         monkeypatch.setattr(Access, "may", lambda *given: self.checks.append(given[:2]) or may(*given))
         self.app = None
@@ -143,6 +146,7 @@ def scenes(desk):
         ("policy", {}, [lambda app: (app.text_area[0].set_value(lenient), press("Replay")(app))]),
         ("audit", {"actor": "developer"}, [press("Details")]),
         ("sessions", {}, []),
+        ("sessions", {}, [press("End…")]),
     ]
 
 
@@ -202,7 +206,7 @@ def test_every_button_acts_as_its_person_is_at_the_click(tab, desks, change):
 
     tab.open(*inbox)
     page = tab.mounted["workspace"]["page"]
-    pause = page["open"]
+    pause, _ = page["open"]
     html = "".join([*page["regions"].values(), page["requests"][pause]["html"]])
     commands = {re.search(r'value="(.*?)"', tag)[1] for tag in re.findall(r'<button[^>]* name="do"[^>]*>', html)}
     assert {"approve", "reject", "claim", "comment", "plan approve"} <= commands

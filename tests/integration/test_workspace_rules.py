@@ -1,16 +1,19 @@
 """The desk's rules behind the workspace: repeats, lowered amounts, edits, headlines and who can act."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import get_args
 
 import pytest
 
-from pausedesk.errors import AlreadyDecided, KeyReused, Refused
+from pausedesk.errors import AlreadyDecided, DeskError, KeyReused, Refused
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply
-from pausedesk.models.inbox import PauseQuery
+from pausedesk.models.inbox import PauseQuery, Sort
+from pausedesk.models.money import show
 from pausedesk.store.desk.audit import AuditQuery
 from tests.support import demos
 from tests.support.acting import (
@@ -18,6 +21,7 @@ from tests.support.acting import (
     ANALYST,
     APPROVE,
     DEVELOPER,
+    REJECT,
     REVIEWER_1,
     REVIEWER_2,
     add_payment,
@@ -164,3 +168,62 @@ def test_the_revision_changes_with_the_data_and_only_then(desk):
         act()
         seen.append(desk.inbox.revision())
     assert (seen[0] == seen[1], len(set(seen))) == (True, 3)
+
+
+def test_a_bulk_vote_that_was_confirmed_as_one_of_two_never_pays(desk):
+    plan = desk.bulk.plan(REVIEWER_1, ids := [waiting(desk, "A", "30"), waiting(desk, "B", "1500")], "approve")
+    decide(desk, ids[1], who=REVIEWER_2)
+    steps = desk.bulk.decide(REVIEWER_1, plan, APPROVE)
+    desk.applier.apply_all()
+    assert ([step.fate for step in steps], payouts(desk)) == (["decided", "refused"], [("A", 30_00)])
+    assert [vote.voter for vote in desk.inbox.review(ADMIN, ids[1]).votes] == ["reviewer-2"]
+
+
+@pytest.mark.parametrize(
+    ("who", "amount", "seen", "result"),
+    [
+        (REVIEWER_2, "1100", [], "voted for another answer"),
+        (REVIEWER_2, "1300", ["reviewer-1"], "lowered it to £1,200.00"),
+        (REVIEWER_2, "1100", ["reviewer-1"], "reviewer-1, which is now void"),
+        (REVIEWER_2, "1200", [], "Vote 2 of 2"),
+        (REVIEWER_1, "1300", ["reviewer-1"], "Vote 1 of 2"),
+    ],
+)
+def test_a_page_voids_only_a_vote_that_it_showed_and_never_raises_what_another_lowered(desk, who, amount, seen, result):
+    decide(desk, pause_id := waiting(desk, "R1", "2000"), LESS)
+    try:
+        said = desk.voting.vote(who, pause_id, replace(LESS, amount=amount, seen=seen)).summary
+    except DeskError as refusal:
+        said = str(refusal)
+    assert result in said
+
+
+@pytest.mark.both_databases
+def test_an_amount_is_found_as_the_list_prints_it(desk):
+    for name, (amount, currency) in enumerate([("161.61", "GBP"), ("161.61", "EUR"), ("16161", "JPY"), ("70", "CHF")]):
+        add_payment(desk, f"P{name}", "90000", currency)
+        request_refund(desk, f"R{name}", amount, f"P{name}", currency=currency)
+    decide(desk, waiting(desk, "lowered", "2000"), LESS)
+    for item in (items := listed(desk)):
+        assert listed(desk, search=f"refund {show(item.amount, item.currency)}") == [item]
+    for item in items:
+        decide(desk, item.id, REJECT, REVIEWER_2)
+    for decision in desk.results.page(ADMIN).items:
+        assert desk.results.page(ADMIN, search=show(decision.amount, decision.currency)).items == [decision]
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("sort", get_args(Sort))
+def test_a_pause_keeps_its_rank_among_those_that_are_left(desk, sort):
+    for name, amount in enumerate(["40", "1500", "40", "90", "40", "1500"]):
+        waiting(desk, f"R{name}", amount)
+    items, query, gone = listed(desk, sort=sort), PauseQuery(sort=sort), []
+    assert [desk.inbox.rank(ADMIN, query, item.id, None) for item in items] == [
+        (item.position, at) for at, item in enumerate(items)
+    ]
+    for leaving in random.Random(sort).sample(items, 4):
+        gone.append(decide(desk, leaving.id, REJECT).pause_id)
+        assert desk.inbox.rank(ADMIN, query, leaving.id, None) is None
+        for at, item in enumerate(items):
+            left = sum(other.id not in gone for other in items[:at])
+            assert desk.inbox.rank(ADMIN, query, item.id, item.position).before == left

@@ -34,11 +34,26 @@ def test_the_newest_request_is_in_view_behind_any_amount_of_tool_output_and_the_
     drawer = values.Drawer()
     shown = in_view(html := str(drawer.draw(messages)))
     assert [
-        words for words in ("Cancel my order", "30 earlier messages", "37 more messages") if words not in shown
+        words for words in ("Cancel my order", "28 earlier messages", "37 more messages") if words not in shown
     ] == []
     assert drawer.left_out and "Not shown" in html and len(html) < 60_000
     whole = values.Drawer(10_000_000)
     assert whole.draw(messages).count("x") >= 40 * 50_000 and not whole.left_out
+
+
+@pytest.mark.parametrize("asking", ["Shall I refund 45?", "Let me explain. " * 900 + "Shall I refund 45?"])
+@pytest.mark.parametrize("replies", [["Yes, go ahead"], ["Yes, go ahead", "Hello?"]])
+def test_the_last_exchange_is_in_view_whatever_ran_in_between(asking, replies):
+    work = [said("assistant", ""), said("tool", "looked up")] * 4
+    talk = [said("user", "old"), said("assistant", asking), *work, *(said("user", reply) for reply in replies), *work]
+    shown = in_view(str(values.Drawer().draw(talk)))
+    assert re.search(r"(?s)Shall I refund 45\?.*Yes, go ahead", shown) and " old " not in shown
+
+
+@given(st.lists(st.sampled_from(["user", "assistant", "tool", "system"]), min_size=1, max_size=80))
+def test_a_conversation_has_each_message_once_and_in_order(roles):
+    html = values.Drawer().draw([said(role, f"<{at}>") for at, role in enumerate(roles)])
+    assert re.findall(r"&lt;(\d+)&gt;", html) == [str(at) for at in range(len(roles))]
 
 
 def test_a_long_argument_hides_no_other():
