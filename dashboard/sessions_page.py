@@ -7,6 +7,7 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
+from pausedesk.desk.sessions import Sessions
 from pausedesk.errors import Refused
 from pausedesk.models.people import Person
 
@@ -22,11 +23,11 @@ class _List:
     rows: Callable[[], Rows]
     label: str
     effect: str
-    act: Callable[[Person, str], object]
+    act: Callable[[Sessions, Person, str], object]
 
 
 def page() -> None:
-    sessions = session.desk().sessions
+    desk = session.desk()
     st.title("Sessions", anchor=False)
 
     def signed_in() -> Rows:
@@ -36,18 +37,18 @@ def page() -> None:
                 ", ".join(each.groups),
                 f"{render.moment(each.created_at)} to {render.moment(each.expires_at)}",
             )
-            for each in sessions.open(who())
+            for each in desk.sessions.open(who())
         }
 
     def names() -> Rows:
-        return {each.person: (each.person, each.subject, each.issuer) for each in sessions.accounts(who())}
+        return {each.person: (each.person, each.subject, each.issuer) for each in desk.sessions.accounts(who())}
 
-    session.desk().access.require(who(), "administer")
+    desk.access.require(who(), "administer")
     wanted = st.text_input("Find a person", key="person-named", bind="query-params", width=320).casefold()
     ending = "Ending a session ends its tabs and export links at once. Its person can sign in again."
-    _draw(_List("Signed in", ("Person", "Groups", "Lasts"), signed_in, "End", ending, sessions.end), wanted)
+    _draw(_List("Signed in", ("Person", "Groups", "Lasts"), signed_in, "End", ending, Sessions.end), wanted)
     untying = "A name belongs to the account that first signed in with it. Once untied, the next account gets it."
-    _draw(_List("Names", ("Name", "Subject", "Issuer"), names, "Untie", untying, sessions.untie), wanted)
+    _draw(_List("Names", ("Name", "Subject", "Issuer"), names, "Untie", untying, Sessions.untie), wanted)
 
 
 def _draw(listed: _List, wanted: str) -> None:
@@ -74,7 +75,7 @@ def _confirm(listed: _List, key: str, cells: tuple[str, str, str]) -> None:
         if st.button(listed.label, type="primary", key=f"confirm-{listed.label}-{key}"):
             if listed.rows().get(key) != cells:
                 raise Refused("This has changed since it was shown. Nothing was done")
-            listed.act(who(), key)
+            listed.act(session.desk().sessions, who(), key)
             st.rerun()
         if st.button("Cancel"):
             st.rerun()

@@ -123,7 +123,7 @@ def test_markdown_in_a_reason_shows_as_text(desk, url, new_page):
 
 def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
     page = new_page(url)
-    double_click(button(page, "Load sample data"))
+    double_click(button(page.locator(".pd-workspace"), "Load sample data"))
     expect(rows(page).first).to_be_visible()
     eventually(lambda: not desk.launcher.starting(ADMIN))
     assert [refund.reason.endswith("(generated)") for refund in desk.refunds.book.all(REVIEWER_2)] == [True] * 30
@@ -135,7 +135,7 @@ def test_an_empty_desk_loads_sample_data_in_one_click(desk, url, new_page):
 
 def test_a_failed_refund_keeps_its_headline_and_is_retried_from_its_own_view(desk, url, new_page):
     desk.refunds.samples.scenario(REVIEWER_2, "Provider stays down")
-    page = new_page(f"{url}/?view=Failed+or+stuck")
+    page = new_page(f"{url}/?view=trouble")
     expect(rows(page)).to_contain_text("Provider stays down (generated)£20.00failedsample-")
     expect(page.get_by_role("link", name="1 refund in trouble")).to_have_css("display", "block")
     page.get_by_text("The failed attempt of").click()

@@ -143,7 +143,8 @@ def test_a_refund_is_followed_to_the_step_that_changed_its_amount(desk, url, new
 
     page.goto(f"{url}/insights?graph=refund")
     expect(page.locator(".st-key-card-refunded")).to_contain_text("£30.00 (1)")
-    expect(page.locator(".st-key-card-approval-rate-by-reviewer")).to_contain_text("100%")
+    # Its one approval was of a lower amount.
+    expect(page.locator(".st-key-card-approval-rate-by-reviewer")).to_contain_text("reviewer-1 (1)0%")
     page.locator(".st-key-card-refunded").get_by_role("button", name="Export").click()
     assert download(page, "CSV").splitlines()[1] == '"GBP",1,30.00'
 

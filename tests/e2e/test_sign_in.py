@@ -76,7 +76,7 @@ def test_signing_in_lands_on_the_deep_link_with_the_roles_and_teams_of_ones_grou
         sees(page, "Sign in to continue")
         assert "£45.00" not in page.content()
         sees(sidebar(sign_in(page, "reviewer-1")), "reviewer-1@desk.example")
-        assert page.url == url + deep_link
+        assert page.url.partition("&at=")[0] == url + deep_link
         page.get_by_role("button", name=APPROVE).click()
         eventually(lambda: payouts(desk))
         assert records(desk).ledger.refund("R1").decided_by == ["reviewer-1@desk.example"]
@@ -154,7 +154,7 @@ def test_two_links_each_return_to_their_own_page_even_from_localhost(place, issu
         for page, link in ((first, deep_link), (second, "/threads?search=R1")):
             page.get_by_role("button", name="reviewer-1", exact=True).first.click()
             sees(sidebar(page), "reviewer-1@desk.example")
-            assert page.url == url + link
+            assert page.url.partition("&at=")[0] == url + link
 
 
 def test_an_admin_ends_anyones_session_on_the_page(place, desk, issuer, new_page):

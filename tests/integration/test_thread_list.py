@@ -15,6 +15,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.export import lines
 from pausedesk.models.data import now
+from pausedesk.models.days import Days
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support.acting import ADMIN, ANALYST, REJECT, decide, listed
 from tests.support.demos import launch
@@ -55,9 +56,9 @@ def test_filters_combine_and_the_export_holds_the_same_threads(desk, monkeypatch
         ({"owner": "USER-1"}, ["@c", "a"]),
         ({"owner": "user-1", "status": "done"}, ["@c"]),
         ({"graph": "refund"}, []),
-        ({"since": now().date() - day, "until": now().date()}, ["@c", "b", "a"]),
-        ({"since": now().date() + 2 * day}, []),
-        ({"until": now().date() - 2 * day}, []),
+        ({"days": Days(now().date() - day, now().date())}, ["@c", "b", "a"]),
+        ({"days": Days(now().date() + 2 * day)}, []),
+        ({"days": Days(last=now().date() - 2 * day)}, []),
     ):
         assert found(desk, **query) == expected, query
         exported = [row["thread_id"] for row in desk.threads.export(ANALYST, ThreadQuery(**query))]
