@@ -87,8 +87,7 @@ def _decided(decision: Decision) -> Markup:
 
 
 def _call(call: Call) -> Markup:
-    has_run = call.choice in ("approve", "edit") and call.result is not None
-    tone: render.Tone = "red" if call.failed else "green" if has_run else "gray"
+    tone: render.Tone = "red" if call.failed else "green" if call.has_run else "gray"
     result = None if call.result is None else note(content.drawn(call.result), tone)
     heading = tag("h3", icon("build"), call.name, render.pill(call.fate, tone))
     return tag("section.call", heading, content.drawn(call.args), result)

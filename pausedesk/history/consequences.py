@@ -47,6 +47,10 @@ class Call:
     failed: bool
 
     @property
+    def has_run(self) -> bool:
+        return self.choice in ("approve", "edit") and self.result is not None
+
+    @property
     def fate(self) -> str:
         if self.choice in ("reject", "respond"):
             return "was rejected" if self.choice == "reject" else "was answered, and did not run"
@@ -54,9 +58,8 @@ class Call:
 
     @property
     def sentence(self) -> str:
-        has_run = self.choice in ("approve", "edit") and self.result
-        said = cut(" ".join((self.result or "").split()), RESULT_LIMIT).removesuffix(".")
-        return f"{self.name} {self.fate}{f': {said}' if has_run else ''}."
+        said = f": {cut(' '.join((self.result or '').split()), RESULT_LIMIT)}" if self.has_run else ""
+        return f"{self.name} {self.fate}{said}{'' if said.endswith(('.', '…')) else '.'}"
 
 
 @dataclass(frozen=True)

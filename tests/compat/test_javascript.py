@@ -306,9 +306,9 @@ def test_a_batch_is_titled_checked_and_masked_as_any_tool_calls_are(started):
             run.decide(reply)
     assert run.decide(both({"type": "edit", "editedAction": EDITED})) == ("applied", None)
     assert sorted(run.tool_results) == ["Still in use", "sent 5 to 007"]
-    assert run.desk.results.latest(ADMIN, pause.id).edits == [
-        {"name": "transfer", "before": TRANSFER[1], "after": EDITED["args"]}
-    ]
+    decision = run.desk.results.latest(ADMIN, pause.id)
+    assert decision.edits == [{"name": "transfer", "before": TRANSFER[1], "after": EDITED["args"]}]
+    assert [call.result for call in run.desk.consequences.calls(ADMIN, decision)] == ["sent 5 to 007", "Still in use"]
 
 
 @pytest.mark.parametrize("place", ["postgres"], indirect=True)

@@ -77,6 +77,12 @@ def test_questions_are_answered_in_their_own_formats_under_the_policy_and_audite
     assert events[:3] == ["ask asks", "reviewer-1 votes to approve", "reviewer-2 votes to approve"]
 
 
+def test_what_an_approved_call_returned_is_read_from_the_server(app, server_desk):
+    thread_id = app.start("agent_middleware", {"messages": [["user", "Refund it"]]})
+    [call] = server_desk.consequences.calls(ADMIN, decide(server_desk, pauses(server_desk, thread_id)[0].id))
+    assert (call.name, call.fate, call.result) == ("refund", "returned", "refunded")
+
+
 def test_a_threads_owner_and_team_outlast_a_resume_that_lacks_them(app, make_desk):
     desk = make_desk(server=app.settings(), policy={"rules": [{"name": "forms", "graph": "form"}]})
     key = app.start("form", config={"configurable": {"user_id": "reviewer-1", "team": "red"}})
