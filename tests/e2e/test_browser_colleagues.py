@@ -196,8 +196,8 @@ class Shift:
 
     def interfere(self, shown):
         """On any request, and often on the open one. The page may or may not have heard of it before the next key."""
-        for pause_id in self.random.choices([shown, *self.order], [len(self.order), *[1] * len(self.order)]):
-            act = self.random.choice(["approve", "reject", "lower", "claim", None, None])
+        for pause_id in (self.random.choice(self.order), shown):
+            act = self.random.choice(["approve", "reject", "lower", "claim", *[None] * 4])
             if act and self.shared.colleague(act, pause_id) and pause_id == shown:
                 self.met["interference"] += 1
                 if self.random.random() < 0.7:
@@ -260,13 +260,15 @@ class Shift:
 def test_every_act_of_a_random_shift_is_on_the_request_shown_and_none_is_passed_over(
     desk, shared, new_page, seed, sort
 ):
-    ids = queue_of(desk, *(1200 + number if number % 3 else 40 + number for number in range(44)))
+    ids = queue_of(desk, *(1200 + number if number % 3 else 40 + number for number in range(64)))
     order = ids if sort == "oldest" else ids[::-1]
     shift = Shift(desk, shared, new_page(f"{shared.url}/?sort={sort}&pause={order[16]}"), order, seed)
     acts = [*["approve", "reject", "skip"] * 6, *["comment", "claim", "back", "reload"] * 3, "restart"]
     shift.random.shuffle(acts)
     for act in acts:
         shift.step(act)
+        if settled(shift.page) not in shift.open_ones():
+            shift.step("skip")
     recorded = Counter(shared.acts())
     assert not recorded - Counter(shift.meant)
     assert {act for act, *_ in recorded} >= {"approve", "reject", "comment"}
