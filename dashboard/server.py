@@ -10,6 +10,7 @@ from typing import Any
 
 import streamlit as st
 from starlette.middleware import Middleware
+from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -86,7 +87,7 @@ def wiring(
             downloads.ROUTE,
             *browser.ROUTES,
         ],
-        "middleware": [Middleware(gate, desk.settings), Middleware(_api_first, routes)],
+        "middleware": [Middleware(gate, desk.settings), Middleware(_api_first, routes), Middleware(_no_dialogs)],
     }
 
 
@@ -96,6 +97,16 @@ def _api_first(streamlit: ASGIApp, routes: list[BaseRoute]) -> ASGIApp:
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         await (router if scope.get("path", "").startswith("/api/") else streamlit)(scope, receive, send)
+
+    return route
+
+
+def _no_dialogs(streamlit: ASGIApp) -> ASGIApp:
+    """While the server restarts, Streamlit's "Connection error" would take the focus from whoever is typing."""
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        config = JSONResponse({"allowedOrigins": [], "metricsUrl": "", "blockErrorDialogs": True})
+        await (config if scope.get("path", "").endswith("/_stcore/host-config") else streamlit)(scope, receive, send)
 
     return route
 

@@ -88,8 +88,10 @@ export class Forms {
     const isBulk = command.do.startsWith("bulk");
     for (const id of isBulk ? command.selected : closed) queue.selected.delete(id);
     queue.close(closed);
-    if (isBulk) this.#unshown = sheet ?? "";
-    else if (sheet && isAwaited) this.#showSheet(sheet);
+    if (isBulk) {
+      this.#unshown = sheet ?? "";
+      for (const id of closed) outcomes.tell(id, "", { text: "Recorded.", tone: "blue", pending: true });
+    } else if (sheet && isAwaited) this.#showSheet(sheet);
     if (command.do === "comment" && form) request.dropComment(command.fields.comment ?? "");
     if (outcome) {
       outcomes.tell(command.pause, command.name, outcome);

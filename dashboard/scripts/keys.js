@@ -19,11 +19,8 @@ export function listenToKeys(workspace, signal) {
   // Not before the click has landed, since the note's going moves what is above it.
   root.addEventListener("click", (event) => event.isTrusted && turnOn(), { signal });
   root.addEventListener("input", turnOn, { signal });
-  addEventListener(
-    "pagehide",
-    () => kept.set("typing", find(root, `article :is(${FIELD}):focus`)?.getAttribute("name")),
-    { signal },
-  );
+  const typedIn = () => [request.id, find(root, `article :is(${FIELD}):focus`)?.getAttribute("name")];
+  addEventListener("pagehide", () => kept.set("typing", typedIn()), { signal });
 
   /** Open, or go to, the box that letters are about to follow for. @param {string} selector */
   function write(selector) {
@@ -35,15 +32,19 @@ export function listenToKeys(workspace, signal) {
 
   // After a reload, once the request is drawn.
   queueMicrotask(() => {
-    if (kept.get("typing")) write(`[name="${CSS.escape(kept.get("typing"))}"]`);
+    const [id, name] = kept.get("typing") ?? [];
+    if (name && id === request.id) write(`[name="${CSS.escape(name)}"]`);
     kept.set("typing", null);
   });
 
-  /** What Ctrl+Enter presses: the form that is in use, or else for the selection, or else for the open request. */
+  /** What Ctrl+Enter presses. It approves the open request only if it can mean nothing else. */
   function main(/** @type {Event} */ event) {
     const inUse = find(root, "dialog[open]") ?? around(event, FIELD)?.closest("form") ?? visible(root, ".pd-panel");
-    if (!inUse && queue.selected.size) return visible(root, ".pd-picked button");
-    return visible(inUse ?? request.element, "[data-main]");
+    if (inUse) return visible(inUse, "[data-main]");
+    // A comment that is not sent yet may well say "Do not pay".
+    if (inputs(root, "[name=comment]")[0]?.value.trim()) return visible(root, ".pd-comment button");
+    if (queue.selected.size) return visible(root, ".pd-picked button");
+    return around(event, "article form button:not(#pd-claim)") ?? visible(request.element, "[data-main]");
   }
 
   /** @param {number} step */

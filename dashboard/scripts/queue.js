@@ -100,6 +100,11 @@ export class Queue {
     if (isNew) requestAnimationFrame(() => this.#row(id)?.scrollIntoView({ block: "nearest" }));
   }
 
+  /** Whether it has a row on this page. @param {string} id */
+  has(id) {
+    return this.#row(id) !== null;
+  }
+
   /** On the open request's row, or where that was. */
   focus() {
     const rows = [this.#open, this.neighbour(1)?.[0], this.neighbour(-1)?.[0]].map((id) => this.#row(id ?? ""));

@@ -103,8 +103,9 @@ export class Workspace {
       this.#waitingStep = () => this.step(step, options);
       this.request.element.inert = true;
       this.line.ask();
-    } else if (stop && options.staysInList && !this.#isWide) this.queue.open(stop[0]);
-    else if (stop) this.#open(stop, !options.staysInList);
+    } else if (stop && options.staysInList && !this.#isWide) {
+      if (this.queue.has(stop[0])) this.queue.open(stop[0]);
+    } else if (stop) this.#open(stop, !options.staysInList);
     else if (step > 0 && this.queue.neighbour(-1) !== undefined) place("end").hidden = false;
     else options.atTheEnd?.();
   }
@@ -201,7 +202,7 @@ export class Workspace {
     this.queue.draw(rows, order);
     const leaving = this.line.waiting.filter(({ pause, decides }) => decides && pause !== open);
     this.queue.close(leaving.map(({ pause }) => pause));
-    if (!url().has("pause") && this.queue.neighbour(0) === null) this.queue.open("");
+    if (!url().has("pause") && !this.queue.has(this.queue.current)) this.queue.open("");
     if (!open) this.request.draw();
     this.#show(this.#isWide || url().has("pause") ? open : "");
     for (const [id, part] of this.#ready) if (id !== open) this.request.prepare(part);

@@ -13,7 +13,7 @@ KEYS = {
     "C": "Claim it, or release it",
     "M": "Comment",
     "R": "Write a reason for rejecting",
-    "Ctrl Enter": "Send the open form, or else approve what is selected or open. On a Mac, ⌘ Enter",
+    "Ctrl Enter": "Send the open form or comment, or else approve what is selected or open. On a Mac, ⌘ Enter",
     "/": "Search",
     "Esc": "Close the form, or go back to the queue",
     "?": "This help",

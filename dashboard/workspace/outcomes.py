@@ -21,7 +21,7 @@ class Outcome(TypedDict):
     pending: bool
     """It will change, so the page goes on following it."""
     name: NotRequired[str]
-    """What to call the request, where an edit has made it another than the one that was open."""
+    """What to call the request, which an edit changes."""
 
 
 def latest(pause_id: str) -> Outcome | None:
@@ -32,10 +32,7 @@ def latest(pause_id: str) -> Outcome | None:
 
 
 def of(decision: Decision) -> Outcome:
-    outcome = _of(decision)
-    if decision.edited:
-        outcome["name"] = name(decision.title, decision.graph, decision.thread_id)
-    return outcome
+    return {**_of(decision), "name": name(decision.title, decision.graph, decision.thread_id)}
 
 
 def name(title: str, graph: str | None, thread_id: str) -> str:
@@ -87,6 +84,12 @@ def pills(decision: Decision, ruling: Ruling) -> list[Markup]:
     if ruling.is_partly_rejected:
         verdict = render.pill("partly rejected", "orange")
     status = [] if decision.status == "applied" else [render.pill(decision.status)]
+    if decision.status == "applied" and (decision.detail or ruling.has_failed_call):
+        status = [
+            render.pill("unconfirmed", "orange")
+            if decision.cause == "unconfirmed"
+            else render.pill("then failed", "red")
+        ]
     return [*[render.pill("edited")] * decision.edited, verdict, *status]
 
 

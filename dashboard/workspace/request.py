@@ -14,6 +14,7 @@ from pausedesk.dashboard.workspace.frame import icon_button
 from pausedesk.dashboard.workspace.view import View
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import DeskError, NotFound, Refused
+from pausedesk.formats import ToolCalls
 from pausedesk.history.consequences import Call
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision
@@ -82,7 +83,7 @@ def _decided(decision: Decision) -> Markup:
         _toolbar(_history_link(decision.thread_id)),
         _heading(head, outcomes.pills(decision, ruling)),
         join([*body, content.attempts(decision.thread_id), comments]),
-        controls.moving_on(f"Already {decision.summary}."),
+        controls.moving_on(f"This has been {decision.summary}."),
     )
 
 
@@ -143,11 +144,11 @@ def _marks(review: Review) -> list[object]:
         marks.append(render.pill(f"{len(review.votes)} of {review.requirement.approvers} votes", "blue"))
     if review.claim:
         marks.append(render.pill(f"claimed by {review.claim.holder}", "blue"))
+    # An agent's node has a name that only its developer knows.
+    where = pause.thread_id if isinstance(review.question, ToolCalls) else render.path(pause.path)
     return [
         *marks,
-        tag(
-            "span.muted", " · ".join(filter(None, (review.headline.customer or review.owner, render.path(pause.path))))
-        ),
+        tag("span.muted", " · ".join(filter(None, (review.headline.customer or review.owner, where)))),
     ]
 
 

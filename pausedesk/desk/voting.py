@@ -127,7 +127,7 @@ def _number_of(who: Person, ballot: Ballot, reply: Reply, votes: list[Vote], que
     seen = () if reply.agrees else reply.seen
     for vote in () if seen is None or ballot.verdict in NEEDS_ONE_VOTE else votes:
         if vote.voter not in (seen or ()):
-            raise Refused(f"{vote.voter} has voted for another answer. Open the request to see it")
+            raise Refused(f"{vote.voter} has voted for another answer meanwhile, so this vote was not cast")
         currency = question.request.currency if isinstance(question, Approval) else None
         if currency and vote.voter != who.name and ballot.answer["amount"] > vote.answer["amount"]:
             raise BadInput(f"{vote.voter} has lowered it to {show(vote.answer['amount'], currency)}: approve no more")

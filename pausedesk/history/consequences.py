@@ -1,10 +1,11 @@
 """What a decision let happen: how its answer differs from what was asked, and what each tool call returned."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pausedesk.errors import NotFound
+from pausedesk.errors import DeskError, NotFound
 from pausedesk.formats import Approval, ToolCalls, format_of
 from pausedesk.formats.tools import Kind
 from pausedesk.history.inspection import values_of
@@ -18,6 +19,7 @@ from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.source import CheckpointLog
 from pausedesk.threads.state import StateReader
 
 # How many checkpoints after its question a call's result is looked for.
@@ -32,6 +34,7 @@ Message = dict[str, Any]
 class Ruling(NamedTuple):
     lowered_from: int | None = None
     is_partly_rejected: bool = False
+    has_failed_call: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +72,13 @@ class Consequences:
     store_name: str
     reader: ThreadReader
     states: StateReader
+    _failed: dict[int, bool] = field(default_factory=dict)
+    """Whether each applied decision on tool calls had one fail. A list is drawn often, and this reads checkpoints."""
 
     def rulings(self, who: Person, decisions: Sequence[Decision]) -> list[Ruling]:
         """One for each of the decisions, which are as this person is shown them."""
         found = self._cases(who, decisions)
-        return [_ruling(found.get((each.pause_id, each.decided_at)), each) for each in decisions]
+        return [self._ruling(who, found.get((each.pause_id, each.decided_at)), each) for each in decisions]
 
     def calls(self, who: Person, decision: Decision) -> list[Call]:
         """Empty unless the decision is on tool calls."""
@@ -81,7 +86,8 @@ class Consequences:
         if not (case and case.is_whole and isinstance(question := format_of(case.pause), ToolCalls)):
             return []
         thread = self.reader.visible(self.access.require(who, "read"), decision.thread_id)
-        choices, results = question.decode(case.answer), self._results(thread, question)
+        with self.states.source.checkpoints(thread.id) as log:
+            choices, results = question.decode(case.answer), _results(question, self._messages(log, thread, case.pause))
         mask = self.reader.mask_of(thread.id).knowing(case.pause.value, case.answer, results)
         return [
             Call(
@@ -94,6 +100,18 @@ class Consequences:
             for action, choice, result in zip(question.actions, choices, results, strict=True)
         ]
 
+    def _ruling(self, who: Person, case: Case | None, shown: Decision) -> Ruling:
+        if not (case and case.is_whole):
+            return Ruling()
+        departures = (question := format_of(case.pause)).departures(case.answer)
+        # A decision that is shown with no amount has it masked.
+        if isinstance(question, Approval) and "lowered" in departures and shown.amount:
+            return Ruling(lowered_from=question.request.amount)
+        if isinstance(question, ToolCalls) and shown.status == "applied" and shown.id not in self._failed:
+            with suppress(DeskError):
+                self._failed[shown.id] = any(call.failed for call in self.calls(who, shown))
+        return Ruling(None, "rejected" in departures, self._failed.get(shown.id, False))
+
     def _cases(self, who: Person, decisions: Sequence[Decision]) -> dict[object, Case]:
         scope = self.access.require(who, "read")
         if not all(covers(scope, each) for each in decisions):
@@ -102,43 +120,29 @@ class Consequences:
         found = cases(self.database, self.store_name, scope, Period(), ids) if ids else ()
         return {(case.pause.id, case.decided_at): case for case in found}
 
-    def _results(self, thread: Thread, question: ToolCalls) -> list[Any]:
-        """The tool's message for each action, or None."""
-        states = self._messages(thread, question.pause)
-        asking = next((message for message in reversed(next(states, [])) if message.get("tool_calls")), None)
-        ids, found = _call_ids(question, asking["tool_calls"] if asking else []), dict[object, Message]()
-        for messages in states if asking else ():
-            # A model can use the same ids in each turn, so only what follows the message that asked counts.
-            start = max((at for at, message in enumerate(messages) if _is_same(message, asking)), default=0)
-            found = {each["tool_call_id"]: each for each in reversed(messages[start:]) if _is_result(each)} | found
-            if found.keys() >= {*ids} - {None}:
-                break
-        return [found.get(each) for each in ids]
-
-    def _messages(self, thread: Thread, pause: Pause) -> Iterator[list[Message]]:
+    def _messages(self, log: CheckpointLog, thread: Thread, pause: Pause) -> Iterator[list[Message]]:
         """Those of the pause's checkpoint and of each later one, and then those that an unfinished step has written."""
-        with self.states.source.checkpoints(thread.id) as log:
-            later = log.keys(within=[pause.checkpoint_ns], after=pause.checkpoint_id, limit=MOST_STEPS)
-            rows = log.saved([(pause.checkpoint_ns, pause.checkpoint_id), *later])
-        if not rows or rows[0].id != pause.checkpoint_id:
-            return
-        for row in rows:
-            with self.states.source.checkpoints(thread.id) as log:
-                log.loaded([row])
-            yield _messages_in(values_of(self.states, thread, row).values())
-        with self.states.source.checkpoints(thread.id) as log:
+        later = log.keys(within=[pause.checkpoint_ns], after=pause.checkpoint_id, limit=MOST_STEPS)
+        rows = log.saved([(pause.checkpoint_ns, pause.checkpoint_id), *later])
+        if rows and rows[0].id == pause.checkpoint_id:
+            for row in rows:
+                yield _messages_in(values_of(self.states, thread, log.loaded([row])[0]).values())
             written = log.written(row, {task.id for task in log.tasks([row], ())[row.id]})
-        yield _messages_in(plain(value) for _, value in written)
+            yield _messages_in(plain(value) for _, value in written)
 
 
-def _ruling(case: Case | None, shown: Decision) -> Ruling:
-    if not (case and case.is_whole):
-        return Ruling()
-    departures = (question := format_of(case.pause)).departures(case.answer)
-    # A decision that is shown with no amount has it masked.
-    if isinstance(question, Approval) and "lowered" in departures and shown.amount:
-        return Ruling(lowered_from=question.request.amount)
-    return Ruling(is_partly_rejected="rejected" in departures)
+def _results(question: ToolCalls, states: Iterator[list[Message]]) -> list[Any]:
+    """The tool's message for each action, or None."""
+    asking = next((message for message in reversed(next(states, [])) if message.get("tool_calls")), {})
+    ids, found = _call_ids(question, asking.get("tool_calls", [])), dict[object, Message]()
+    for messages in states if asking else ():
+        # A model can use the same ids in each turn, so only what follows the message that asked counts.
+        start = max((at for at, message in enumerate(messages) if _is_same(message, asking)), default=0)
+        results = (each for each in reversed(messages[start:]) if isinstance(each.get("tool_call_id"), str))
+        found = {each["tool_call_id"]: each for each in results} | found
+        if found.keys() >= {*ids} - {None}:
+            break
+    return [found.get(each) for each in ids]
 
 
 def _call_ids(question: ToolCalls, made: list[Any]) -> list[object]:
@@ -158,12 +162,8 @@ def _messages_in(values: Any) -> list[Message]:
     return [item for item in items if isinstance(item, dict) and "content" in item]
 
 
-def _is_same(message: Message, other: Message | None) -> bool:
-    return other is not None and (message["id"] == other.get("id") if message.get("id") else message == other)
-
-
-def _is_result(message: Message) -> bool:
-    return isinstance(message.get("tool_call_id"), str)
+def _is_same(message: Message, other: Message) -> bool:
+    return bool(message["id"] == other.get("id") if message.get("id") else message == other)
 
 
 def _text(content: Any, *, is_edited: bool) -> str:

@@ -136,6 +136,9 @@ class Policy(Section):
         if not (rules := [rule for rule in self.rules if rule.automatic]):
             return []
         covering = [[r for r in rules if r.approves(graph, question.pause.path, each)] for each in approvable(question)]
+        # Forty calls that are each within the bounds are not what those bounds were drawn from.
+        repeated = [rule for rule in rules if rule.only and sum(rule in found for found in covering) > 1]
+        covering = [[rule for rule in found if rule not in repeated] for found in covering]
         return [rule for rule in rules if any(rule in found for found in covering)] if all(covering) else []
 
 

@@ -147,7 +147,7 @@ class Rule(Condition, Terms):
     currency: str | None = None
     when: tuple[Condition, ...] = Field(default=(), exclude_if=lambda given: not given)
     only: bool = Field(default=False, strict=True, exclude_if=lambda given: not given)
-    """It approves nothing that has an argument which no condition names."""
+    """It approves one call of a question, and none that has an argument which no condition names."""
     automatic: bool = Field(default=False, strict=True)
     sample: float = Field(default=0, ge=0, le=1)
 

@@ -34,7 +34,7 @@ def test_a_box_outlasts_a_colleagues_act_with_its_text_and_focus_and_the_news_be
         assert settled(page) == pause_id
         page.keyboard.type(f"{key}Wrong ")
         assert shared.colleague(act, pause_id)
-        sees(page.locator("#pd-above"), re.compile("Already approved by reviewer-2|reviewer-2 has claimed"))
+        sees(page.locator("#pd-above"), re.compile("has been approved by reviewer-2|reviewer-2 has claimed"))
         page.keyboard.type(TAIL)
         expect(page.get_by_role("textbox", name=box)).to_have_value(f"Wrong {TAIL}")
         if key == "r":
@@ -66,6 +66,22 @@ def test_letters_that_find_no_box_are_no_shortcuts_and_neither_are_those_after_a
     assert shared.acts() == [("reject", second, f"Wrong {TAIL}")]
 
 
+def test_the_key_pays_nothing_while_a_comment_is_unsent_or_another_button_has_the_focus(desk, shared, new_page):
+    first, _ = queue_of(desk, 31, 32)
+    page = new_page(shared.url)
+    settled(page)
+    page.keyboard.type("mDo not pay")
+    click(page, "Skip")
+    page.go_back()
+    assert settled(page) == first
+    page.keyboard.press("Control+Enter")
+    sees(page.locator("#pd-comments .pd-message"), "Do not pay")
+    button(page.locator(".pd-controls"), "Reject…").focus()
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("textbox", name="Reason")).to_be_focused()
+    assert shared.acts() == [("comment", first, "Do not pay")]
+
+
 def test_a_late_result_moves_nothing_once_the_person_has_gone_on_typing(desk, shared, new_page):
     first, _ = queue_of(desk, 31, 32)
     page = new_page("about:blank")
@@ -82,7 +98,7 @@ def test_a_late_result_moves_nothing_once_the_person_has_gone_on_typing(desk, sh
     with line.losing("answers"):
         page.keyboard.press("Control+Enter")
         page.keyboard.type(" and")
-    sees(page, "Already rejected by reviewer-1")
+    sees(page, "has been rejected by reviewer-1")
     page.keyboard.type(TAIL)
     assert (settled(page), shared.acts()) == (first, [("comment", first, "First"), ("reject", first, "No")])
 
@@ -150,6 +166,8 @@ def test_next_is_the_next_by_the_lists_order_whatever_has_gone(desk, shared, new
     click(page, "Approve £55.00")
     sees(page, "This is the last in the list")
     assert settled(page) == ids[24]
+    sees(page, "Open the next one")
+    expect(page.locator(".pd-late")).to_be_hidden()
     click(page, "Go to the first")
     expect(rows(page).first).to_contain_text("Refund R4")
 
@@ -176,9 +194,10 @@ def test_back_keeps_a_search_and_a_fresh_tab_outlasts_a_restart(desk, shared, ne
     page.keyboard.type("rWrong ")
     shared.close()
     sees(page, "Reconnecting")
+    # Long enough for Streamlit to give up on the first tries.
+    page.keyboard.type(TAIL, delay=300)
     shared.restart()
     settled(page)
-    page.keyboard.type(TAIL)
     page.keyboard.press("Control+Enter")
     sees(page, "ejected by reviewer-1")
     assert shared.acts() == [("reject", second, f"Wrong {TAIL}")]

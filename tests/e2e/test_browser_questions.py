@@ -118,6 +118,21 @@ def test_an_edit_that_the_tool_refuses_is_reported_in_red_under_its_new_amount(s
     sees(page.locator(".pd-call .pd-notice.pd-red"), "valid integer")
 
 
+def test_a_call_that_fails_after_a_bulk_approval_is_reported_and_marked_in_the_list(served, new_page):
+    for amount in (7.5, 7):
+        calling(served, ["transfer", {"account": "in-bulk", "amount": amount}])
+    page = new_page(f"{served[1]}/?search=in-bulk")
+    expect(rows(page)).to_have_count(2)
+    page.get_by_label("Select this page").click()
+    click(page, "Approve…")
+    click(page, "Approve 2")
+    click(page, "Done")
+    expect(page.locator(".pd-outcome.pd-red")).to_contain_text(re.compile(r"amount=7\.5.*transfer failed"))
+    page.get_by_role("link", name="Decided").click()
+    expect(rows(page)).to_have_count(2)
+    expect(rows(page).filter(has_text="then failed")).to_contain_text("amount=7.5")
+
+
 def test_a_schema_gets_proper_controls_and_only_an_image_of_its_own_is_loaded(served, new_page):
     photo = f"{served[1]}/photo.png"
     thread_id, address = asking(served, "booking", {"order": photo})

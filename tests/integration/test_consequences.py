@@ -47,7 +47,7 @@ def test_each_call_has_its_own_result_and_an_edit_that_the_tool_refuses_has_fail
     assert [(call.failed, call.args.get("amount")) for call in calls] == [(1, 49.99), (0, 100), (0, 7), (0, None)]
     assert calls[0].result.startswith("Error invoking tool") and "valid integer" in calls[0].result
     assert told(desk, decision)[1:] == [SENT.format(100), SENT.format(7), "close was rejected."]
-    assert desk.consequences.rulings(ADMIN, [decision]) == [Ruling(is_partly_rejected=True)]
+    assert desk.consequences.rulings(ADMIN, [decision]) == [Ruling(is_partly_rejected=True, has_failed_call=True)]
 
 
 def test_a_result_is_found_while_another_call_of_its_step_still_waits(asked):

@@ -73,6 +73,7 @@ def test_a_desk_under_its_own_suggestion_leaves_all_else_to_people_and_suggests_
     changes += [{"currency": "KWD"}, {"currency": "gbp"}, {"to": ["a", "b"]}, {"to": "a"}, {"urgent": True}]
     left = [shop.ask(calls(order(**each))) for each in changes]
     left += [shop.ask(calls({"amount": 5, "currency": "GBP", "to": ["a"]})), shop.ask(calls(order(), tool="sell"))]
+    left.append(shop.ask(calls(order(), order())))
     shop.ask(calls(order()))
     assert (still_waiting(desk), desk.suggestions.of(ADMIN, Period())) == (sorted(left), [])
 
