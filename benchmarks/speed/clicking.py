@@ -42,7 +42,7 @@ _CLICK = """selectors => {
             requestAnimationFrame(() => done(performance.now() - start));
         }).observe(document.body, {subtree: true, childList: true, characterData: true, attributes: true});
     }));
-    document.querySelector(".pd-bar .pd-primary, .stButton button").click();
+    document.querySelector(".pd-bar .pd-primary, .stMain .stButton button").click();
     return Promise.all(times);
 }"""
 _NEXT, _RECORDED = ".pd-request h2", ".pd-outcome:last-child[data-pending=true]"
