@@ -23,17 +23,14 @@ addEventListener("click", (event) => {
   /** @type {HTMLElement | null} */ (document.querySelector('[data-testid="stSidebarCollapseButton"] button'))?.click();
 });
 
-// Streamlit follows a link in steps, first the query and then the path. Back would stop between them, on the old page
-// without its filters.
+// Streamlit follows a link in up to three steps, and Back would stop at each. One thing that a person does is one step.
 const [push, replace] = [history.pushState.bind(history), history.replaceState.bind(history)];
-let step = "none";
-addEventListener("click", () => (step = "clicked"), { capture: true });
-addEventListener("keydown", () => (step = "none"), { capture: true });
-addEventListener("popstate", (event) => (step = event.isTrusted ? "back" : "none"));
+let step = "open";
+for (const name of ["click", "keydown", "input"]) addEventListener(name, () => (step = "open"), { capture: true });
+addEventListener("popstate", (event) => (step = event.isTrusted ? "back" : "taken"));
 history.pushState = (state, title, url) => {
-  const staysOnPage = new URL(url ?? "", location.href).pathname === location.pathname;
-  (step === "halfway" || step === "back" ? history.replaceState : push)(state, title, url);
-  step = staysOnPage && (step === "clicked" || step === "halfway") ? "halfway" : "none";
+  (step === "open" ? push : history.replaceState)(state, title, url);
+  if (step === "open") step = "taken";
 };
 // After Back, it drops from the URL each filter that the page left behind has too. Told again, it keeps them.
 history.replaceState = (state, title, url) => {
