@@ -105,8 +105,11 @@ def _no_dialogs(streamlit: ASGIApp) -> ASGIApp:
     """While the server restarts, Streamlit's "Connection error" would take the focus from whoever is typing."""
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        config = JSONResponse({"allowedOrigins": [], "metricsUrl": "", "blockErrorDialogs": True})
-        await (config if scope.get("path", "").endswith("/_stcore/host-config") else streamlit)(scope, receive, send)
+        if scope.get("path", "").endswith("/_stcore/host-config"):
+            config = {"allowedOrigins": [], "metricsUrl": "", "blockErrorDialogs": True}
+            await JSONResponse(config)(scope, receive, send)
+        else:
+            await streamlit(scope, receive, send)
 
     return route
 

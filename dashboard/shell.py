@@ -30,6 +30,7 @@ def main() -> None:
     )
     st.logo(LOGO, size="large")
     obstacle, desk = identity.obstacle(), session.desk()
+    person = None if obstacle else identity.who()
     specs: dict[str, PageSpec] = {
         "inbox": (workspace.draw, "inbox", "read"),
         # Notifications link to this path.
@@ -51,7 +52,7 @@ def main() -> None:
             icon=f":material/{icon}:",
             url_path=name,
             default=name == "inbox",
-            visibility="visible" if needs and not obstacle and desk.access.may(identity.who(), needs) else "hidden",
+            visibility="visible" if needs and person and desk.access.may(person, needs) else "hidden",
         )
         for name, (draw, icon, needs) in specs.items()
     }
