@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pausedesk.models.refunds import Payout, Refund
+from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import Payouts
@@ -19,11 +19,10 @@ def pay_once(ledger: Ledger, provider: Provider, request_id: str) -> Refund:
         # does not know of an earlier try.
         if (payout := provider.look_up(refund)) is None:
             look_for_late(ledger, provider, ledger.kin(refund))
-            if payment := ledger.payment(refund.payment_id):
-                provider.check(payment)
+            payment = ledger.payment(refund.payment_id)
             if (sent := payouts.begin_payment(request_id, provider)) is None:
                 return ledger.existing(request_id)
-            payout = _send(provider, sent)
+            payout = _send(provider, sent, payment)
     except ProviderDeclined as declined:
         return payouts.record_failure(refund, str(declined))
     except ProviderUnavailable as outage:
@@ -40,10 +39,10 @@ def look_for_late(ledger: Ledger, provider: Provider, failed: Iterable[Refund]) 
             Payouts(ledger).record_payout(refund.request_id, payout, provider.name)
 
 
-def _send(provider: Provider, refund: Refund) -> Payout:
+def _send(provider: Provider, refund: Refund, payment: Payment) -> Payout:
     """Whatever the provider answers, this try or an earlier one may have gone through. So it looks once more."""
     try:
-        return provider.send(refund)
+        return provider.send(refund, payment)
     except ProviderDeclined:
         if payout := provider.look_up(refund):
             return payout

@@ -77,8 +77,8 @@ class RefundBook:
         page = self._list(who).page(query, limit=limit, offset=offset)
         return replace(page, items=list(self._shown(page.items)))
 
-    def totals(self, who: Person) -> list[Total]:
-        return self._list(who).totals()
+    def totals(self, who: Person, query: RefundQuery = _EVERYTHING) -> list[Total]:
+        return self._list(who).totals(query)
 
     def paid(self, who: Person, period: Period) -> list[dict[str, Any]]:
         """A row for each currency that was refunded in the period, with the sum in major units."""

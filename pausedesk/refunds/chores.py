@@ -14,8 +14,7 @@ from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import Payouts
-from pausedesk.store.refunds.polling import retry_set_up_faults, take_due
-from pausedesk.store.refunds.refund_list import failures_that_are_over
+from pausedesk.store.refunds.polling import failures_that_are_over, retry_set_up_faults, take_due
 
 # How many refunds one round takes. This stays far below a provider's rate limit.
 MAX_CHECKS = 25

@@ -21,6 +21,7 @@ class _NotSetUp:
 
     name: str
     live: bool = True
+    keeps_payments: bool = True
     gap: timedelta = timedelta(0)
     zone: tzinfo = UTC
 
@@ -31,7 +32,7 @@ class _NotSetUp:
             "set_up",
         )
 
-    reference = check = send = look_up = period = payouts = notified = _refuse
+    reference = record_of = send = look_up = period = payouts = notified = _refuse
 
 
 def provider_for(settings: Settings, database: Database) -> Provider:

@@ -9,6 +9,8 @@ from pausedesk.models.data import now, storable
 from pausedesk.models.refunds import PaymentStatus, Refund
 from pausedesk.models.refunds.interfaces import modes_of
 from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.tables import decisions, pauses
+from pausedesk.store.refunds.refund_list import STATUS
 from pausedesk.store.refunds.tables import refunds
 
 SOONEST = timedelta(seconds=10)
@@ -59,3 +61,19 @@ def retry_set_up_faults(database: Database) -> None:
     waiting = refunds.c.trouble == "set_up"
     if database.rows(refunds.select().where(waiting).limit(1)):
         database.change(refunds.update().where(waiting).values(check_at=now()))
+
+
+def failures_that_are_over(database: Database, store: str, view: int, graph: str, actor: str) -> list[str]:
+    """The ids of the failed pauses whose refund has an outcome by now, on threads that `actor` has not retried yet."""
+    over = sa.exists().where(
+        refunds.c.thread_id == pauses.c.thread_id, STATUS.not_in(("reserved", "approved", "unknown"))
+    )
+    retried = sa.exists().where(
+        decisions.c.store == store,
+        decisions.c.thread_id == pauses.c.thread_id,
+        sa.cast(decisions.c.decided_by, sa.Text) == f'["{actor}"]',
+    )
+    failed = (pauses.c.view == view, pauses.c.lane == "trouble", pauses.c.status == "failed", pauses.c.graph == graph)
+    return [
+        row.id for row in database.rows(sa.select(pauses.c.id).where(*failed, pauses.c.kind == "error", over, ~retried))
+    ]

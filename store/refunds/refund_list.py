@@ -15,7 +15,7 @@ from pausedesk.models.refunds import Refund, Trouble
 from pausedesk.store.desk.database import Database, Select, on_days, record, visible
 from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.insights import Period
-from pausedesk.store.desk.tables import decisions, launches, pauses
+from pausedesk.store.desk.tables import launches
 from pausedesk.store.refunds.tables import payments, refunds
 
 STATUS = sa.func.coalesce(refunds.c.payment_status, refunds.c.decision)
@@ -39,22 +39,6 @@ def troubled_payments(store: str, troubles: Collection[Trouble]) -> Select:
     team = sa.select(sa.func.max(launches.c.team)).where(*here).scalar_subquery()
     items = sa.select(sa.cast(refunds.c.seq, sa.Text).label("id"), team.label("team"))
     return items.where(refunds.c.trouble.in_(troubles), sa.exists().where(*here))
-
-
-def failures_that_are_over(database: Database, store: str, view: int, graph: str, actor: str) -> list[str]:
-    """The ids of the failed pauses whose refund has an outcome by now, on threads that `actor` has not retried yet."""
-    over = sa.exists().where(
-        refunds.c.thread_id == pauses.c.thread_id, STATUS.not_in(("reserved", "approved", "unknown"))
-    )
-    retried = sa.exists().where(
-        decisions.c.store == store,
-        decisions.c.thread_id == pauses.c.thread_id,
-        sa.cast(decisions.c.decided_by, sa.Text) == f'["{actor}"]',
-    )
-    failed = (pauses.c.view == view, pauses.c.lane == "trouble", pauses.c.status == "failed", pauses.c.graph == graph)
-    return [
-        row.id for row in database.rows(sa.select(pauses.c.id).where(*failed, pauses.c.kind == "error", over, ~retried))
-    ]
 
 
 def approved_by_nobody(database: Database, store: str, scope: Scope | None, period: Period) -> Iterator[sa.Row[Any]]:
@@ -126,7 +110,12 @@ class RefundList:
         select = _WITH_CUSTOMER.where(self._where(query)).order_by(refunds.c.seq.desc())
         return self._database.page(select, _refund, limit=limit, offset=offset)
 
-    def totals(self, *where: sa.ColumnElement[bool]) -> list[Total]:
+    def totals(self, query: RefundQuery) -> list[Total]:
+        return self._totals(
+            refunds.c.seq.in_(_WITH_CUSTOMER.with_only_columns(refunds.c.seq).where(self._where(query)))
+        )
+
+    def _totals(self, *where: sa.ColumnElement[bool]) -> list[Total]:
         groups = (refunds.c.currency, STATUS)
         query = sa.select(*groups, sa.func.count(), sa.func.sum(refunds.c.amount)).where(self._seen, *where)
         rows = self._database.rows(query.group_by(*groups).order_by(*groups))
@@ -136,7 +125,7 @@ class RefundList:
         """For each currency, the refunds that were sent in the period and succeeded."""
         launched = sa.select(launches.c.thread_id).where(launches.c.graph == storable(period.graph or ""))
         of_graph = refunds.c.thread_id.in_(launched) if period.graph else sa.true()
-        return self.totals(STATUS == "succeeded", on_days(refunds.c.sent_at, period.days), of_graph)
+        return self._totals(STATUS == "succeeded", on_days(refunds.c.sent_at, period.days), of_graph)
 
     def _where(self, query: RefundQuery) -> sa.ColumnElement[bool]:
         words = (

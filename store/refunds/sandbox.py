@@ -9,13 +9,18 @@ import sqlalchemy as sa
 from pausedesk.errors import NotAllowed
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import Payment, Payout, Refund
-from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
+from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable, Record
 from pausedesk.store.desk.database import Database, on_days
 from pausedesk.store.refunds.tables import refunds, sandbox_faults, sandbox_payouts
 
 Fault = Literal["timeout", "lost_reply", "decline"]
 
 _PAYOUT = sandbox_payouts.select().where(sandbox_payouts.c.request_id == sa.bindparam("request"))
+_OF_PAYMENT = sandbox_payouts.select().where(
+    sandbox_payouts.c.request_id.in_(
+        sa.select(refunds.c.request_id).where(refunds.c.payment_id == sa.bindparam("payment"))
+    )
+)
 _TAKE_FAULT = (
     sandbox_faults.update()
     .where(sandbox_faults.c.request_id == sa.bindparam("request"), sandbox_faults.c.times > 0)
@@ -26,7 +31,7 @@ _TAKE_FAULT = (
 
 class Sandbox:
     name = "sandbox"
-    live = False
+    live = keeps_payments = False
     gap = timedelta(0)
     zone: tzinfo = UTC
 
@@ -42,10 +47,10 @@ class Sandbox:
     def reference(self, refund: Refund) -> str:
         return refund.request_id
 
-    def check(self, payment: Payment) -> None:
-        """It keeps no payments of its own, so none can differ."""
+    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+        return Record(payouts=[_payout(row) for row in self._database.rows(_OF_PAYMENT, payment=payment_id)])
 
-    def send(self, refund: Refund) -> Payout:
+    def send(self, refund: Refund, payment: Payment) -> Payout:
         with self._database.write() as connection:
             fault = connection.scalar(_TAKE_FAULT, {"request": refund.request_id})
             payout = self.look_up(refund)

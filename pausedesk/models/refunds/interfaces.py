@@ -1,6 +1,7 @@
 """What the desk needs from a payment provider. `tests/contract/test_provider.py` holds each one to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from typing import Protocol
 
@@ -8,6 +9,7 @@ from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund, Trouble
+from pausedesk.models.refunds.account import TakenBack
 
 
 class ProviderUnavailable(DeskError):
@@ -22,31 +24,59 @@ class KeySpent(ProviderUnavailable):
     """The provider only repeats an earlier refusal under this idempotency key, which can therefore never pay."""
 
 
+class PaymentUnknown(ProviderUnavailable):
+    """The provider has no such payment. A key for another account or mode gets that answer too."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "set_up")
+
+
 class ProviderDeclined(DeskError):
     """The provider refused for good, and no money moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """All that the provider has on one payment."""
+
+    payment: Payment | None = None
+    """Its ids, customer, amount, currency and time. None where the provider cannot give them."""
+    other_amounts: Sequence[int] = ()
+    """What an export may give as its amount instead, as when it was only partly captured."""
+    payouts: Sequence[Payout] = ()
+    """Its refunds, whoever made them."""
+    is_complete: bool = True
+    """False if it may have refunds that `payouts` lacks. With `payment` set, it then surely has some refund."""
+    holds: Sequence[TakenBack] = ()
+    """Causes to refund none of it, such as a dispute, and the ends of such causes."""
 
 
 class Provider(Protocol):
     name: str
     live: bool
+    keeps_payments: bool
+    """Whether a payment that the ledger lacks can be looked up there."""
     gap: timedelta
-    """How long it wants between two refunds of one payment."""
+    """How long it wants between two refunds of one payment, and between two look-ups of one refund."""
     zone: tzinfo
     """That of its own days."""
 
     def reference(self, refund: Refund) -> str:
         """What the provider knows the request by. It never changes."""
 
-    def check(self, payment: Payment) -> None:
-        """Raise `ProviderDeclined` if the provider has the payment with another amount or currency."""
+    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+        """`known` is the payment as the ledger has it.
 
-    def send(self, refund: Refund) -> Payout:
+        Raises `PaymentUnknown`, or `ProviderDeclined` if it is there and cannot be refunded, being unpaid or too old.
+        """
+
+    def send(self, refund: Refund, payment: Payment) -> Payout:
         """Pay under the reference. Sending the same one again never pays again."""
 
     def look_up(self, refund: Refund) -> Payout | None:
         """The payout that was made under the reference.
 
-        None only if the provider has the payment, and no such payout.
+        None only if the provider has the payment, and no such payout. Without the payment, `PaymentUnknown`.
         """
 
     def period(self, days: Days) -> Days:
