@@ -9,7 +9,7 @@ from pausedesk.models.refunds.account import TakenBack
 from pausedesk.refunds.files.cells import ReadOptions, Sheet, quoted
 from pausedesk.refunds.files.columns import Layout
 from pausedesk.refunds.files.fields import Fields, errors_prefixed, read_rows
-from pausedesk.refunds.files.table import Table, load
+from pausedesk.refunds.files.table import Table, load_download
 
 BEIJING = timezone(timedelta(hours=8), "Beijing time")
 _UNPAID = ("FAIL", "CLOSED", "REFUNDCLOSE")
@@ -86,9 +86,18 @@ def refunds_in_bill(data: bytes, name: str) -> list[Payout]:
 
     with errors_prefixed(name):
         options = _in_yuan(ReadOptions(encoding="utf-8"))
-        if errors := read_rows(load(data, [BILL], options), options, "paid_at", read):
+        if errors := read_rows(load_download(data, BILL), options, "paid_at", read):
             raise BadInput(f"line {errors[0].line}: {errors[0].cause}")
     return found
+
+
+def payments_in_download(data: bytes, name: str) -> list[Payment]:
+    """The payments of a downloaded SUCCESS or ALL bill. Its refunds are for `refunds_in_bill`."""
+    with errors_prefixed(name):
+        if errors := (sheet := payments_in_bill(load_download(data, BILL), ReadOptions())).errors:
+            raise BadInput(f"line {errors[0].line}: {errors[0].cause}")
+    revoked = {entry.payment_id: entry.note for _, entry in sheet.taken_back if entry.kind == "hold"}
+    return [replace(payment, hold=revoked.get(payment.payment_id, "")) for _, payment in sheet.rows]
 
 
 def _in_yuan(options: ReadOptions) -> ReadOptions:

@@ -66,6 +66,13 @@ def load(data: bytes, layouts: Sequence[Layout], options: ReadOptions) -> Table:
     return table
 
 
+def load_download(data: bytes, layout: Layout) -> Table:
+    """Read what a provider has sent. The limits are for uploads."""
+    text, _ = delimited.decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data, "utf-8")
+    header = _header(delimited.split(text, ","), [layout], ReadOptions())
+    return _table(header, delimited.split(text, ","), shifts=True, guessed=False, limit=len(text))
+
+
 def header_of(data: bytes, layouts: Sequence[Layout], options: ReadOptions) -> Header:
     """The row that is most like a header, even if it lacks columns."""
     return _find(data, layouts, options).header
@@ -115,7 +122,7 @@ def _header(rows: Iterable[Row], layouts: Sequence[Layout], options: ReadOptions
     return next((header for each in headers for header in each if header.fits), max(headers[-1], key=_rank))
 
 
-def _table(header: Header, rows: Iterable[Row], *, shifts: bool, guessed: bool) -> Table:
+def _table(header: Header, rows: Iterable[Row], *, shifts: bool, guessed: bool, limit: int = MAX_ROWS) -> Table:
     """`shifts` says that an unquoted separator can push a row's cells into the wrong columns."""
     layout = header.layout
     if not header.places:
@@ -128,8 +135,8 @@ def _table(header: Header, rows: Iterable[Row], *, shifts: bool, guessed: bool) 
         )
     header.check()
     marked = marker_places(header)
-    body = list(islice((row for row in rows if row.line > header.row.line), MAX_ROWS + 1))
-    if len(body) > MAX_ROWS:
+    body = list(islice((row for row in rows if row.line > header.row.line), limit + 1))
+    if len(body) > limit:
         raise BadInput(f"it has more than the limit of {MAX_ROWS:,} rows; split it")
     titles = header.row.cells
     named = max(place for place, title in enumerate(titles) if title != "") + 1
