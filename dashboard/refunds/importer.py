@@ -1,6 +1,6 @@
 """Import payments or refund requests from a file: read it, show how it was read, and only then load it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -11,10 +11,9 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from pausedesk.dashboard import downloads, launcher, render, session
 from pausedesk.dashboard.identity import sight, who
-from pausedesk.dashboard.refunds import import_options, ledger
+from pausedesk.dashboard.refunds import import_options, ledger, mending
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
-from pausedesk.models.people import Person
 from pausedesk.models.refunds import Payment, RefundRequest
 from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS, ReadOptions, RowError, Sheet, read_payments, read_requests
 from pausedesk.refunds.import_report import SHOWN, Report
@@ -48,12 +47,8 @@ def page() -> None:
     with render.bar():
         st.title("Import", anchor=False, width="content")
         render.html(ledger.mode())
-        if desk.access.may(who(), "administer"):
-            remedies = desk.refunds.remedies
-            wrong = "Removes a payment that was imported wrongly and has no refund, so that it can be imported again."
-            _correct("Void a payment", wrong, "Void it", remedies.void, "voided")
-            held = "Makes a held payment refundable again, as when its dispute is won. What went back still counts."
-            _correct("Lift a hold", held, "Lift it", remedies.lift, "no longer held")
+        if mending.controls():
+            st.session_state.pop("reading", None)
     desk.refunds.imports.check(who())
     kind = st.segmented_control("Kind", KINDS, default="Payments", required=True, label_visibility="collapsed")
     st.caption(f"{KINDS[kind]} At most {MAX_ROWS:,} rows.")
@@ -120,20 +115,6 @@ def _preview(kind: str, reading: _Reading, sheet: Sheet[Any]) -> None:
         render.notice("There is nothing new to import.")
 
 
-def _correct(title: str, explanation: str, label: str, how: Callable[[Person, str, str], Payment], done: str) -> None:
-    with st.popover(title, type="tertiary"), st.form(label, border=False):
-        st.caption(explanation)
-        given = label, st.text_input("Payment id", max_chars=200), st.text_input("Why", max_chars=2000)
-        if st.form_submit_button(label, type="primary"):
-            with session.showing_errors():
-                # The second half of a double click shows the result of the first.
-                if st.session_state.get("corrected", (None,))[0] != given:
-                    payment = how(who(), *given[1:])
-                    st.session_state["corrected"] = given, show(payment.amount, payment.currency)
-                    st.session_state.pop("reading", None)
-                render.notice(f"The payment of {st.session_state['corrected'][1]} is {done}.", "green")
-
-
 def _confirm(kind: str, reading: _Reading, sheet: Sheet[Any], total: int) -> None:
     desk, person, team = session.desk(), who(), None
     if kind != "Payments":
@@ -149,8 +130,6 @@ def _confirm(kind: str, reading: _Reading, sheet: Sheet[Any], total: int) -> Non
         f"Import {total:,} {noun}" if total else "Update the ledger", key=f"import-{hash(reading.key)}", type="primary"
     ):
         return
-
-    st.session_state.pop("corrected", None)
 
     def advance(rows: int) -> None:
         reading.done += rows
