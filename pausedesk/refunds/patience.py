@@ -11,12 +11,17 @@ T = TypeVar("T")
 WAITS_SECONDS = (0.5, 1, 2, 4, 8, 16)
 
 
+class Busy(ProviderUnavailable):
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message, "busy")
+        self.seconds = seconds
+        """No call is worth making sooner."""
+
+
 def patiently(call: Callable[[], T]) -> T:
     for seconds in WAITS_SECONDS:
         try:
             return call()
-        except ProviderUnavailable as outage:
-            if outage.trouble != "busy":
-                raise
-        time.sleep(seconds * random.uniform(0.5, 1))
+        except Busy as busy:
+            time.sleep(busy.seconds + seconds * random.uniform(0.5, 1))
     return call()

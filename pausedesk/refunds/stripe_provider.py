@@ -1,32 +1,94 @@
 """Stripe as the payment provider, through its official SDK."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar
 
 import stripe
+from pydantic import Field
 
 from pausedesk.errors import NotAllowed
 from pausedesk.models.data import cut, digest
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import Payment, PaymentStatus, Payout, Refund
-from pausedesk.models.refunds.interfaces import KeySpent, ProviderDeclined, ProviderUnavailable, require_same
-from pausedesk.refunds.patience import patiently
+from pausedesk.models.refunds.account import TakenBack
+from pausedesk.models.refunds.interfaces import KeySpent, PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.refunds.patience import Busy, patiently
+from pausedesk.refunds.replies import Amount, Currency, Name, Reply, expect, well_formed
 
 REQUEST_KEY = "pausedesk_request_id"
 TIMEOUT_SECONDS = 30
-_AMOUNTS = ("amount", "amount_captured", "amount_received")
 # Where Stripe's decimals are not those of ISO 4217.
 _DECIMALS = {"ISK": 2, "UGX": 2, "MGA": 0}
 # Any other status, such as requires_action, can still go either way.
 _STATUSES: dict[str, PaymentStatus] = {"succeeded": "succeeded", "failed": "failed", "canceled": "failed"}
+# By status and pending_reason. The other reasons, processing and charge_pending, end by themselves.
+_ACTIONS = {
+    ("pending", "insufficient_funds"): "insufficient funds. Top up the Stripe balance, and Stripe pays it",
+    ("requires_action", None): "requires action. Open the refund in Stripe's Dashboard to see what it waits for",
+}
+_Time = Annotated[datetime, Field(strict=False)]
+
+
+class _Object(Reply):
+    id: Name
+
+
+class _Intent(_Object):
+    status: Name
+    latest_charge: Name | None
+
+
+class _Charge(_Object):
+    amount: Amount
+    amount_captured: Amount
+    currency: Currency
+    created: _Time
+    status: Name
+    captured: bool
+    disputed: bool
+    customer: Name | None = None
+    payment_intent: Name | None = None
+
+
+class _Dispute(_Object):
+    status: Name
+    is_charge_refundable: bool
+
+
+class _Transaction(Reply):
+    reporting_category: Name
+
+
+class _Refund(_Object):
+    amount: Amount
+    currency: Currency
+    created: _Time
+    status: Name
+    charge: _Charge | Name | None
+    metadata: dict[str, str] | None
+    payment_intent: Name | None = None
+    balance_transaction: _Transaction | Name | None = None
+    failure_reason: str | None = None
+    pending_reason: str | None = None
+
+
+T = TypeVar("T", bound=_Object)
+
+
+class _Page(Reply, Generic[T]):
+    data: list[T]
+    has_more: bool
 
 
 class Stripe:
+    keeps_payments = True
     gap = timedelta(0)
     zone: tzinfo = UTC
 
@@ -46,22 +108,34 @@ class Stripe:
     def reference(self, refund: Refund) -> str:
         return refund.request_id
 
-    def check(self, payment: Payment) -> None:
-        """Stripe's refund call takes no currency, and reads the amount in that of the payment."""
-        payments = self._api.charges if "charge" in _target(payment.payment_id) else self._api.payment_intents
-        with _translated_errors():
-            theirs = payments.retrieve(payment.payment_id).to_dict()
-        currency = theirs["currency"].upper()
-        # A partly captured payment has both figures, and an export can give either.
-        amounts = [round(theirs[key] / _scale(currency)) for key in _AMOUNTS if theirs.get(key) is not None]
-        require_same(
-            payment,
-            "Stripe",
-            min(amounts, key=lambda amount: amount != payment.amount, default=payment.amount),
-            currency,
+    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+        charge = self._payment(payment_id)
+        if isinstance(charge, _Intent) and charge.latest_charge:
+            charge = _get(self._api.charges, _Charge, charge.latest_charge)
+        if isinstance(charge, _Intent) or charge.status != "succeeded":
+            raise ProviderDeclined(f"At Stripe the payment is not paid. Its status is: {_words(charge.status)}")
+        if not (charge.captured and charge.amount_captured):
+            raise ProviderDeclined("At Stripe the payment was never captured, so there is nothing to refund")
+        payment = Payment(
+            payment_id=charge.id,
+            other_id=charge.payment_intent,
+            customer_id=charge.customer,
+            amount=_minor(charge.amount_captured, charge.currency),
+            currency=charge.currency,
+            paid_at=charge.created,
+        )
+        authorised = _minor(charge.amount, charge.currency)
+        # A ledger that has the authorised amount needs the uncaptured rest taken off it.
+        is_gross = known is not None and known.amount == authorised
+        refunds = _listed(self._api.refunds, _Refund, {"charge": charge.id})
+        return Record(
+            payment=payment,
+            other_amounts=[authorised] if authorised != payment.amount else [],
+            payouts=[_payout(each, charge.id) for each in refunds if is_gross or not self._is_rest(each, charge)],
+            holds=[TakenBack(id="dispute", payment_id=charge.id, kind="hold", note=self._dispute(charge))],
         )
 
-    def send(self, refund: Refund) -> Payout:
+    def send(self, refund: Refund, payment: Payment) -> Payout:
         amount = refund.amount * _scale(refund.currency)
         if amount.denominator != 1:
             raise ProviderDeclined(f"Stripe takes whole {refund.currency} only: {show(refund.amount, refund.currency)}")
@@ -73,13 +147,19 @@ class Stripe:
         key = f"pausedesk-{digest([refund.request_id, refund.payment_id])}"
         key += f"-{refund.spent_keys}" if refund.spent_keys else ""
         with _translated_errors(may_decline=True):
-            return _payout(self._api.refunds.create(parameters, {"idempotency_key": key}))
+            made = self._api.refunds.create(parameters, {"idempotency_key": key})
+            payout = _payout(_Refund.model_validate(made.to_dict()), refund.payment_id)
+            expect(payout.request_id == refund.request_id)
+        return payout
 
     def look_up(self, refund: Refund) -> Payout | None:
         if refund.provider_id:
-            with _translated_errors():
-                return _payout(self._api.refunds.retrieve(refund.provider_id))
-        listed = self._list(_target(refund.payment_id), lambda call: call())
+            with suppress(PaymentUnknown):
+                return _payout(_get(self._api.refunds, _Refund, refund.provider_id), refund.payment_id)
+        self._payment(refund.payment_id)
+        listed = (
+            _payout(r, refund.payment_id) for r in _listed(self._api.refunds, _Refund, _target(refund.payment_id))
+        )
         found = [payout for payout in listed if payout.request_id == refund.request_id]
         return min(found, key=lambda payout: payout.status == "failed", default=None)
 
@@ -89,7 +169,10 @@ class Stripe:
     def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
         ends = (("gte", days.start, 0), ("lte", days.end, 1))
         created = {bound: int(at.timestamp()) - before for bound, at, before in ends if at}
-        return self._list({"created": created} if created else {}, patiently)
+        where = {"expand": ["data.charge"]} | ({"created": created} if created else {})
+        for each in _listed(self._api.refunds, _Refund, where, patiently):
+            if not (isinstance(each.charge, _Charge) and patiently(partial(self._is_rest, each, each.charge))):
+                yield _payout(each)
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> list[str]:
         if not self._webhook_secret:
@@ -101,29 +184,87 @@ class Stripe:
                 self._webhook_secret,
                 stripe.Webhook.DEFAULT_TOLERANCE,
             )
-            about = json.loads(body).get("data", {}).get("object", {})
         except (stripe.SignatureVerificationError, ValueError):
             raise NotAllowed("The event is too old, or not signed with stripe.webhook_secret") from None
-        return [name for key in ("id", "charge", "payment_intent") if isinstance(name := about.get(key), str)]
+        with well_formed("Stripe"):
+            about = json.loads(body).get("data", {}).get("object", {})
+            return [name for key in ("id", "charge", "payment_intent") if isinstance(name := about.get(key), str)]
 
-    def _list(self, where: Mapping[str, Any], calling: Callable[[Callable[[], Any]], Any]) -> Iterator[Payout]:
-        """It pages by itself, so that `calling` can repeat one page."""
-        parameters: Any = {**where, "limit": 100}
-        read = _translated_errors()(lambda: self._api.refunds.list(parameters))
-        while (page := calling(read)).data:
-            yield from map(_payout, page.data)
-            if not page.has_more:
-                return
-            parameters["starting_after"] = page.data[-1].id
+    def _payment(self, payment_id: str) -> _Charge | _Intent:
+        if "charge" in _target(payment_id):
+            return _get(self._api.charges, _Charge, payment_id)
+        return _get(self._api.payment_intents, _Intent, payment_id)
+
+    def _is_rest(self, refund: _Refund, charge: _Charge) -> bool:
+        """Older API versions list what was not captured as a refund. A real refund can have the same amount."""
+        if refund.amount != charge.amount - charge.amount_captured or REQUEST_KEY in (refund.metadata or {}):
+            return False
+        if not charge.amount_captured:
+            return True
+        entry = _get(self._api.refunds, _Refund, refund.id, expand=["balance_transaction"]).balance_transaction
+        if isinstance(entry, _Transaction):
+            return entry.reporting_category == "partial_capture_reversal"
+        # The rest always has an entry. A server that cannot expand it leaves only the amount to go by.
+        return entry is not None
+
+    def _dispute(self, charge: _Charge) -> str:
+        """Why the charge is held, if it is. It stays `disputed` after a dispute has ended."""
+        if not charge.disputed:
+            return ""
+        try:
+            disputes = list(_listed(self._api.disputes, _Dispute, {"charge": charge.id}))
+        except ProviderUnavailable as outage:
+            if outage.trouble != "set_up":
+                raise
+            return "it is disputed at Stripe, and stripe.api_key cannot read how that stands"
+        for each in disputes:
+            if each.status not in ("won", "warning_closed") and (
+                each.status != "prevented" or not each.is_charge_refundable
+            ):
+                return f"it is disputed at Stripe ({_words(each.status)})"
+        return "" if disputes else "it is disputed at Stripe"
+
+
+def _get(service: Any, kind: type[T], name: str, **parameters: Any) -> T:
+    # Other characters could make the path that of something else.
+    if not re.fullmatch(r"[\w-]{1,255}", name, re.ASCII):
+        raise PaymentUnknown("Stripe has no such id. That of a payment starts with ch_, py_ or pi_")
+    with _translated_errors():
+        found = kind.model_validate(service.retrieve(name, parameters).to_dict())
+        expect(found.id == name)
+    return found
+
+
+def _listed(
+    service: Any,
+    kind: type[T],
+    where: Mapping[str, Any],
+    calling: Callable[[Callable[[], _Page[T]]], _Page[T]] = lambda call: call(),
+) -> Iterator[T]:
+    """It pages by itself, so that `calling` can repeat one page."""
+    parameters = {**where, "limit": 100}
+
+    @_translated_errors()
+    def read() -> _Page[T]:
+        page = _Page[kind].model_validate(service.list(parameters).to_dict())  # type: ignore[valid-type]
+        expect(not page.has_more or page.data[-1].id != parameters.get("starting_after"))
+        return page
+
+    while True:
+        yield from (page := calling(read)).data
+        if not page.has_more:
+            return
+        parameters["starting_after"] = page.data[-1].id
 
 
 @contextmanager
 def _translated_errors(*, may_decline: bool = False) -> Iterator[None]:
     """Translate Stripe's errors. Only the refusal of a refund is final."""
     try:
-        yield
+        with well_formed("Stripe"):
+            yield
     except stripe.RateLimitError:
-        raise ProviderUnavailable("Stripe asks for fewer calls", "busy") from None
+        raise Busy("Stripe asks for fewer calls") from None
     except (stripe.InvalidRequestError, stripe.CardError) as error:
         if error.code == "balance_insufficient":
             # Stripe would go on replaying this refusal for a day, however much is paid in meanwhile.
@@ -131,13 +272,15 @@ def _translated_errors(*, may_decline: bool = False) -> Iterator[None]:
             raise (KeySpent if is_replay else ProviderUnavailable)(
                 f"The Stripe balance is short: {_message(error)}", "balance"
             ) from None
-        # This is how Stripe answers a key for the other mode, or for another account.
-        if error.code == "resource_missing" or error.http_status == 404:
-            why = f"{_message(error)}. Check that stripe.api_key is for the right account and mode"
-            raise ProviderUnavailable(f"Stripe does not have it. {why}", "set_up") from None
-        if may_decline:
+        # This is also how Stripe answers a key for the other mode, or for another account.
+        if error.code == "resource_missing":
+            why = f"{_message(error)}. Check the id, and that stripe.api_key is for the right account and mode"
+            raise PaymentUnknown(f"Stripe does not have it. {why}") from None
+        is_meant = isinstance(error.user_message, str)
+        if may_decline and is_meant and error.http_status != 404:
             raise ProviderDeclined(f"Stripe refused: {_message(error)}") from None
-        raise ProviderUnavailable(f"Stripe answered {error.http_status}: {_message(error)}", "error") from None
+        why = f"Stripe answered {error.http_status}: {_message(error)}"
+        raise ProviderUnavailable(why, "set_up" if is_meant and error.http_status == 404 else "error") from None
     except (stripe.AuthenticationError, stripe.PermissionError):
         raise ProviderUnavailable("Stripe does not accept the key for this: check stripe.api_key", "set_up") from None
     except stripe.APIConnectionError:
@@ -147,7 +290,11 @@ def _translated_errors(*, may_decline: bool = False) -> Iterator[None]:
 
 
 def _message(error: stripe.StripeError) -> str:
-    return cut(error.user_message or "no reason given", 300) + (f" ({error.code})" if error.code else "")
+    return cut(str(error.user_message or "no reason given"), 300) + (f" ({error.code})" if error.code else "")
+
+
+def _words(code: str) -> str:
+    return code.replace("_", " ")
 
 
 def _target(payment_id: str) -> dict[str, Any]:
@@ -159,19 +306,26 @@ def _scale(currency: str) -> Fraction:
     return Fraction(10) ** (_DECIMALS[currency] - exponent(currency)) if currency in _DECIMALS else Fraction(1)
 
 
-def _payout(refund: stripe.Refund) -> Payout:
-    fields = refund.to_dict()
-    currency, status = fields["currency"].upper(), _STATUSES.get(fields["status"], "pending")
-    needs_action = fields["status"] == "requires_action"
-    why = str(fields.get("failure_reason") or fields["status"]).replace("_", " ")
+def _minor(amount: int, currency: str) -> int:
+    return round(amount / _scale(currency))
+
+
+def _payout(refund: _Refund, payment_id: str | None = None) -> Payout:
+    """With `payment_id`, it must be a refund of that payment."""
+    charge = refund.charge.id if isinstance(refund.charge, _Charge) else refund.charge
+    with well_formed("Stripe"):
+        expect(payment_id in (None, charge, refund.payment_intent))
+    status = _STATUSES.get(refund.status, "pending")
+    action = _ACTIONS.get((refund.status, refund.pending_reason if refund.status == "pending" else None))
+    why = _words(refund.failure_reason or refund.status) if status == "failed" else action
     return Payout(
-        provider_id=fields["id"],
-        request_id=(fields.get("metadata") or {}).get(REQUEST_KEY),
-        payment_ids=tuple(fields[key] for key in ("charge", "payment_intent") if fields.get(key)),
-        amount=round(fields["amount"] / _scale(currency)),
-        currency=currency,
+        provider_id=refund.id,
+        request_id=(refund.metadata or {}).get(REQUEST_KEY),
+        payment_ids=tuple(filter(None, (charge, refund.payment_intent))),
+        amount=_minor(refund.amount, refund.currency),
+        currency=refund.currency,
         status=status,
-        detail=f"Stripe reports: {why}" if status == "failed" or needs_action else "",
-        needs_action=needs_action,
-        made_at=datetime.fromtimestamp(fields["created"], UTC),
+        detail=f"Stripe reports: {why}" if why else "",
+        needs_action=action is not None,
+        made_at=refund.created,
     )

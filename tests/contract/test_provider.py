@@ -100,6 +100,7 @@ class OnWeChat:
 def theirs(request, tmp_path, monkeypatch):
     monkeypatch.setattr("pausedesk.graphs.refund.worker.FIRST_WAIT_SECONDS", 0)
     monkeypatch.setattr("pausedesk.refunds.patience.WAITS_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("pausedesk.refunds.wechat_gateway.QUIET_SECONDS", 0)
     with request.param.server_type() as server:
         (provider := request.param(server, tmp_path)).has_payment(120_00)
         yield provider
@@ -120,6 +121,10 @@ def ask(desk, theirs, *faults, request_id="退款 1"):
 
 def refund(desk):
     return records(desk).ledger.refund("退款 1")
+
+
+def send(desk, request):
+    return records(desk).provider.send(request, records(desk).ledger.payment("P1"))
 
 
 def state(desk):
@@ -145,7 +150,7 @@ def kinds(desk, **options):
 @pytest.mark.parametrize("faults", [(), ("lost reply",), ("drop", "drop")])
 def test_a_refund_is_paid_once_however_often_it_is_sent(desk, theirs, faults):
     assert ask(desk, theirs, *faults) == ("succeeded", None)
-    assert records(desk).provider.send(refund(desk)).provider_id == refund(desk).provider_id
+    assert send(desk, refund(desk)).provider_id == refund(desk).provider_id
     assert (theirs.paid(), kinds(desk), desk.refunds.is_live) == ([30_00], [], False)
 
 
@@ -226,14 +231,14 @@ def test_an_amount_is_released_only_once_the_provider_confirms_that_it_has_no_su
     desk.refunds.remedies.release(REVIEWER_1, "退款 1")
     assert (state(desk), left(desk), troubles(desk)) == (("failed", None), 120_00, (0, 0))
     # A request that was lost on its way arrives after all.
-    records(desk).provider.send(sent)
+    send(desk, sent)
     poll(desk)
     assert (state(desk), left(desk)) == (("succeeded", None), 90_00)
 
 
 def test_releasing_a_refund_that_the_provider_has_records_it_as_paid(desk, theirs):
     give_up(desk, theirs)
-    records(desk).provider.send(refund(desk))
+    send(desk, refund(desk))
     assert (desk.refunds.remedies.release(REVIEWER_1, "退款 1").status, left(desk)) == ("succeeded", 90_00)
 
 

@@ -58,13 +58,16 @@ class FaultyStripe(ThreadingHTTPServer):
 
     drop: hangs up before paying. lost reply: hangs up after paying. 409, 429: turns the attempt away.
     500, 500 after: fails before or after paying, and replays that under the key. pending: pays later. decline: refuses.
+
+    A payment exists once it is in `currencies`. `charges` changes its fields, `disputes` lists the statuses of its
+    disputes, and `garble` can replace any reply, given its path, status and content.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.lock = threading.Lock()
-        self.amounts, self.read_faults = {}, []
+        self.lock, self.started = threading.Lock(), int(time.time())
+        self.amounts, self.read_faults, self.charges, self.disputes, self.garble = {}, [], {}, {}, None
         self.api_key, self.page_size, self.blind = KEY, 100, False
         self.currencies, self.refunds, self.keys, self.faults, self.posts, self.reads = {}, [], {}, [], [], 0
 
@@ -77,6 +80,7 @@ class FaultyStripe(ThreadingHTTPServer):
         self.server_close()
 
     def refund(self, payment_id, amount, request_id=None, status="succeeded"):
+        payment_id = payment_id.removeprefix("ch_of_")
         intent = payment_id if payment_id.startswith("pi_") else None
         made = {
             "id": f"re_{len(self.refunds) + 1}",
@@ -119,14 +123,17 @@ class FaultyStripe(ThreadingHTTPServer):
     def read(self, path, query):
         self.reads += 1
         _, _, kind, *name = path.split("/")
-        if kind != "refunds":
+        if kind == "charges":
+            return 200, self._charge(name[0])
+        if kind == "payment_intents":
             self._must_know(name[0])
-            return 200, {
-                "id": name[0],
-                "object": kind[:-1],
-                "currency": self.currencies[name[0]],
-                "amount": self.amounts.get(name[0], 120_00),
-            }
+            return 200, {"id": name[0], "status": "succeeded", "latest_charge": f"ch_of_{name[0]}"}
+        if kind == "disputes":
+            found = [
+                {"id": f"dp_{number}", "status": status, "is_charge_refundable": status != "lost"}
+                for number, status in enumerate(self.disputes[query["charge"].removeprefix("ch_of_")])
+            ]
+            return 200, {"object": "list", "data": found, "has_more": False}
         if self.blind:
             raise Refusal(503, "Unavailable", "api_error")
         if self.read_faults and self.read_faults.pop(0):
@@ -143,10 +150,31 @@ class FaultyStripe(ThreadingHTTPServer):
         if "starting_after" in query:
             found = found[[refund["id"] for refund in found].index(query["starting_after"]) + 1 :]
         page = found[: min(self.page_size, int(query.get("limit", 10)))]
+        if query.get("expand[0]") == "data.charge":
+            page = [r | {"charge": self._charge(r["charge"])} if self._knows(r["charge"]) else r for r in page]
         return 200, {"object": "list", "url": "/v1/refunds", "data": page, "has_more": len(found) > len(page)}
 
+    def _charge(self, charge_id):
+        self._must_know(charge_id)
+        name = charge_id.removeprefix("ch_of_")
+        return {
+            "id": charge_id,
+            "object": "charge",
+            "payment_intent": name if name.startswith("pi_") else None,
+            "customer": None,
+            "currency": self.currencies[name],
+            **dict.fromkeys(("amount", "amount_captured"), self.amounts.get(name, 120_00)),
+            "status": "succeeded",
+            "captured": True,
+            "disputed": name in self.disputes,
+            "created": self.started - 3 * 86_400,
+        } | self.charges.get(name, {})
+
+    def _knows(self, payment_id):
+        return payment_id.removeprefix("ch_of_") in self.currencies
+
     def _must_know(self, payment_id):
-        if payment_id not in self.currencies:
+        if not self._knows(payment_id):
             raise Refusal(404, f"No such payment: {payment_id}")
 
 
@@ -167,7 +195,9 @@ class _Handler(BaseHTTPRequestHandler):
                 answer = work()
             except Refusal as refusal:
                 answer = refusal.answer
-            body = answer and json.dumps(answer[1]).encode()
+            if answer and self.server.garble:
+                answer = self.server.garble(self.path, *answer)
+            body = answer and (answer[1] if isinstance(answer[1], bytes) else json.dumps(answer[1]).encode())
         if answer:
             self.send_response(answer[0])
             self.send_header("Content-Length", str(len(body)))

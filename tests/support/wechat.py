@@ -10,7 +10,7 @@ import re
 import secrets
 import threading
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -27,6 +27,7 @@ MERCHANT, SERIAL, APIV3_KEY, KEY_ID = (
     "generated-for-tests-32-character",
     "PUB_KEY_ID_0001",
 )
+BEIJING = timezone(timedelta(hours=8))
 PEM = serialization.Encoding.PEM
 COLUMNS = (
     "交易时间,公众账号ID,商户号,特约商户号,设备号,微信订单号,商户订单号,用户标识,交易类型,交易状态,付款银行,货币种类,应结订单金额,"
@@ -57,13 +58,14 @@ class Error(Exception):
 
 
 class FaultyWeChat(ThreadingHTTPServer):
-    """Each entry of `faults` befalls one request for a refund: an error code, a state, "drop", "lost reply" or
-    "forged"."""
+    """Each entry of `faults` befalls one request for a refund: an error code, a state, "drop", "lost reply",
+    "forged" or "sign test". `garble` can replace any reply before it is signed, given its path, status and content."""
 
     def __init__(self, *, certificates=False):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.lock = f"http://127.0.0.1:{self.server_port}", threading.Lock()
         self.orders, self.refunds, self.faults, self.posts, self.paths = {}, {}, [], [], []
+        self.garble = None
         self.certificates, self.signer, self.age, self.bill_hash, self.busy = certificates, "platform", 0, None, 0
 
     def __enter__(self):
@@ -83,8 +85,11 @@ class FaultyWeChat(ThreadingHTTPServer):
         wechat |= {} if self.certificates else {"public_key": folder / "platform.pem", "public_key_id": KEY_ID}
         return {"provider": "wechat", "wechat": wechat | {"private_key": folder / "merchant.pem"} | changes}
 
-    def order(self, number, total):
-        self.orders[number] = {"transaction_id": f"42{len(self.orders):026}", "out_trade_no": number, "total": total}
+    def order(self, number, total, days_ago=3, state=None, combined=False):
+        """Without a `state` it is paid. The order query does not have a sub-order of a `combined` payment."""
+        at = datetime.now(BEIJING).replace(microsecond=0) - timedelta(days=days_ago)
+        ids = {"transaction_id": f"4200000000{at:%Y%m%d}{len(self.orders):010}", "out_trade_no": number}
+        self.orders[number] = ids | {"total": total, "at": at, "state": state, "combined": combined}
         return self.orders[number]
 
     def refund(self, order_number, amount, number, status="SUCCESS", days_ago=2):
@@ -95,6 +100,7 @@ class FaultyWeChat(ThreadingHTTPServer):
             "transaction_id": order["transaction_id"],
             "out_trade_no": order_number,
             "status": status,
+            "user_received_account": "支付用户零钱",
             "amount": {"refund": amount, "payer_refund": amount - 1, "total": order["total"], "currency": "CNY"},
             "day": str((datetime.now(UTC) - timedelta(days=days_ago)).date()),
             "status_that_day": "SUCCESS" if status == "SUCCESS" else "PROCESSING",
@@ -105,6 +111,10 @@ class FaultyWeChat(ThreadingHTTPServer):
         return [refund["amount"]["refund"] for refund in self.refunds.values() if refund["status"] != "CLOSED"]
 
     def signed(self, body, signer=None):
+        if signer == "sign test":
+            return (headers := self.signed(body)) | {
+                "Wechatpay-Signature": f"WECHATPAY/SIGNTEST/{headers['Wechatpay-Signature']}"
+            }
         timestamp, nonce, signer = str(int(time.time()) - self.age), secrets.token_hex(8), signer or self.signer
         signature = key(signer).sign(
             f"{timestamp}\n{nonce}\n".encode() + body + b"\n", padding.PKCS1v15(), hashes.SHA256()
@@ -130,27 +140,28 @@ class FaultyWeChat(ThreadingHTTPServer):
             return {"data": [self._certificate()]}
         if kind == "refunds" and name in self.refunds:
             return self.refunds[name]
-        for order in self.orders.values() if query.get("mchid") == MERCHANT else ():
-            if name == order["transaction_id" if kind == "id" else "out_trade_no"]:
-                return order | {"trade_state": "SUCCESS", "amount": {"total": order["total"], "currency": "CNY"}}
+        if kind in ("id", "out-trade-no") and query.get("mchid") == MERCHANT:
+            for order in self.orders.values():
+                if name == order["transaction_id" if kind == "id" else "out_trade_no"] and not order["combined"]:
+                    return self._order(order)
+            raise Error(404, "ORDER_NOT_EXIST")
         if kind == "billdownload":
-            return self._bill(query["token"])
+            return bill(*self._rows(query["token"], query["type"]))
         if name == "tradebill":
-            if not any(refund["day"] == query["bill_date"] for refund in self.refunds.values()):
+            if not (rows := self._rows(day := query["bill_date"], query["bill_type"])):
                 raise Error(400, "NO_STATEMENT_EXIST")
             # The link names another host, as the real one can. Nothing listens there.
-            link = f"http://127.0.0.1:1/v3/billdownload/file?token={query['bill_date']}"
-            return {
-                "download_url": link,
-                "hash_value": self.bill_hash or hashlib.sha1(self._bill(query["bill_date"])).hexdigest(),
-            }
+            link = f"http://127.0.0.1:1/v3/billdownload/file?token={day}&type={query['bill_type']}"
+            return {"download_url": link, "hash_value": self.bill_hash or hashlib.sha1(bill(*rows)).hexdigest()}
         raise Error(404, "RESOURCE_NOT_EXISTS")
 
     def create(self, request, fault):
         self.posts.append(request)
         if fault in _STATUSES:
             raise Error(_STATUSES[fault], fault)
-        [order] = [order for order in self.orders.values() if order["transaction_id"] == request["transaction_id"]]
+        order = next((o for o in self.orders.values() if o["transaction_id"] == request["transaction_id"]), None)
+        if not order:
+            raise Error(404, "RESOURCE_NOT_EXISTS")
         number, amount = request["out_refund_no"], request["amount"]
         if not re.fullmatch(r"[\w*@|-]{1,64}", number, re.ASCII) or (amount["total"], amount["currency"]) != (
             order["total"],
@@ -158,13 +169,42 @@ class FaultyWeChat(ThreadingHTTPServer):
         ):
             raise Error(400, "PARAM_ERROR")
         if fault != "drop" and number not in self.refunds:
+            if len(self._refunds_of(order)) >= 50 or datetime.now(UTC) - order["at"] > timedelta(days=365):
+                raise Error(400, "INVALID_REQUEST")
             self.refund(
                 order["out_trade_no"], amount["refund"], number, fault if fault and fault.isupper() else "SUCCESS"
             )
         return None if fault in ("drop", "lost reply") else self.refunds[number]
 
-    def _bill(self, day):
-        rows = (
+    def _refunds_of(self, order):
+        return [refund for refund in self.refunds.values() if refund["transaction_id"] == order["transaction_id"]]
+
+    def _order(self, order):
+        if order["state"]:
+            return {"out_trade_no": order["out_trade_no"], "trade_state": order["state"]}
+        return {
+            "transaction_id": order["transaction_id"],
+            "out_trade_no": order["out_trade_no"],
+            "trade_state": "REFUND" if self._refunds_of(order) else "SUCCESS",
+            "success_time": order["at"].isoformat(),
+            "payer": {"openid": "o-generated"},
+            "amount": {"total": order["total"], "currency": "CNY"},
+        }
+
+    def _rows(self, day, kind):
+        if kind == "SUCCESS":
+            return [
+                {
+                    "交易时间": f"{order['at']:%Y-%m-%d %H:%M:%S}",
+                    "微信订单号": order["transaction_id"],
+                    "商户订单号": order["out_trade_no"],
+                    "用户标识": "o-generated",
+                    "订单金额": f"{order['total'] / 100:.2f}",
+                }
+                for order in self.orders.values()
+                if str(order["at"].date()) == day and not order["state"]
+            ]
+        return [
             {
                 "交易状态": "REFUND",
                 "微信订单号": refund["transaction_id"],
@@ -176,8 +216,7 @@ class FaultyWeChat(ThreadingHTTPServer):
             }
             for refund in self.refunds.values()
             if refund["day"] == day
-        )
-        return bill(*rows)
+        ]
 
     def _certificate(self):
         name, own, at = x509.Name([]), key(self.signer), datetime.now(UTC)
@@ -213,7 +252,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         fault = self.server.faults.pop(0) if self.server.faults else None
-        self._answer(body, lambda: self.server.create(json.loads(body), fault), "forger" if fault == "forged" else None)
+        signer = {"forged": "forger", "sign test": "sign test"}.get(fault)
+        self._answer(body, lambda: self.server.create(json.loads(body), fault), signer)
 
     def _answer(self, body, work, signer=None):
         with self.server.lock:
@@ -225,6 +265,8 @@ class _Handler(BaseHTTPRequestHandler):
                 status, content = error.answer
             if content is None:
                 return
+            if self.server.garble:
+                status, content = self.server.garble(self.path, status, content)
             is_json = not isinstance(content, bytes)
             content = json.dumps(content, ensure_ascii=False).encode() if is_json else content
         self.send_response(status)
