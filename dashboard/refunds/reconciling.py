@@ -10,6 +10,7 @@ from pausedesk.dashboard.identity import sight, who
 from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
 from pausedesk.refunds.reconciling import Difference, Kind, Reconciliation
+from pausedesk.rules.access import MEND
 
 MAX_DIFFERENCES = 50
 _WIDTHS = "minmax(0, 1.5fr) minmax(0, 3fr) minmax(0, 2fr) minmax(0, 2fr)"
@@ -60,6 +61,8 @@ def _reconcile(days: Days, *, settle: bool) -> None:
 def _draw(found: Reconciliation) -> None:
     differences = found.differences
     render.notice(f"{found.summary} As of {render.moment(found.at)}.", "green" if found.is_clear else "orange")
+    if found.settled:
+        render.html(*(render.span(each.as_settled, "muted") for each in found.settled[:MAX_DIFFERENCES]))
     if not differences:
         return
     with st.container(border=True):
@@ -68,8 +71,10 @@ def _draw(found: Reconciliation) -> None:
         )
         with render.bar():
             more = f"The first {MAX_DIFFERENCES} are shown. " if len(differences) > MAX_DIFFERENCES else ""
-            st.caption(f"{more}An admin can settle these, which takes over the provider's states and outside refunds.")
-            if session.desk().access.may(who(), "administer"):
+            mendable, may = sum(each.can_settle for each in differences), session.desk().access.may(who(), MEND)
+            does = f"takes over the provider's word on {render.count(mendable, 'difference')}, and moves no money."
+            st.caption(more + (f"{'Settle' if may else 'Settling, by an admin,'} {does}" if mendable else ""))
+            if mendable and may:
                 st.button("Settle", on_click=lambda: _reconcile(found.days, settle=True))
             downloads.buttons("differences", lambda _: map(asdict, differences))
 
@@ -77,4 +82,5 @@ def _draw(found: Reconciliation) -> None:
 def _cells(difference: Difference) -> tuple[Markup, ...]:
     ids = " · ".join(filter(None, (difference.request_id, difference.payment_id, difference.provider_id)))
     texts = map(render.span, (ids, difference.ledger, difference.provider))
-    return render.pill(_KINDS[difference.kind], "orange"), *texts
+    note = Markup() if difference.can_settle else render.span("Settling cannot mend this", "muted")
+    return render.pill(_KINDS[difference.kind], "orange") + note, *texts

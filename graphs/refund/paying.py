@@ -1,54 +1,84 @@
 """One try at paying a refund. It can run any number of times, and pays at most once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
+from pausedesk.graphs.refund.following import Following
+from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable
+from pausedesk.rules.policy import Policy
 from pausedesk.store.refunds.ledger import Ledger
-from pausedesk.store.refunds.payouts import Payouts
 
 
-def pay_once(ledger: Ledger, provider: Provider, request_id: str) -> Refund:
-    """If the provider gives no final answer, the refund is still owed afterwards, and its next try is booked."""
-    payouts, sent = Payouts(ledger), None
-    if not (refund := payouts.payable(request_id, provider.name)).is_owed:
-        return refund
-    try:
-        # Look before every send. The provider's idempotency keys expire, and a ledger that was restored from a backup
-        # does not know of an earlier try.
-        if (payout := provider.look_up(refund)) is None:
-            look_for_late(ledger, provider, ledger.kin(refund))
-            payment = ledger.payment(refund.payment_id)
-            if (sent := payouts.begin_payment(request_id, provider)) is None:
-                return ledger.existing(request_id)
-            payout = _send(provider, sent, payment)
-    except ProviderDeclined as declined:
-        return payouts.record_failure(refund, str(declined))
-    except ProviderUnavailable as outage:
-        return payouts.postpone(request_id, outage, provider.name, sent)
-    return payouts.record_payout(request_id, payout, provider.name)
+@dataclass(frozen=True)
+class Payer:
+    ledger: Ledger
+    provider: Provider
+    policy: Callable[[], Policy]
+    """Gives the one that is in force."""
 
+    @property
+    def following(self) -> Following:
+        return Following(self.ledger, self.provider)
 
-def look_for_late(ledger: Ledger, provider: Provider, failed: Iterable[Refund]) -> None:
-    """Record those that have reached the provider since. Raises `ProviderUnavailable` if it cannot say."""
-    for refund in (refund for refund in failed if refund.may_appear):
-        if refund.provider != provider.name:
-            raise ProviderUnavailable(f"Only {refund.provider} can say whether it paid {refund.request_id}", "set_up")
-        if payout := provider.look_up(refund):
-            Payouts(ledger).record_payout(refund.request_id, payout, provider.name)
+    def try_again(self, refund: Refund) -> Refund:
+        """Repeat whichever call to the provider this refund waits for."""
+        if refund.decision == "approved":
+            return self.pay_once(refund.request_id)
+        if refund.decision == "rejected":
+            return self.following.reject(refund.request_id, refund.decided_by, refund.detail)
+        return self.following.confirm(refund.request_id)
 
+    def pay_once(self, request_id: str) -> Refund:
+        """If the provider gives no final answer, the refund is still owed afterwards, and its next try is booked."""
+        payouts, sent = self.following.payouts, None
+        if not (refund := payouts.payable(request_id)).is_owed:
+            return refund
+        try:
+            # Look before every send. The provider's idempotency keys expire, and a ledger that was restored from a
+            # backup does not know of an earlier try.
+            if (payout := self.provider.look_up(refund)) is None:
+                self.following.late(self.ledger.kin(refund))
+                if (payment := self.following.payment(refund.payment_id)) is None:
+                    raise ProviderDeclined("The ledger no longer has its payment")
+                outgrown = None if refund.sent_at else self.outgrown(refund, refund.amount, refund.decided_by)
+                if (sent := payouts.begin_payment(request_id, outgrown)) is None:
+                    return self.ledger.existing(request_id)
+                payout = self._send(sent, payment)
+        except ProviderDeclined as declined:
+            return payouts.record_failure(refund, str(declined))
+        except ProviderUnavailable as outage:
+            return payouts.postpone(request_id, outage, sent)
+        except Exception as crash:
+            payouts.postpone(request_id, ProviderUnavailable(f"The try ended in {type(crash).__name__}", "error"), sent)
+            raise
+        return payouts.record_payout(request_id, payout)
 
-def _send(provider: Provider, refund: Refund, payment: Payment) -> Payout:
-    """Whatever the provider answers, this try or an earlier one may have gone through. So it looks once more."""
-    try:
-        return provider.send(refund, payment)
-    except ProviderDeclined:
-        if payout := provider.look_up(refund):
-            return payout
-        raise
-    except ProviderUnavailable as outage:
-        with suppress(ProviderUnavailable):
-            if outage.trouble in ("no_answer", "error") and (payout := provider.look_up(refund)):
+    def outgrown(self, refund: Refund, amount: int, approved_by: list[str]) -> str | None:
+        """Why this approval is not enough, if refunds that came to light since its tier was chosen raise the tier."""
+        if (total := self.ledger.taken_before(refund) + amount) <= refund.cumulative:
+            return None
+        policy, flagged = self.policy(), bool(approved_by)
+        old, new = (policy.tier(refund.currency, each, flagged=flagged) for each in (refund.cumulative, total))
+        if new == old or (new[1].approvers <= len(approved_by) and new[1].role in (None, old[1].role)):
+            return None
+        return (
+            f"Refunds on this payment now come to {show(total, refund.currency)} with this one, "
+            f"so it has to be decided again in the tier “{new[0]}”"
+        )
+
+    def _send(self, refund: Refund, payment: Payment) -> Payout:
+        """Whatever the provider answers, this try or an earlier one may have gone through. So it looks once more."""
+        try:
+            return self.provider.send(refund, payment)
+        except ProviderDeclined:
+            if payout := self.provider.look_up(refund):
                 return payout
-        raise
+            raise
+        except ProviderUnavailable as outage:
+            with suppress(ProviderUnavailable):
+                if outage.trouble in ("no_answer", "error") and (payout := self.provider.look_up(refund)):
+                    return payout
+            raise

@@ -1,8 +1,8 @@
 """The refund worker: reserve, score, ask, pay, check, reflect, summarise."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -11,16 +11,16 @@ from langgraph.types import Command
 
 from pausedesk import ApprovalRequest, ask_approval
 from pausedesk.errors import BadInput
-from pausedesk.graphs.refund.paying import pay_once
+from pausedesk.graphs.refund.paying import Payer
 from pausedesk.graphs.refund.reflection import build_reflection
 from pausedesk.graphs.refund.request import RefundInput
 from pausedesk.graphs.refund.risk import build_risk
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, log
+from pausedesk.models.data import now
 from pausedesk.models.money import show, to_major
 from pausedesk.models.refunds import Refund
-from pausedesk.models.refunds.interfaces import Provider
-from pausedesk.rules.policy import Policy
+from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
 from pausedesk.store.refunds.ledger import Ledger
 
 AUTOMATIC = "Automatic: "
@@ -55,9 +55,7 @@ class WorkerState(WorkerInput, WorkerOutput, total=False):
 @dataclass(frozen=True)
 class RefundWorker:
     ledger: Ledger
-    provider: Provider
-    policy: Callable[[], Policy]
-    """Gives the one that is in force."""
+    payer: Payer
 
     def build(self) -> Graph:
         builder = StateGraph(WorkerState, input_schema=WorkerInput, output_schema=WorkerOutput)
@@ -77,6 +75,11 @@ class RefundWorker:
         if refund.thread_id != thread_id:
             detail = f"Request {refund.request_id} is already handled by the thread {refund.thread_id}"
             raise WorkerFailure("duplicate", detail, retryable=False)
+        if refund.is_undecided:
+            self._resume(refund)
+            if (refund := self.payer.following.confirm(refund.request_id)).next_try:
+                detail = f"The request waits until the provider says what is left of its payment: {refund.problem}"
+                raise WorkerFailure("provider_unavailable", detail, retryable=True)
         log.info("the request is %s", refund.status)
         update: dict[str, Any] = {"refund": _row(refund)}
         if balance := self.ledger.balance(refund):
@@ -89,25 +92,27 @@ class RefundWorker:
 
     def triage(self, state: WorkerState) -> Command[Literal["approve", "pay"]]:
         refund = state["refund"]
-        name, tier = self.policy().tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
+        name, tier = self.payer.policy().tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
         update = {"tier": name, "approvers": tier.approvers}
         if tier.approvers:
             return Command(update=update, goto="approve")
         approved = self.ledger.decide(state["request_id"], amount=refund["amount"], by=[], reason=AUTOMATIC + name)
         return Command(update={**update, "refund": _row(approved)}, goto="pay")
 
-    def approve(self, state: WorkerState) -> Command[Literal["pay", "reflect"]]:
-        answer = ask_approval(_question(state))
-        amount = answer.amount if answer.approved else None
-        refund = self.ledger.decide(state["request_id"], amount=amount, by=answer.decided_by, reason=answer.reason)
+    def approve(self, state: WorkerState) -> Command[Literal["reserve", "pay", "reflect"]]:
+        answer, request_id = ask_approval(_question(state)), state["request_id"]
+        if not answer.approved or answer.amount is None:
+            refund = self.payer.following.reject(request_id, answer.decided_by, answer.reason)
+        elif self._is_outgrown(request_id, answer.amount, answer.decided_by, state["refund"]["cumulative"]):
+            return Command(goto="reserve")
+        else:
+            refund = self.ledger.decide(request_id, amount=answer.amount, by=answer.decided_by, reason=answer.reason)
         log.info("%s by %s", refund.decision, ", ".join(refund.decided_by))
         return Command(update={"refund": _row(refund)}, goto="pay" if refund.decision == "approved" else "reflect")
 
     def pay(self, state: WorkerState) -> dict[str, Any]:
-        # A thread that was given up never runs, so this is a person's retry.
-        if self.ledger.existing(state["request_id"]).trouble == "stopped":
-            self.ledger.change(state["request_id"], "retried", trouble="no_answer", tries=0)
-        refund, tries = pay_once(self.ledger, self.provider, state["request_id"]), state.get("tries", 0) + 1
+        self._resume(self.ledger.existing(state["request_id"]))
+        refund, tries = self.payer.pay_once(state["request_id"]), state.get("tries", 0) + 1
         log.info("after try %s the payment is %s. %s", tries, refund.status, refund.problem)
         return {"tries": tries, "last_error": refund.problem if refund.is_owed else None, "refund": _row(refund)}
 
@@ -122,6 +127,18 @@ class RefundWorker:
         }
         status = "pending" if refund.is_owed else refund.status
         return {"status": status, "result_summary": refund.summary, "artifacts": artifacts}
+
+    def _resume(self, refund: Refund) -> None:
+        # A thread that was given up never runs, so this is a person's retry.
+        if refund.trouble == "stopped":
+            self.ledger.change(refund.request_id, "retried", trouble="no_answer", tries=0, check_at=now())
+
+    def _is_outgrown(self, request_id: str, amount: int, approved_by: list[str], asked_at: int) -> bool:
+        """Whether the question has to be asked again in a higher tier. Paying checks too, where this cannot."""
+        with suppress(ProviderUnavailable, ProviderDeclined):
+            self.payer.following.payment(self.ledger.existing(request_id).payment_id)
+        refund = replace(self.ledger.existing(request_id), cumulative=asked_at)
+        return refund.is_undecided and bool(self.payer.outgrown(refund, amount, approved_by))
 
 
 def quality_gate(state: WorkerState) -> Command[Literal["pay", "reflect"]]:

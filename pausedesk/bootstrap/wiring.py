@@ -234,7 +234,7 @@ class _Services:
             book=book,
             imports=Imports(access, guard, tables.database, ledger, tables.trail, recorder, mask, recorded),
             samples=Samples(access, guard, tables.database, ledger, provider, recorder, recorded),
-            remedies=Remedies(guard, tables.database, ledger, provider, book, recorder, tables.launches, recorded),
+            remedies=Remedies(guard, tables.database, ledger, refunds.payer, book, recorder, tables.launches, recorded),
             receipts=Receipts(book, ledger, self.audit),
             provider_name=provider.name,
             is_live=provider.live,

@@ -16,6 +16,8 @@ def describe(entry: AuditEntry) -> str | None:
         return f"Payments added from {detail['file']}: {len(detail['payment_ids']):,}"
     if entry.action == "payment voided":
         return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}: {detail['reason']}"
+    if entry.action == "payment looked up":
+        return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}, from the provider"
     if entry.action in ("payment held", "hold lifted"):
         return f"Payment {detail['payment_id']}: {detail['reason']}"
     if entry.action == "refunded elsewhere":

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pausedesk.errors import NotFound
+from pausedesk.graphs.refund.following import Following
 from pausedesk.history.export import Export
 from pausedesk.models.data import MASK, cut
 from pausedesk.models.days import ALL_DAYS, Days
@@ -15,12 +16,11 @@ from pausedesk.models.people import Person
 from pausedesk.models.refunds import MAX_ID_LENGTH
 from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.refunds.reconciling import Reconciliation, compare
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import MEND, Access
 from pausedesk.rules.masking import Mask, Masks
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.refunds.ledger import Ledger
-from pausedesk.store.refunds.payouts import Payouts
 from pausedesk.store.refunds.refund_list import ListedRefund, RefundList, RefundQuery, Total
 
 if TYPE_CHECKING:
@@ -94,17 +94,16 @@ class RefundBook:
     def reconcile(self, who: Person, *, settle: bool = False, days: Days = ALL_DAYS) -> Reconciliation:
         """Where the ledger and the provider differ. With `settle`, first copy the provider's states into the ledger."""
         visible, everything = self._list(who), RefundList(self.database, None)
-        provider = self.provider()
         if settle:
-            self.access.require(who, "administer")
+            self.access.require(who, MEND)
+        found = compare(self.ledger, provider := self.provider(), everything, visible, days)
+        settled = []
+        if settle and (before := [each for each in found.result.differences if each.can_settle]):
+            found.settle(Following(self.ledger, provider, who.name))
             found = compare(self.ledger, provider, everything, visible, days)
-            for request_id, payout in found.states.items():
-                Payouts(self.ledger).record_payout(request_id, payout, provider.name)
-            for payment_id, take_over in found.elsewhere.items():
-                self.ledger.payments.change(payment_id, take_over, by=who.name)
-        if not settle or found.states or found.elsewhere:
-            found = compare(self.ledger, provider, everything, visible, days)
-        return replace(found.result, differences=[self.masked(each) for each in found.result.differences])
+            left = set(found.result.differences)
+            settled = [self.masked(each) for each in before if each not in left]
+        return replace(found.result, differences=[*map(self.masked, found.result.differences)], settled=settled)
 
     def masked(self, record: Record, mask: Mask | None = None) -> Record:
         """The record with those of its texts hidden that the settings mask."""

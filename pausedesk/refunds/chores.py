@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 from pausedesk.desk.voting import Voting
 from pausedesk.errors import DeskError, Refused
-from pausedesk.graphs.refund.paying import pay_once
+from pausedesk.graphs.refund.paying import Payer
 from pausedesk.graphs.refund.supervisor import NAME
 from pausedesk.models.decisions import Reply
 from pausedesk.models.people import Person
-from pausedesk.models.refunds.interfaces import Provider, ProviderUnavailable
+from pausedesk.models.refunds.interfaces import ProviderUnavailable
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
-from pausedesk.store.refunds.ledger import Ledger
-from pausedesk.store.refunds.payouts import Payouts
 from pausedesk.store.refunds.polling import failures_that_are_over, retry_set_up_faults, take_due
 
 # How many refunds one round takes. This stays far below a provider's rate limit.
@@ -24,8 +22,7 @@ LEDGER = Person(name="ledger", roles=frozenset({"admin"}))
 @dataclass
 class Poller:
     database: Database
-    ledger: Ledger
-    provider: Provider
+    payer: Payer
     started: bool = False
 
     def poll(self) -> None:
@@ -35,14 +32,14 @@ class Poller:
             self.started = True
         fault = None
         for _ in range(MAX_CHECKS):
-            if (refund := take_due(self.database, self.provider.name)) is None:
+            if (refund := take_due(self.database, self.payer.provider.name, self.payer.provider.gap)) is None:
                 break
             try:
                 if refund.next_try:
-                    if pay_once(self.ledger, self.provider, refund.request_id).trouble in ("busy", "no_answer"):
+                    if self.payer.try_again(refund).trouble in ("busy", "no_answer"):
                         break
-                elif refund.sent_at and (payout := self.provider.look_up(refund)):
-                    Payouts(self.ledger).record_payout(refund.request_id, payout, self.provider.name)
+                elif refund.sent_at:
+                    self.payer.following.refund(refund)
             except ProviderUnavailable as outage:
                 if outage.trouble == "busy":
                     break
@@ -54,7 +51,7 @@ class Poller:
 
 
 def finish_threads(database: Database, index: Index, store: str, voting: Voting) -> None:
-    """Retry each failed thread whose refund has since got its outcome. It then only reads the ledger, and ends."""
+    """Retry each failed thread whose refund the provider has since answered for. It goes on from the ledger's state."""
     for pause_id in failures_that_are_over(database, store, index.view, NAME, LEDGER.name):
         with suppress(Refused):
-            voting.vote(LEDGER, pause_id, Reply(action="continue", reason="The refund has its outcome"))
+            voting.vote(LEDGER, pause_id, Reply(action="continue", reason="The provider has answered"))

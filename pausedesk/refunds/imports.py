@@ -21,7 +21,7 @@ from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
-from pausedesk.store.refunds.ledger import Ledger, refusal, replaces, same_request
+from pausedesk.store.refunds.ledger import Ledger, same_request
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -133,13 +133,13 @@ class Imports:
                 payment_id = balance.payment.payment_id if balance else request.payment_id
                 balance = balance and replace(balance, reserved=balance.reserved + reserved[payment_id])
                 earlier = self.ledger.refund(request.request_id)
-                if earlier and not replaces(request, earlier, balance):
+                if earlier and not self.ledger.replaces(request, earlier, balance):
                     same_request(request, earlier, balance)
                     report.unchanged += 1
                     continue
                 if earlier or thread_of(request.request_id) in in_use:
                     self.recorder.check_free(draft_request(self.recorder, request, who.name), scope)
-                report.add(line, request, why_not := refusal(request, balance))
+                report.add(line, request, why_not := self.ledger.refusal(request, balance))
                 reserved[payment_id] += 0 if why_not else request.amount
 
     def _writing(self, dry_run: bool) -> AbstractContextManager[object]:

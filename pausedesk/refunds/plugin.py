@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pausedesk.formats import Approval, Format
 from pausedesk.graphs.refund import supervisor
 from pausedesk.graphs.refund.intent import model_reader, read_sentence
+from pausedesk.graphs.refund.paying import Payer
 from pausedesk.graphs.refund.request import RefundInput
 from pausedesk.graphs.refund.support_demo import SAMPLE, attach_support
 from pausedesk.graphs.refund.worker import RefundWorker, title_of
@@ -16,7 +17,7 @@ from pausedesk.models.data import MASK, as_text, plain
 from pausedesk.models.decisions import AuditEntry, Launch
 from pausedesk.models.inbox import Headline
 from pausedesk.models.people import Scope
-from pausedesk.models.refunds import Balance, RefundRequest
+from pausedesk.models.refunds import UNRECORDED, Balance, RefundRequest
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Chore, Repeated, Standing
 from pausedesk.refunds import audit_sentences
@@ -46,14 +47,16 @@ class RefundPlugin:
     def __init__(
         self, settings: Settings, database: Database, audit: AuditTrail, store_name: str, model: "BaseChatModel | None"
     ) -> None:
-        self.ledger, self.provider = Ledger(database, audit, store_name), provider_for(settings, database)
+        self.provider = provider_for(settings, database)
+        self.ledger = Ledger(database, audit, store_name, looks_up=self.provider.keeps_payments)
+        self.payer = Payer(self.ledger, self.provider, lambda: settings.policy)
         self._database, self._store = database, store_name
-        worker = RefundWorker(self.ledger, self.provider, lambda: settings.policy).build()
+        worker = RefundWorker(self.ledger, self.payer).build()
         self.graphs: Sequence[Attached] = [
             supervisor.attach_refund(worker, model_reader(model) if model else read_sentence),
             *([attach_support(worker, model)] if settings.has_demos else []),
         ]
-        self.chores: Mapping[str, Chore] = {"payments": Chore(5, Poller(database, self.ledger, self.provider).poll)}
+        self.chores: Mapping[str, Chore] = {"payments": Chore(5, Poller(database, self.payer).poll)}
         self.topics: Sequence[Topic] = [
             Topic("payment", "failed payment", TROUBLES, troubled_payments(store_name, ["failed"])),
             Topic("held payment", "held payment", TROUBLES, troubled_payments(store_name, ["action", "differs"])),
@@ -74,7 +77,7 @@ class RefundPlugin:
     def record_refusal(self, thread: Thread, by: str) -> None:
         """Whoever gives a thread up also stops the tries at its refund. The amount stays held until it is released."""
         for refund in self.ledger.of_thread(thread.id):
-            if (refund.is_owed or refund.status == "reserved") and refund.trouble != "differs":
+            if (refund.is_owed or refund.is_undecided) and refund.trouble != "differs":
                 problem = f"Its thread was given up by {by}, so the desk has stopped trying. {refund.problem}".strip()
                 self.ledger.change(refund.request_id, "stopped", by, trouble="stopped", problem=problem)
 
@@ -114,7 +117,8 @@ class RefundPlugin:
         refund = self.ledger.refund(details["request_id"]) if (details := details_of(question)) else None
         if not (refund and refund.thread_id == question.pause.thread_id and (balance := self.ledger.balance(refund))):
             return None
-        return replace(balance, withdrawn=refund.detail) if refund.decision == "rejected" else balance
+        is_over = refund.decision in ("rejected", "refused") or refund.decided_by == [UNRECORDED]
+        return replace(balance, withdrawn=refund.detail) if is_over else balance
 
     def subject(self, thread: Thread, mask: Mask) -> Headline | None:
         refund = self.ledger.refund(as_text(thread.values.get("request_id")))

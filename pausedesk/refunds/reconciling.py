@@ -1,20 +1,23 @@
-"""Compares the ledger with the provider, in both directions. It only reads."""
+"""Compares the ledger with the provider, in both directions. Comparing only reads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
+from pausedesk.graphs.refund.following import Following
 from pausedesk.models.data import now
 from pausedesk.models.days import Days
 from pausedesk.models.money import show
-from pausedesk.models.refunds import Payment, Payout, Refund
-from pausedesk.models.refunds.account import Account, TakenBack
-from pausedesk.models.refunds.interfaces import Provider, ProviderUnavailable
+from pausedesk.models.refunds import Payment, Payout, Refund, best_match
+from pausedesk.models.refunds.account import Account, TakenBack, outside
+from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable
 from pausedesk.refunds.patience import patiently
 from pausedesk.store.refunds.ledger import Ledger
+from pausedesk.store.refunds.payouts import LOST
 from pausedesk.store.refunds.refund_list import RefundList, RefundQuery
 
 Kind = Literal["not_at_provider", "not_in_ledger", "status", "amount", "duplicate", "refunded_elsewhere"]
@@ -28,6 +31,17 @@ class Difference:
     provider_id: str | None
     ledger: str
     provider: str
+    can_settle: bool
+    """If not, settling leaves it as it is."""
+
+    @property
+    def as_settled(self) -> str:
+        name = f"Request {self.request_id}" if self.request_id else f"Payment {self.payment_id}"
+        if self.kind == "not_at_provider":
+            return f"{name}: the provider has no such refund, so it is in trouble. Its amount stays held."
+        if self.kind in ("not_in_ledger", "duplicate"):
+            return f"Payment {self.payment_id}: {self.provider} ({self.provider_id}) now counts against it."
+        return f"{name}: now {self.provider}, where the ledger had {self.ledger}."
 
 
 @dataclass(kw_only=True)
@@ -35,6 +49,8 @@ class Reconciliation:
     at: datetime
     days: Days
     differences: list[Difference]
+    settled: list[Difference] = field(default_factory=list)
+    """What settling has changed, as it stood before."""
     matched: int = 0
     matched_elsewhere: int = 0
     """The payments whose refunds outside the desk match."""
@@ -57,28 +73,41 @@ class Reconciliation:
         }
         notes = "".join(f" {what}: {count:,}." for what, count in counts.items() if count)
         days = f" {self.days}" if self.days else ""
+        settled = f"Settled: {len(self.settled):,}. " if self.settled else ""
         if not (self.is_clear or self.differences):
-            return f"Nothing was compared: there is no refund to compare{days}.{notes}"
+            return f"{settled}Nothing was compared: there is no refund to compare{days}.{notes}"
         notes += f" Compared{days}." if days else ""
-        return f"Refunds that match: {self.matched:,}. Differences: {len(self.differences) or 'none'}.{notes}"
+        return f"{settled}Refunds that match: {self.matched:,}. Differences: {len(self.differences) or 'none'}.{notes}"
 
 
 @dataclass(frozen=True)
 class Comparison:
     result: Reconciliation
-    states: dict[str, Payout]
-    """By request id, the payouts whose state the ledger can take over."""
-    elsewhere: dict[str, Callable[[Account], Account]]
+    refunds: list[Refund] = field(default_factory=list)
+    """Those whose state the ledger can take over."""
+    elsewhere: dict[str, Callable[[Account], Account]] = field(default_factory=dict)
     """By payment id, how to take over what was refunded outside the desk."""
+    payments: set[str] = field(default_factory=set)
+    """Those that the ledger lacks, though a desk has refunded them."""
+
+    def settle(self, following: Following) -> None:
+        for refund in self.refunds:
+            with suppress(PaymentUnknown):
+                patiently(partial(following.refund, refund, overrule=True))
+        for payment_id, take_over in self.elsewhere.items():
+            following.ledger.payments.change(payment_id, take_over, by=following.actor)
+        for payment_id in sorted(self.payments):
+            with suppress(PaymentUnknown, ProviderDeclined):
+                patiently(partial(following.payment, payment_id))
 
 
 def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: RefundList, days: Days) -> Comparison:
     """The result leaves out the refunds that are not `visible`. They still explain their payouts."""
-    found = Comparison(result := Reconciliation(at=now(), days=provider.period(days), differences=[]), {}, {})
+    found = Comparison(result := Reconciliation(at=now(), days=provider.period(days), differences=[]))
     named: dict[str | None, list[Payout]] = defaultdict(list)
     for payout in provider.payouts(result.days):
         named[payout.request_id].append(payout)
-    duplicates: list[Payout] = []
+    duplicates: list[tuple[Refund, Payout]] = []
     seen = {refund.seq for refund in visible.all(RefundQuery())}
     for refund in refunds.all(RefundQuery()):
         same_id = named.pop(reference := provider.reference(refund), [])
@@ -94,14 +123,18 @@ def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: Re
             continue
         if not payouts and result.days and refund.payment_status not in (None, "failed"):
             payouts = _made_on_another_day(provider, refund)
-        if differences := list(_differences(refund, payouts)):
-            result.differences += differences
-            if differences[0].kind in ("status", "amount") and refund.provider == provider.name:
-                found.states[refund.request_id] = _best_match(refund, payouts)
-            duplicates += [payout for payout in payouts if payout is not _best_match(refund, payouts)]
+        own = best_match(refund, payouts) if payouts else None
+        extra = [payout for payout in payouts if payout is not own and payout.status != "failed"]
+        duplicates += [(refund, payout) for payout in extra]
+        if difference := _difference(refund, own):
+            result.differences.append(difference)
+            found.refunds.extend([refund] * difference.can_settle)
         else:
-            result.matched += bool(payouts)
-    _compare_unmatched(ledger, [payout for payouts in named.values() for payout in payouts], duplicates, found)
+            result.matched += bool(payouts and not extra)
+    unmatched = [payout for payouts in named.values() for payout in payouts]
+    _compare_unmatched(ledger, provider, unmatched, [payout for _, payout in duplicates], found)
+    for refund, payout in duplicates:
+        result.differences.append(_of_refund("duplicate", refund, payout, refund.payment_id in found.elsewhere))
     return found
 
 
@@ -116,34 +149,34 @@ def _made_on_another_day(provider: Provider, refund: Refund) -> list[Payout]:
     return [payout] if payout else []
 
 
-def _best_match(refund: Refund, payouts: list[Payout]) -> Payout:
-    return min(payouts, key=lambda payout: (payout.provider_id != refund.provider_id, payout.status == "failed"))
-
-
-def _differences(refund: Refund, payouts: list[Payout]) -> Iterator[Difference]:
-    def difference(kind: Kind, payout: Payout | None) -> Difference:
-        return Difference(
-            kind=kind,
-            request_id=refund.request_id,
-            payment_id=refund.payment_id,
-            provider_id=payout.provider_id if payout else refund.provider_id,
-            ledger=_state(refund),
-            provider=_state(payout) if payout else "no such refund",
-        )
-
-    if not payouts:
-        if refund.payment_status not in (None, "failed"):
-            yield difference("not_at_provider", None)
-        return
-    own = _best_match(refund, payouts)
+def _difference(refund: Refund, own: Payout | None) -> Difference | None:
+    if own is None:
+        can_settle = refund.status != "unknown" and not refund.problem.startswith(LOST)
+        is_expected = refund.payment_status not in (None, "failed")
+        return _of_refund("not_at_provider", refund, None, can_settle) if is_expected else None
+    if own.status == "failed":
+        is_open = refund.decision == "approved" and refund.counts
+        return _of_refund("status", refund, own, True) if is_open else None
     if (own.amount, own.currency) != (refund.amount, refund.currency):
-        yield difference("amount", own)
-    elif own.status != refund.status:
-        yield difference("status", own)
-    yield from (difference("duplicate", other) for other in payouts if other is not own and other.status != "failed")
+        return _of_refund("amount", refund, own, own.currency == refund.currency)
+    return _of_refund("status", refund, own, True) if own.status != refund.status else None
 
 
-def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[Payout], found: Comparison) -> None:
+def _of_refund(kind: Kind, refund: Refund, payout: Payout | None, can_settle: bool) -> Difference:
+    return Difference(
+        kind=kind,
+        request_id=refund.request_id,
+        payment_id=refund.payment_id,
+        provider_id=payout.provider_id if payout else refund.provider_id,
+        ledger=_state(refund),
+        provider=_state(payout) if payout else "no such refund",
+        can_settle=can_settle,
+    )
+
+
+def _compare_unmatched(
+    ledger: Ledger, provider: Provider, payouts: list[Payout], duplicates: list[Payout], found: Comparison
+) -> None:
     """Compare the payouts that match no refund in the ledger with what each payment has refunded elsewhere."""
     result, by_payment = found.result, defaultdict[Payment, list[Payout]](list)
     for payout in (*payouts, *duplicates):
@@ -152,14 +185,16 @@ def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[P
         elif payout.request_id is None:
             result.unrelated += 1
         elif payout.status != "failed":
-            result.differences.append(_not_in_ledger(payout, next(iter(payout.payment_ids), "")))
+            can_settle = bool(payment_id := next(iter(payout.payment_ids), "")) and provider.keeps_payments
+            found.payments.update([payment_id] * can_settle)
+            result.differences.append(_not_in_ledger(payout, payment_id, can_settle))
     # A period shows all of a payment's refunds only if it began before the payment, and runs up to the present.
     start = result.days.start and min(result.days.start, result.at) + timedelta(days=1)
     is_current = not result.days.end or result.days.end > result.at - timedelta(days=2)
     wholly_seen = set(ledger.payments.partly_taken_back(start)) if is_current else set()
     for payment in [*by_payment, *sorted(wholly_seen - by_payment.keys(), key=lambda each: each.payment_id)]:
         account, made = ledger.payments.account(payment.payment_id), by_payment[payment]
-        taken, currency = [_taken(payout, payment) for payout in made], made[0].currency if made else payment.currency
+        taken, currency = [outside(payout, payment) for payout in made], made[0].currency if made else payment.currency
         listed, merged = sum(each.amount for each in taken), account.plus(taken)
         theirs = listed if payment in wholly_seen else merged.refunded
         is_unclear = payment not in wholly_seen and listed > 0 and merged.is_unclear
@@ -170,10 +205,12 @@ def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[P
         if made and currency == payment.currency:
             # Only a list of all days can show that a refund which it does not name was never made.
             is_all = payment in wholly_seen and (listed >= account.refunded or not result.days)
-            found.elsewhere[payment.payment_id] = partial(_take_over, taken, is_all)
+            if _take_over(taken, is_all, account) != account:
+                found.elsewhere[payment.payment_id] = partial(_take_over, taken, is_all)
+        can_settle = payment.payment_id in found.elsewhere
         if not account.refunded:
             new = (payout for payout in made if payout.status != "failed" and payout not in duplicates)
-            result.differences += [_not_in_ledger(payout, payment.payment_id) for payout in new]
+            result.differences += [_not_in_ledger(payout, payment.payment_id, can_settle) for payout in new]
             continue
         unclear = f"{show(listed, currency)} on these days, which may or may not be part of the ledger's figure"
         result.differences.append(
@@ -184,25 +221,16 @@ def _compare_unmatched(ledger: Ledger, payouts: list[Payout], duplicates: list[P
                 provider_id=None,
                 ledger=f"{show(account.refunded, payment.currency)} refunded outside the desk",
                 provider=unclear if is_unclear else f"{show(theirs, currency)} refunded outside the desk",
+                can_settle=can_settle,
             )
         )
-
-
-def _taken(payout: Payout, payment: Payment) -> TakenBack:
-    return TakenBack(
-        id=payout.provider_id or "",
-        payment_id=payment.payment_id,
-        amount=0 if payout.status == "failed" else payout.amount,
-        currency=payout.currency,
-        at=payout.made_at,
-    )
 
 
 def _take_over(taken: list[TakenBack], is_all: bool, account: Account) -> Account:
     return account.with_all_refunds(taken) if is_all else account.plus(taken)
 
 
-def _not_in_ledger(payout: Payout, payment_id: str) -> Difference:
+def _not_in_ledger(payout: Payout, payment_id: str, can_settle: bool) -> Difference:
     return Difference(
         kind="not_in_ledger",
         request_id=payout.request_id,
@@ -210,6 +238,7 @@ def _not_in_ledger(payout: Payout, payment_id: str) -> Difference:
         provider_id=payout.provider_id,
         ledger="no such refund",
         provider=_state(payout),
+        can_settle=can_settle,
     )
 
 

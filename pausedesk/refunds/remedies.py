@@ -3,23 +3,24 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import LaunchRecorder
 from pausedesk.errors import BadInput, NotAllowed, Refused
-from pausedesk.graphs.refund.paying import look_for_late, pay_once
+from pausedesk.graphs.refund.following import Following
+from pausedesk.graphs.refund.paying import Payer
 from pausedesk.models.data import MAX_REASON_LENGTH, digest, now
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import MAX_ID_LENGTH, PERMISSION, Payment, Refund, RefundRequest
-from pausedesk.models.refunds.interfaces import Provider, ProviderUnavailable
+from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderUnavailable
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.imports import draft_request
+from pausedesk.rules.access import MEND
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
-from pausedesk.store.refunds.ledger import Ledger, refusal
-from pausedesk.store.refunds.payouts import Payouts
+from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.polling import check_now
 
 Remedy = Literal["retry", "release", "again", "dismiss"]
@@ -28,8 +29,8 @@ PERMISSIONS: dict[Remedy, str] = {"retry": "retry", "release": "decide", "again"
 
 def remedies_for(refund: Refund) -> list[Remedy]:
     offered: dict[Remedy, bool] = {
-        "retry": (owed := refund.status == "unknown" or (refund.is_owed and refund.trouble is not None)),
-        "release": owed or (refund.status == "reserved" and refund.trouble is not None),
+        "retry": refund.is_owed or refund.next_try is not None,
+        "release": refund.is_owed or (refund.is_undecided and refund.trouble is not None),
         "again": refund.status in ("failed", "refused") and (refund.trouble is not None or not refund.followed_by),
         "dismiss": refund.trouble in ("failed", "differs", "action"),
     }
@@ -43,43 +44,33 @@ class Remedies:
     guard: Guard
     database: Database
     ledger: Ledger
-    provider: Provider
+    payer: Payer
     book: RefundBook
     recorder: LaunchRecorder
     launches: Launches
     work_recorded: threading.Event
 
     def retry(self, who: Person, request_id: str) -> Refund:
-        """Try to pay now, and go on trying. The provider is asked first, so it cannot pay twice."""
-        with self._acting(who, "retry", request_id) as refund, self.ledger.transaction():
-            if "retry" in remedies_for(Payouts(self.ledger).payable(request_id, self.provider.name)):
-                self.ledger.change(refund.request_id, "retried", who.name, trouble="no_answer", tries=0, check_at=now())
-            else:
+        """Try now, and go on trying. The provider is asked first, so it cannot pay twice."""
+        with self._acting(who, "retry", request_id), self.ledger.transaction():
+            if "retry" not in remedies_for(refund := self.ledger.existing(request_id)):
                 return self.book.one(who, request_id)
-        pay_once(self.ledger, self.provider, request_id)
+            self.payer.following.payouts.require_own(refund)
+            # An undecided one keeps its count of tries, by which its thread is continued.
+            tries = 0 if refund.is_owed else refund.tries
+            self.ledger.change(request_id, "retried", who.name, trouble="no_answer", tries=tries, check_at=now())
+        self.payer.try_again(refund)
         return self.book.one(who, request_id)
 
     def release(self, who: Person, request_id: str) -> Refund:
-        """Stop for good and free the amount.
-
-        If it was ever sent, the provider must confirm that it has no such refund.
-        """
-        with self._acting(who, "release", request_id):
-            with self.ledger.transaction():
-                if "release" not in remedies_for(refund := self.ledger.existing(request_id)):
-                    return self.book.one(who, request_id)
-                if refund.decision == "reserved":
-                    self.ledger.decide(
-                        request_id, amount=None, by=[who.name], reason="Released after its thread was given up"
-                    )
-                    return self.book.one(who, request_id)
-                if refund.sent_at:
-                    Payouts(self.ledger).payable(request_id, self.provider.name)
-                if refund.is_being_sent:
-                    raise Refused("It is being sent this moment. Try again shortly")
-                # From here on nothing sends it, so what the provider says stays true.
-                refund = self.ledger.change(request_id, "stopped", who.name, trouble="stopped")
-            self._release(refund, who.name)
+        """Stop for good, and free the amount once the provider confirms that it has no such refund."""
+        with self._acting(who, "release", request_id) as refund:
+            following = replace(self.payer.following, actor=who.name)
+            if "release" in remedies_for(refund):
+                if refund.is_undecided:
+                    following.reject(request_id, [who.name], "Released before it was decided")
+                else:
+                    self._release(refund, following)
         return self.book.one(who, request_id)
 
     def again(self, who: Person, request_id: str) -> Refund:
@@ -102,16 +93,16 @@ class Remedies:
         return self.book.one(who, request_id)
 
     def void(self, who: Person, payment_id: str, reason: str) -> Payment:
-        with self.guard.attempt(who, "administer", "void a payment"):
+        with self.guard.attempt(who, MEND, "void a payment"):
             return self.ledger.payments.void(payment_id.strip(), by=who.name, reason=_reason(reason))
 
     def lift(self, who: Person, payment_id: str, reason: str) -> Payment:
-        with self.guard.attempt(who, "administer", "lift a payment's hold"):
+        with self.guard.attempt(who, MEND, "lift a payment's hold"):
             return self.ledger.payments.lift(payment_id.strip(), by=who.name, reason=_reason(reason))
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> None:
         """Notifications come late, twice and out of order, so one is only a cue to look the refund up."""
-        check_now(self.database, self.provider.notified(headers, body))
+        check_now(self.database, self.payer.provider.notified(headers, body))
 
     @contextmanager
     def _acting(self, who: Person, remedy: Remedy, request_id: str) -> Iterator[Refund]:
@@ -121,28 +112,33 @@ class Remedies:
                 raise NotAllowed("This refund is another team's")
             yield self.ledger.existing(refund.request_id)
 
-    def _release(self, refund: Refund, by: str) -> None:
-        payouts, why = Payouts(self.ledger), f"Released by {by}. It was never sent"
+    def _release(self, refund: Refund, following: Following) -> None:
+        if refund.is_being_sent:
+            raise Refused("It is being sent this moment. Try again shortly")
+        if refund.sent_at:
+            following.payouts.require_own(refund)
         try:
-            if payout := self.provider.look_up(refund):
-                payouts.record_payout(refund.request_id, payout, self.provider.name)
+            if payout := following.provider.look_up(refund):
+                following.payouts.record_payout(refund.request_id, payout)
                 return
-            why = f"Released by {by}, once the provider had confirmed that it has no such refund"
         except ProviderUnavailable as outage:
-            if refund.sent_at:
+            if refund.sent_at or not isinstance(outage, PaymentUnknown):
+                tries = ", and the desk goes on trying" if refund.next_try else ""
                 raise Refused(
-                    f"It stays held, since the provider cannot confirm that it has no such refund. {outage}"
+                    f"It stays held{tries}, since the provider cannot confirm that it has no such refund. {outage}"
                 ) from None
         with self.ledger.transaction():
-            current = self.ledger.existing(refund.request_id)
-            if (current.trouble, current.sent_at, current.tries) != ("stopped", refund.sent_at, refund.tries):
-                raise Refused("Someone has retried it meanwhile, so it stays held")
-            payouts.record_failure(refund, why, by)
-            self.ledger.note(refund.request_id, trouble=None)
+            # What the provider said is still true unless it was sent since.
+            if (current := self.ledger.existing(refund.request_id)).tried_at != refund.tried_at:
+                raise Refused("It was tried again meanwhile, so it stays held")
+            if current.is_owed:
+                why = f"Released by {following.actor}, once the provider had confirmed that it has no such refund"
+                following.payouts.record_failure(refund, why)
+                self.ledger.note(refund.request_id, trouble=None)
 
     def _check_unpaid(self, refund: Refund) -> None:
         try:
-            look_for_late(self.ledger, self.provider, [refund, *self.ledger.kin(refund)])
+            self.payer.following.late([refund, *self.ledger.kin(refund)])
         except ProviderUnavailable as outage:
             raise Refused(f"The provider cannot confirm that it has not paid it after all. {outage}") from None
         if refund.may_appear and self.ledger.existing(refund.request_id).counts:
@@ -164,7 +160,7 @@ class Remedies:
                 return
             if other := next((other for other in self.ledger.kin(current) if other.counts), None):
                 raise Refused(f"{other.request_id} is the same refund. {other.summary}")
-            if why_not := refusal(request, self.ledger.balance_of(request.payment_id, name)):
+            if why_not := self.ledger.refusal(request, self.ledger.balance_of(request.payment_id, name)):
                 raise Refused(f"The ledger would refuse it. {why_not}")
             self.recorder.record(draft, team=team)
             if name != refund.request_id:

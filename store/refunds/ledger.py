@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.data import now
 from pausedesk.models.money import show
-from pausedesk.models.refunds import Balance, History, Payment, Refund, RefundRequest
+from pausedesk.models.refunds import UNRECORDED, Balance, History, Payment, Refund, RefundRequest
 from pausedesk.models.refunds.account import conflict
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
@@ -23,11 +23,16 @@ from pausedesk.store.refunds.tables import payments, refunds
 RECENT = timedelta(days=30)
 _TOO_MUCH = "More than is left"
 
-# A refund counts against its payment from its arrival until it is rejected or its payment fails.
+# The same as `Refund.counts`.
 _COUNTS = sa.and_(
-    sa.or_(refunds.c.decision == "reserved", refunds.c.decision == "approved"),
+    sa.or_(
+        refunds.c.decision == "reserved",
+        refunds.c.decision == "approved",
+        sa.and_(refunds.c.decision == "rejected", refunds.c.trouble.is_not(None)),
+    ),
     refunds.c.payment_status.is_distinct_from("failed"),
 )
+_ANSWERED: dict[str, Any] = {"trouble": None, "problem": "", "check_at": None, "provider": None}
 _REFUND = Statement(refunds.select().where(refunds.c.request_id == sa.bindparam("request")))
 _OF_THREAD = Statement(refunds.select().where(refunds.c.thread_id == sa.bindparam("thread")).order_by(refunds.c.seq))
 _ADD = Statement(refunds.insert().returning(refunds))
@@ -70,7 +75,10 @@ _OWNER_AND_TEAM = Statement(
 
 
 class Ledger:
-    def __init__(self, database: Database, audit: AuditTrail, store: str) -> None:
+    """With `looks_up`, a request for a payment that is unknown or held waits for the provider's word on it."""
+
+    def __init__(self, database: Database, audit: AuditTrail, store: str, *, looks_up: bool = False) -> None:
+        self._looks_up = looks_up
         self._database = database
         self._audit = audit
         self._store = store
@@ -107,7 +115,7 @@ class Ledger:
         if (refund := self.refund(request.request_id)) is None:
             return None
         balance = self.balance_of(request.payment_id, request.request_id)
-        return None if again and replaces(request, refund, balance) else same_request(request, refund, balance)
+        return None if again and self.replaces(request, refund, balance) else same_request(request, refund, balance)
 
     def reserve(self, request: RefundRequest, *, thread_id: str, requested_by: str, again: bool = False) -> Refund:
         """Reserve the amount, or record why the request is refused.
@@ -122,19 +130,62 @@ class Ledger:
             if again:
                 self._database.change(_FORGET, request=request.request_id)
             balance = self.balance_of(request.payment_id, request.request_id)
-            why_not = refusal(request, balance)
             values = {
-                **asdict(_as_stored(request, balance)),
+                **asdict(request),
                 "requested_at": request.requested_at or now(),
                 "requested": request.amount,
                 "thread_id": thread_id,
                 "requested_by": requested_by,
-                "cumulative": request.amount + (balance.refunded + balance.reserved if balance else 0),
-                "decision": "refused" if why_not else "reserved",
                 "decided_by": [],
-                "detail": why_not or "",
+                **_ruled(request, balance, self.refusal(request, balance)),
             }
+            values |= {"decision": "waiting"} if self._waits(request, balance) else {}
             return self._audited(record(Refund, self._database.change(_ADD, **values)[0]))
+
+    def refusal(self, request: RefundRequest, balance: Balance | None) -> str | None:
+        """Why the request would be refused as it arrives."""
+        return None if self._waits(request, balance) else _refusal(request, balance)
+
+    def replaces(self, request: RefundRequest, earlier: Refund, balance: Balance | None) -> bool:
+        """Whether it takes the place of a refused request with its id: it differs, or its payment may be there now.
+
+        One that asked for too much is not revived by being repeated, since importing a file again must pay nothing new.
+        """
+        if earlier.decision != "refused":
+            return False
+        return bool(_differences(request, earlier, balance)) or not (
+            earlier.detail.startswith(_TOO_MUCH) or self.refusal(request, balance) == earlier.detail
+        )
+
+    def review(self, request_id: str, why_not: str = "") -> Refund:
+        """The provider has answered, so reserve or refuse an undecided request by what the ledger now knows."""
+        with self._database.write():
+            if not (refund := self.existing(request_id)).is_undecided:
+                return refund
+            balance = self.balance(refund)
+            if why_not or balance is None:
+                detail = why_not or _refusal(refund, None)
+                return self.change(request_id, decision="refused", detail=detail, **_ANSWERED)
+            if refund.decision == "waiting" or refund.amount > balance.left:
+                self._serve_in_order(refund, balance.payment)
+                refund = self.existing(request_id)
+            if (
+                refund.decision == "reserved"
+                and (total := self.taken_before(refund) + refund.amount) > refund.cumulative
+            ):
+                refund = self.note(request_id, cumulative=total)
+            return self.confirmed(refund)
+
+    def confirmed(self, refund: Refund) -> Refund:
+        """End its wait for the provider's answer."""
+        return self.change(refund.request_id, "confirmed", **_ANSWERED) if refund.next_try else refund
+
+    def taken_before(self, refund: Refund) -> int:
+        """What counts towards its tier besides itself. A later request has counted this one towards its own."""
+        payment = self.payment(refund.payment_id)
+        others = (each for each in self.payments.refunds(refund.payment_id) if each.counts and each.seq != refund.seq)
+        own = sum(r.amount + r.surplus for r in others if r.seq < refund.seq or r.decided_by == [UNRECORDED])
+        return own + (payment.refunded_elsewhere if payment else 0)
 
     def balance(self, refund: Refund) -> Balance | None:
         return self.balance_of(refund.payment_id, refund.request_id)
@@ -168,14 +219,14 @@ class Ledger:
         """Approve the amount, or reject the refund if it is None. A refund that is already decided stays as it is."""
         with self._database.write():
             refund = self.existing(request_id)
-            if refund.decision != "reserved":
+            if not refund.is_undecided:
                 return refund
-            decided: dict[str, Any] = {"decided_by": by, "detail": reason, "trouble": None, "problem": ""}
+            decided: dict[str, Any] = {"decided_by": by, "detail": reason, **_ANSWERED}
             if amount is None:
                 return self.change(request_id, decision="rejected", **decided)
             if not 0 < amount <= refund.requested:
                 raise Refused(f"An approval cannot exceed the {show(refund.requested, refund.currency)} requested")
-            return self.change(request_id, decision="approved", amount=amount, **decided)
+            return self.change(request_id, decision="approved", amount=amount, tries=0, **decided)
 
     def existing(self, request_id: str) -> Refund:
         if (refund := self.refund(request_id)) is None:
@@ -202,6 +253,23 @@ class Ledger:
         [changed] = self._database.change(_CHANGE, request=request_id, **values)
         return record(Refund, changed)
 
+    def _waits(self, request: RefundRequest, balance: Balance | None) -> bool:
+        return self._looks_up and bool(request.payment_id) and (balance is None or bool(balance.payment.hold))
+
+    def _serve_in_order(self, refund: Refund, payment: Payment) -> None:
+        """Rule anew on it, on the payment's later requests and on those that wait, in their order of arrival."""
+        every = (each for name in payment.ids for each in self.payments.refunds(name))
+        queue = [r for r in every if r.decision == "waiting" or (r.decision == "reserved" and r.seq >= refund.seq)]
+        for each in queue:
+            self.note(each.request_id, decision="waiting")
+        for each in sorted(queue, key=lambda each: each.seq):
+            balance = self.balance(each)
+            values = _ruled(each, balance, why_not := _refusal(each, balance)) | (_ANSWERED if why_not else {})
+            if values["decision"] == each.decision:
+                self.note(each.request_id, decision=each.decision)
+            else:
+                self.change(each.request_id, **values)
+
     def _launcher(self, refund: Refund) -> tuple[str, str | None]:
         """The owner and the team of its thread."""
         launched = self._database.rows(_OWNER_AND_TEAM, store=self._store, thread=refund.thread_id)
@@ -216,7 +284,7 @@ class Ledger:
         return refund
 
 
-def refusal(request: RefundRequest, balance: Balance | None) -> str | None:
+def _refusal(request: RefundRequest | Refund, balance: Balance | None) -> str | None:
     if balance is None:
         return f"Unknown payment {request.payment_id}" if request.payment_id else "Unknown payment: none was named"
     if balance.payment.currency != request.currency:
@@ -228,16 +296,14 @@ def refusal(request: RefundRequest, balance: Balance | None) -> str | None:
     return None
 
 
-def replaces(request: RefundRequest, earlier: Refund, balance: Balance | None) -> bool:
-    """Whether the request takes the place of a refused one with its id: it differs, or its payment has now arrived.
-
-    One that asked for too much is not revived by being repeated, since importing a file again must pay nothing new.
-    """
-    if earlier.decision != "refused":
-        return False
-    return bool(_differences(request, earlier, balance)) or not (
-        earlier.detail.startswith(_TOO_MUCH) or refusal(request, balance) == earlier.detail
-    )
+def _ruled(request: RefundRequest | Refund, balance: Balance | None, why_not: str | None) -> dict[str, Any]:
+    """A request may use either of its payment's ids. The ledger keeps all of a payment's refunds under the first."""
+    return {
+        "payment_id": balance.payment.payment_id if balance else request.payment_id,
+        "cumulative": request.amount + (balance.refunded + balance.reserved if balance else 0),
+        "decision": "refused" if why_not else "reserved",
+        "detail": why_not or "",
+    }
 
 
 def same_request(request: RefundRequest, refund: Refund, balance: Balance | None) -> Refund:
@@ -247,11 +313,8 @@ def same_request(request: RefundRequest, refund: Refund, balance: Balance | None
     return refund
 
 
-def _as_stored(request: RefundRequest, balance: Balance | None) -> RefundRequest:
-    """A request may use either of its payment's ids. The ledger keeps all of a payment's refunds under the first."""
-    return replace(request, payment_id=balance.payment.payment_id) if balance else request
-
-
 def _differences(request: RefundRequest, refund: Refund, balance: Balance | None) -> list[str]:
-    stored, given = {**vars(refund), "amount": refund.requested}, vars(_as_stored(request, balance))
-    return [key for key, value in given.items() if value is not None and stored[key] != value]
+    stored = {**vars(refund), "amount": refund.requested}
+    if balance and refund.payment_id in balance.payment.ids:
+        stored["payment_id"] = request.payment_id
+    return [key for key, value in vars(request).items() if value is not None and stored[key] != value]

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.data import cut, storable
 from pausedesk.models.refunds import MAX_ID_LENGTH, Payment, Refund
-from pausedesk.models.refunds.account import FIRST_TOTAL, Account, TakenBack, admit
+from pausedesk.models.refunds.account import FIRST_TOTAL, LOOKED_UP, Account, TakenBack, admit
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
@@ -60,6 +60,22 @@ class Payments:
                 results.append(error or not any(account.given for account in before))
         return results
 
+    def adopt(self, theirs: Payment, known: Payment | None, *, by: str) -> None:
+        """Add a payment that the provider has. Of one that is `known`, the ledger learns only its other id."""
+        with self._database.write():
+            if not all(map(self.get, theirs.ids)):
+                before = [self.account(name) for name in theirs.ids]
+                origin = TakenBack(id=LOOKED_UP, payment_id=theirs.payment_id, kind="origin")
+                after, _ = admit(replace(theirs, amount=(known or theirs).amount), before, [] if known else [origin])
+                self.save(theirs.payment_id, before, after, by=by)
+                if not known:
+                    detail = {key: getattr(theirs, key) for key in ("payment_id", "amount", "currency")}
+                    self._audit.append(by, "payment looked up", detail)
+            # Requests that came before the payment may have named it by its other id.
+            if (payment := self.get((known or theirs).payment_id)) and payment.other_id:
+                early = (refunds.c.payment_id == payment.other_id, refunds.c.decision == "waiting")
+                self._database.change(refunds.update().where(*early).values(payment_id=payment.payment_id))
+
     def change(self, payment_id: str, how: Callable[[Account], Account], *, by: str, reason: str = "") -> None:
         with self._database.write():
             self.save(payment_id, [before := self.account(payment_id)], how(before), by=by, reason=reason)
@@ -84,7 +100,7 @@ class Payments:
                 change = {"before": old.refunded_elsewhere, "amount": new.refunded_elsewhere, "currency": new.currency}
                 self._audit.append(by, "refunded elsewhere", key | change)
             if bool(new.hold) != bool(old.hold):
-                why = new.hold or storable(reason) or "A later file has cleared it up"
+                why = new.hold or storable(reason) or "A later file, or the provider, has cleared it up"
                 self._audit.append(by, "payment held" if new.hold else "hold lifted", key | {"reason": why})
 
     def claim(self, refund: Refund) -> None:

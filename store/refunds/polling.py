@@ -19,17 +19,19 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 WATCHED = {"succeeded": timedelta(days=35), "failed": timedelta(days=3)}
 
 
-def next_check(status: PaymentStatus | None, sent_at: datetime | None, at: datetime) -> datetime | None:
+def next_check(
+    status: PaymentStatus | None, sent_at: datetime | None, at: datetime, gap: timedelta = timedelta(0)
+) -> datetime | None:
     """When to look the refund up next. Older refunds are checked less often, because providers limit requests."""
     if sent_at is None:
         return None
     age = at - sent_at
     if status in WATCHED:
-        return at + min(max(age, 6 * SOONEST), DAY) if age < WATCHED[status] else None
-    return at + min(max(age / 10, SOONEST), HOUR)
+        return at + min(max(age, 6 * SOONEST, gap), DAY) if age < WATCHED[status] else None
+    return at + min(max(age / 10, SOONEST, gap), HOUR)
 
 
-def take_due(database: Database, provider: str) -> Refund | None:
+def take_due(database: Database, provider: str, gap: timedelta) -> Refund | None:
     """A refund whose turn has come, open ones first. Its next turn is booked now, so no other process takes it."""
     # One that has never been sent waits for the provider that it was tried with, in either mode.
     unsent = sa.and_(
@@ -45,7 +47,7 @@ def take_due(database: Database, provider: str) -> Refund | None:
         if (row := connection.execute(first).first()) is None:
             return None
         refund = record(Refund, row)
-        later = now() + 30 * SOONEST if refund.next_try else next_check(row.payment_status, row.sent_at, now())
+        later = now() + 30 * SOONEST if refund.next_try else next_check(row.payment_status, row.sent_at, now(), gap)
         connection.execute(refunds.update().where(refunds.c.seq == row.seq).values(check_at=later))
     return refund
 
@@ -64,16 +66,20 @@ def retry_set_up_faults(database: Database) -> None:
 
 
 def failures_that_are_over(database: Database, store: str, view: int, graph: str, actor: str) -> list[str]:
-    """The ids of the failed pauses whose refund has an outcome by now, on threads that `actor` has not retried yet."""
-    over = sa.exists().where(
-        refunds.c.thread_id == pauses.c.thread_id, STATUS.not_in(("reserved", "approved", "unknown"))
-    )
-    retried = sa.exists().where(
+    """The ids of the failed pauses whose refund no longer waits for the provider.
+
+    `actor` retries a thread once, and once more for each try that had no answer, so that a crash does not loop.
+    """
+    retries = sa.select(sa.func.count()).where(
         decisions.c.store == store,
-        decisions.c.thread_id == pauses.c.thread_id,
+        decisions.c.thread_id == refunds.c.thread_id,
         sa.cast(decisions.c.decided_by, sa.Text) == f'["{actor}"]',
     )
+    answered = (STATUS == "reserved") & refunds.c.trouble.is_(None) & (refunds.c.tries > 0)
+    over = sa.exists().where(
+        refunds.c.thread_id == pauses.c.thread_id,
+        STATUS.not_in(("waiting", "reserved", "approved", "unknown")) | answered,
+        retries.correlate(refunds).scalar_subquery() <= refunds.c.tries,
+    )
     failed = (pauses.c.view == view, pauses.c.lane == "trouble", pauses.c.status == "failed", pauses.c.graph == graph)
-    return [
-        row.id for row in database.rows(sa.select(pauses.c.id).where(*failed, pauses.c.kind == "error", over, ~retried))
-    ]
+    return [row.id for row in database.rows(sa.select(pauses.c.id).where(*failed, pauses.c.kind == "error", over))]

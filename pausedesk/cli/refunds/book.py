@@ -62,9 +62,22 @@ def reconcile(
         print_json(map(vars, result.differences))
     elif result.differences:
         print_table(
-            ("REQUEST", "PAYMENT", "PROVIDER'S ID", "DIFFERENCE", "LEDGER", "PROVIDER"),
-            ((d.request_id, d.payment_id, d.provider_id, d.kind, d.ledger, d.provider) for d in result.differences),
+            ("REQUEST", "PAYMENT", "PROVIDER'S ID", "DIFFERENCE", "LEDGER", "PROVIDER", "--SETTLE"),
+            (
+                (
+                    d.request_id,
+                    d.payment_id,
+                    d.provider_id,
+                    d.kind,
+                    d.ledger,
+                    d.provider,
+                    "mends it" if d.can_settle else "cannot",
+                )
+                for d in result.differences
+            ),
         )
+    for difference in result.settled:
+        say(difference.as_settled)
     say(result.summary)
     if result.differences:
         raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """Payments and refunds. Amounts are in minor units."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -8,7 +9,7 @@ from pausedesk.models.data import digest, now
 from pausedesk.models.money import show
 
 PaymentStatus = Literal["pending", "succeeded", "failed", "unknown"]
-RefundDecision = Literal["reserved", "approved", "rejected", "refused"]
+RefundDecision = Literal["waiting", "reserved", "approved", "rejected", "refused"]
 Trouble = Literal["no_answer", "error", "busy", "set_up", "balance", "stopped", "action", "differs", "failed"]
 """Why a refund has not simply been paid. docs/payments.md explains each."""
 TRIED_AGAIN: tuple[Trouble, ...] = ("no_answer", "error", "busy", "set_up", "balance")
@@ -16,6 +17,8 @@ TRIED_AGAIN: tuple[Trouble, ...] = ("no_answer", "error", "busy", "set_up", "bal
 MAX_ID_LENGTH = 200
 PERMISSION = "request refunds"
 NUMBER_PREFIX = "pausedesk-"
+UNRECORDED = "someone not on record"
+"""Who approved a refund that the provider has paid, where the ledger has lost the approval."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +111,14 @@ class Refund:
 
     @property
     def counts(self) -> bool:
-        """It counts against its payment from its arrival until it is rejected or its payment fails."""
-        return self.status not in ("refused", "rejected", "failed")
+        """It counts against its payment once it is reserved, until it fails or its rejection is confirmed."""
+        if self.status == "rejected":
+            return self.trouble is not None
+        return self.status not in ("waiting", "refused", "failed")
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.decision in ("waiting", "reserved")
 
     @property
     def may_appear(self) -> bool:
@@ -131,7 +140,7 @@ class Refund:
 
     @property
     def next_try(self) -> datetime | None:
-        return self.check_at if self.is_owed and self.trouble in TRIED_AGAIN else None
+        return self.check_at if self.trouble in TRIED_AGAIN else None
 
     @property
     def why(self) -> str:
@@ -143,14 +152,17 @@ class Refund:
     def summary(self) -> str:
         amount, people = show(self.amount, self.currency), " and ".join(self.decided_by)
         approval = f"approved by {people}" if people else "approved automatically"
+        held = ". The amount stays held until the provider confirms that it has not paid it" * self.counts
+        doubt = "" if self.trouble == "differs" else "; the provider has not said whether it paid"
         opening = {
+            "waiting": f"{amount} is requested, and its payment has to be looked up at the provider",
             "reserved": f"{amount} is reserved, and nothing is decided",
             "approved": f"{amount} is {approval}, and not sent yet",
-            "unknown": f"{amount} is {approval}; the provider has not said whether it paid",
+            "unknown": f"{amount} is {approval}{doubt}",
             "succeeded": f"Refunded {amount}, {approval}",
             "pending": f"Sent {amount}, {approval}; the provider has not confirmed it yet",
             "failed": f"The payment of {amount} failed: {self.detail}",
-            "rejected": f"Rejected by {people}: {self.detail}",
+            "rejected": f"Rejected by {people}: {self.detail}{held}",
             "refused": f"Refused. {self.detail}",
         }[self.status]
         return f"{opening}. {self.why}" if self.why else opening
@@ -159,7 +171,9 @@ class Refund:
     def ruling(self) -> str:
         if self.decided_by:
             return f"{self.decision.capitalize()} by {' and '.join(self.decided_by)}"
-        return {"reserved": "Not decided yet", "approved": "Approved automatically"}.get(self.decision, "Refused")
+        if self.is_undecided:
+            return "Not decided yet"
+        return "Approved automatically" if self.decision == "approved" else "Refused"
 
     @property
     def was_live(self) -> bool:
@@ -228,3 +242,8 @@ class Payout:
     """It is pending, and stays so until a person does something at the provider."""
     made_at: datetime | None = None
     """It was made no earlier than this."""
+
+
+def best_match(refund: Refund, payouts: Iterable[Payout]) -> Payout:
+    """Of several that were made under its reference, the one that is this refund. The others are duplicates."""
+    return min(payouts, key=lambda payout: (payout.provider_id != refund.provider_id, payout.status == "failed"))

@@ -11,9 +11,9 @@ from typing import Any, Literal, Self
 
 from pausedesk.errors import BadInput
 from pausedesk.models.data import now
-from pausedesk.models.refunds import Payment, Refund
+from pausedesk.models.refunds import Payment, Payout, Refund
 
-Kind = Literal["refund", "total", "own", "chargeback", "reversal", "hold", "doubt"]
+Kind = Literal["refund", "total", "own", "chargeback", "reversal", "hold", "doubt", "origin"]
 """
 refund      one that was made outside the desk. An amount of 0 says that it came to nothing, which is final
 total       an export's figure for all refunds so far, without the desk's own
@@ -22,8 +22,10 @@ chargeback  money that went back in another way. No total and no provider's list
 reversal    a chargeback's money, returned
 hold        a cause to refund none of the payment, given in `note`. An empty note ends the hold with that id
 doubt       a hold that matters only to a payment which the ledger has already
+origin      says that the payment was looked up at the provider, and came from no file
 """
 FIRST_TOTAL, LATER_TOTAL, PARTLY_REFUNDED, NAMELESS = "first total", "later total", "partly refunded", "row "
+LOOKED_UP = "looked up"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,23 +156,38 @@ def admit(row: Payment, accounts: Sequence[Account], more: Iterable[TakenBack] =
     """
     known = [account for account in accounts if account.given]
     if len({account.given for account in known}) > 1:
-        twice = f"payment {' and '.join(row.ids)} are one payment, which the ledger has twice; an admin can void one"
+        twice = f"payment {' and '.join(row.ids)} are one payment, which the ledger has twice; void one"
         return known[0].plus(more), BadInput(twice)
     entries = {name: entry for account in accounts for name, entry in account.entries.items()}
     if not known or (stored := known[0].given) is None:
         return replace(Account(None, entries).with_total(row, FIRST_TOTAL).plus(more), given=row), None
     # Files that use different ids for it come from different systems, which also name customers and times differently.
-    keys = ("amount", "currency", *(("customer_id", "paid_at") if row.payment_id == stored.payment_id else ()))
+    is_same_system = row.payment_id == stored.payment_id and LOOKED_UP not in entries
+    keys = ("amount", "currency", *(("customer_id", "paid_at") if is_same_system else ()))
     if (row.amount, row.currency) != (stored.amount, stored.currency):
         account = known[0].plus(more)
     else:
         other_id = stored.other_id or next((name for name in row.ids if name != stored.payment_id), None)
         account = Account(replace(stored, other_id=other_id), entries, known[0].own).plus(more).with_total(row)
     different = {key: getattr(row, key) for key in keys if getattr(row, key) != getattr(stored, key)}
-    return account, conflict(f"payment {row.payment_id}", different) if different else None
+    advice = (
+        ". If the ledger is wrong, void the payment on the Import page or with `pausedesk void`, and import it again"
+    )
+    return account, conflict(f"payment {row.payment_id}", different, advice) if different else None
 
 
-def conflict(name: str, different: Iterable[str]) -> BadInput:
+def conflict(name: str, different: Iterable[str], advice: str = "") -> BadInput:
     return BadInput(
-        f"{name} is already in the ledger with a different {', '.join(different)}, and is never overwritten"
+        f"{name} is already in the ledger with a different {', '.join(different)}, and is never overwritten{advice}"
+    )
+
+
+def outside(payout: Payout, payment: Payment) -> TakenBack:
+    """A provider's refund that is none of the ledger's own."""
+    return TakenBack(
+        id=payout.provider_id or "",
+        payment_id=payment.payment_id,
+        amount=0 if payout.status == "failed" else payout.amount,
+        currency=payout.currency,
+        at=payout.made_at,
     )

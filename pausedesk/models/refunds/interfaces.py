@@ -94,10 +94,10 @@ def modes_of(provider: str) -> tuple[str, str]:
     return (live := provider.removesuffix("-test")), f"{live}-test"
 
 
-def require_same(payment: Payment, provider: str, amount: int, currency: str) -> None:
+def require_same(ours: Payment, theirs: Payment, other_amounts: Sequence[int]) -> None:
     """A difference means that the import was wrong, as when cents were read as dollars, and so may the request be."""
-    if currency != payment.currency:
-        raise ProviderDeclined(f"At {provider} the payment is in {currency}, not {payment.currency}")
-    if amount != payment.amount:
-        theirs, ours = show(amount, currency), show(payment.amount, currency)
-        raise ProviderDeclined(f"At {provider} the payment is {theirs}, and the ledger has {ours}. Nothing was sent")
+    if theirs.currency != ours.currency or ours.amount not in (theirs.amount, *other_amounts):
+        raise ProviderDeclined(
+            f"At the provider the payment is {show(theirs.amount, theirs.currency)}, and the ledger has "
+            f"{show(ours.amount, ours.currency)}. Nothing was sent. Void the payment, and request the refund again"
+        )
