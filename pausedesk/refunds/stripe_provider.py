@@ -246,7 +246,7 @@ def _listed(
 
     @_translated_errors()
     def read() -> _Page[T]:
-        page = _Page[kind].model_validate(service.list(parameters).to_dict())  # type: ignore[valid-type]
+        page: _Page[T] = _Page[kind].model_validate(service.list(parameters).to_dict())  # type: ignore[valid-type]
         expect(not page.has_more or page.data[-1].id != parameters.get("starting_after"))
         return page
 
