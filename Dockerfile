@@ -1,12 +1,14 @@
 FROM python:3.11-slim
 
-COPY requirements.txt pyproject.toml README.md LICENSE /source/
+COPY requirements-dev.txt pyproject.toml README.md LICENSE /source/
 COPY pausedesk /source/pausedesk
 COPY client/pausedesk_client/_guard /source/client/pausedesk_client/_guard
 COPY dashboard /source/dashboard
 COPY graphs /source/graphs
 COPY store /source/store
-RUN pip install --no-cache-dir --constraint /source/requirements.txt '/source[postgres,signin,stripe,notify]' \
+# Only these pins cover the extras. As constraints, they install none of the tools.
+RUN pip install --no-cache-dir --constraint /source/requirements-dev.txt \
+    '/source[postgres,signin,stripe,wechat,notify,models]' \
     && rm -r /source \
     && useradd --create-home desk
 
