@@ -10,6 +10,7 @@ from pausedesk.dashboard.identity import who
 from pausedesk.desk.sessions import Sessions
 from pausedesk.errors import Refused
 from pausedesk.models.people import Person
+from pausedesk.models.search import finds
 
 SHOWN = 50
 _WIDTHS = "minmax(0, 2fr) minmax(0, 2fr) minmax(0, 2fr)"
@@ -44,7 +45,7 @@ def page() -> None:
         return {each.person: (each.person, each.subject, each.issuer) for each in desk.sessions.accounts(who())}
 
     desk.access.require(who(), "administer")
-    wanted = st.text_input("Find a person", key="person-named", bind="query-params", width=320).casefold()
+    wanted = st.text_input("Find a person", key="person-named", bind="query-params", width=320)
     ending = "Ending a session ends its tabs and export links at once. Its person can sign in again."
     _draw(_List("Signed in", ("Person", "Groups", "Lasts"), signed_in, "End", ending, Sessions.end), wanted)
     untying = "A name belongs to the account that first signed in with it. Once untied, the next account gets it."
@@ -54,7 +55,7 @@ def page() -> None:
 def _draw(listed: _List, wanted: str) -> None:
     st.subheader(listed.heading, anchor=False)
     st.caption(listed.effect)
-    rows = [(key, cells) for key, cells in listed.rows().items() if wanted in cells[0]]
+    rows = [(key, cells) for key, cells in listed.rows().items() if finds(wanted, cells[0])]
     render.head(listed.titles, _WIDTHS, after=80, key=f"row-head-{listed.label}")
     for position, (key, cells) in enumerate(rows[:SHOWN]):
         with render.bar(f"row-{listed.label}-{position}", wrap=False):

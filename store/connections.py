@@ -15,6 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput, Unavailable
+from pausedesk.models.search import folded
 from pausedesk.store.transactions import POOLED, flush
 
 BUSY_SECONDS = 60
@@ -56,7 +57,9 @@ def parse_url(location: str) -> sa.URL:
 
 
 def sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:
-    return sa.create_engine(url, max_overflow=-1, **_ENGINE_OPTIONS, **options)
+    engine = sa.create_engine(url, max_overflow=-1, **_ENGINE_OPTIONS, **options)
+    sa.event.listen(engine, "connect", lambda connection, _: connection.create_function("folded", 1, folded))
+    return engine
 
 
 class _Pool(sa.QueuePool):

@@ -54,7 +54,7 @@ from pausedesk.threads.secrets import Secrets
 from pausedesk.threads.source import ThreadSource
 
 # Raise this when a release changes what the index holds, so that it is read again.
-INDEX_FORMAT = 7
+INDEX_FORMAT = 8
 DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 

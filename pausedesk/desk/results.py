@@ -10,6 +10,7 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.money import show
 from pausedesk.models.people import Person, covers
 from pausedesk.models.runs import Attempt
+from pausedesk.models.search import finds
 from pausedesk.plugin import Rulebook, Standing
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask
@@ -98,7 +99,4 @@ class Results:
 
 def _is_found(decision: Decision, search: str) -> bool:
     amount = show(decision.amount, decision.currency) if decision.amount and decision.currency else ""
-    text = " ".join(
-        [decision.title, decision.thread_id, *decision.decided_by, amount, amount.replace(",", "")]
-    ).casefold()
-    return all(word in text for word in search.casefold().split())
+    return finds(search, decision.title, decision.thread_id, *decision.decided_by, amount, amount.replace(",", ""))

@@ -10,6 +10,7 @@ from pausedesk.models.data import DISPLAY_LIMIT, as_text, cut, storable
 from pausedesk.models.decisions import Vote
 from pausedesk.models.inbox import RISK_LEVELS
 from pausedesk.models.money import to_major
+from pausedesk.models.search import folded
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask
@@ -30,7 +31,7 @@ def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
     outcome = values.get("final_summary") if thread.status == "done" else None
     told = outcome if outcome and type(outcome) is str else max(texts, key=len, default="")
     summary = storable((said[-1] if said else told)[:TITLE_LIMIT])
-    search = storable(f"{thread.id} {' '.join(texts)[:SEARCH_LIMIT]} {' '.join(said)[-CHAT_LIMIT:]}").casefold()
+    search = folded(storable(f"{thread.id} {' '.join(texts)[:SEARCH_LIMIT]} {' '.join(said)[-CHAT_LIMIT:]}"))
     latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
     times = ids.microseconds(thread.first), ids.microseconds(latest)
     return (thread.id, thread.status, summary, search, thread.graph, thread.owner, thread.team, *times)
@@ -57,7 +58,7 @@ def pause_row(
     ]
     # Apart from its title, an approval request is mostly keys that every other one has too.
     words += [] if shown.value is None or isinstance(question, Approval) else [text]
-    search = storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)).casefold()
+    search = folded(storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)))
     room = min(SEARCH_BYTES, ENTRY_BYTES - len(f"{thread.owner}{thread.team}".encode()))
     asks = pause.kind in ("question", "breakpoint")
     row = {

@@ -1,6 +1,5 @@
 """Votes, claims and decisions."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
@@ -13,10 +12,12 @@ from pausedesk.models.decisions import Decision, DecisionStatus, Vote
 from pausedesk.models.inbox import Claim, Page
 from pausedesk.models.people import Scope
 from pausedesk.models.runs import Failure
+from pausedesk.models.search import words_of
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.pause_queries import has_amount
+from pausedesk.store.desk.searching import has_word, items_of
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import STANDING, Moment, attempts, claims, decisions, pauses, questions, threads, votes
 
@@ -176,15 +177,8 @@ class Decisions:
 
     def page(self, scope: Scope | None, *, search: str, limit: int, offset: int, since: int) -> Page[Decision]:
         """The decisions after the one whose id is `since`, newest first."""
-        text = decisions.c.title + " " + decisions.c.thread_id + " " + sa.cast(decisions.c.decided_by, sa.Text)
-        # The names are stored as JSON, which escapes whatever is not ASCII.
-        words = (
-            sa.or_(
-                *(text.icontains(each, autoescape=True) for each in {word, json.dumps(word)[1:-1]}),
-                has_amount(decisions, word),
-            )
-            for word in storable(search).split()
-        )
+        texts = decisions.c.title, decisions.c.thread_id, items_of(self._database, decisions.c.decided_by)
+        words = (has_word(self._database, word, *texts) | has_amount(decisions, word) for word in words_of(search))
         select = decisions.select().where(decisions.c.store == self._store, visible(decisions, scope), *words)
         newest_first = select.where(decisions.c.id > sa.literal(since, sa.BigInteger)).order_by(decisions.c.id.desc())
         return self._database.page(newest_first, partial(record, Decision), limit=limit, offset=offset)

@@ -18,6 +18,7 @@ from pausedesk.models.data import storable
 from pausedesk.models.inbox import RISK_LEVELS, Listed, PauseQuery, Sort
 from pausedesk.models.money import as_shown
 from pausedesk.models.people import Scope
+from pausedesk.models.search import words_of
 from pausedesk.store.desk.database import visible
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import IN_A_TEAM, claims, counts, pauses, votes
@@ -57,7 +58,7 @@ def _spell_position(element: _Position, compiler: Any, **options: Any) -> str:
 
 def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
     """What the functions below take in the place of the query, and the arguments for their statements."""
-    words = {f"word{at}": word for at, word in enumerate(storable(query.search).casefold().split())}
+    words = {f"word{at}": word for at, word in enumerate(words_of(query.search))}
     # An amount is rare, and is written into its statement.
     search = " ".join(word if as_shown(word) else name for name, word in words.items())
     shape = replace(

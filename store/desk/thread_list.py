@@ -11,6 +11,7 @@ from pausedesk.models.data import storable
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope, same_name
+from pausedesk.models.search import words_of
 from pausedesk.store.desk.database import Database, on_days, record, visible
 from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.tables import threads, views
@@ -68,5 +69,5 @@ class ThreadList:
             self._seen,
             on_days(threads.c.updated_at, query.days),
             *(threads.c[name] == storable(value) for name, value in exact.items() if value),
-            *(threads.c.search.contains(word, autoescape=True) for word in storable(query.search).casefold().split()),
+            *(threads.c.search.contains(word, autoescape=True) for word in words_of(query.search)),
         )
