@@ -5,8 +5,9 @@ through `Markup.format`, which escapes it, and is drawn as HTML.
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -20,6 +21,7 @@ from pausedesk.models.money import show
 
 Tone = Literal["gray", "green", "blue", "orange", "red"]
 
+_ZONE: ContextVar[tzinfo | None] = ContextVar("zone", default=None)
 _TONES: dict[Tone, tuple[str, ...]] = {
     "green": ("done", "applied", "succeeded", "approve", "approved", "continue", "low"),
     "blue": ("waiting", "question", "running", "recorded", "reserved", "pending", "answer", "breakpoint"),
@@ -171,10 +173,20 @@ def age(moment: datetime) -> str:
     return duration(now() - moment)
 
 
+@contextmanager
+def in_zone(readers: tzinfo) -> Iterator[None]:
+    """For drawing where there is no session to ask for the reader's zone, as in a download."""
+    token = _ZONE.set(readers)
+    try:
+        yield
+    finally:
+        _ZONE.reset(token)
+
+
 def zone() -> tzinfo:
     """The time zone of the reader's browser."""
     try:
-        return ZoneInfo(st.context.timezone or "UTC")
+        return _ZONE.get() or ZoneInfo(st.context.timezone or "UTC")
     except (ZoneInfoNotFoundError, ValueError):
         return UTC
 

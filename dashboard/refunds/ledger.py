@@ -8,21 +8,25 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.identity import who
-from pausedesk.dashboard.refunds import receipt, reconciling
+from pausedesk.dashboard.refunds import receipt, reconciling, states
 from pausedesk.models.money import show
-from pausedesk.store.refunds.refund_list import ListedRefund, RefundQuery, Total
+from pausedesk.store.refunds.refund_list import HELD, ListedRefund, RefundQuery, Total
 
 PAGE_SIZE = 20
 IN_TROUBLE = "In trouble"
 GROUPS = {
     "Paid": ("succeeded",),
+    "Finding the payment": ("waiting",),
     "Awaiting a decision": ("reserved",),
     "On its way": ("approved", "pending"),
     "Unknown": ("unknown",),
     "Failed": ("failed",),
     "Rejected": ("rejected",),
+    "Rejected, still held": (HELD,),
     "Refused": ("refused",),
 }
+_RARE = {("waiting",), (HELD,)}
+"""The totals have a column for these only while it has something in it."""
 _WIDTHS = "minmax(0, 3fr) minmax(5.5rem, 1.4fr) 6.2rem minmax(0, 3fr) minmax(0, 2.2fr)"
 _LINK_WIDTH = 92
 
@@ -37,7 +41,6 @@ def page() -> None:
         render.html(mode(), render.pill(desk.refunds.provider_name))
         reconciling.controls()
     reconciling.result()
-    _totals()
     with render.bar():
         kept: Any = {"bind": "query-params", "label_visibility": "collapsed"}
         state = st.selectbox(
@@ -51,8 +54,9 @@ def page() -> None:
             "Customer", placeholder="Any customer", max_chars=200, key="customer", width=180, **kept
         )
         statuses, in_trouble = GROUPS.get(state or "", ()), state == IN_TROUBLE
-        query = RefundQuery(statuses=statuses, search=search, customer=customer.strip(), in_trouble=in_trouble)
+        query = RefundQuery(statuses=statuses, search=search, customer_search=customer, in_trouble=in_trouble)
         downloads.buttons("refunds", lambda person: desk.refunds.book.export(person, query))
+    _totals(query)
     _refunds(query)
 
 
@@ -61,19 +65,21 @@ def mode() -> Markup:
 
 
 @session.redrawn(3)
-def _totals() -> None:
-    if not (totals := session.desk().refunds.book.totals(who())):
+def _totals(query: RefundQuery) -> None:
+    if not (totals := session.desk().refunds.book.totals(who(), query)):
         return
-    head = Markup("").join(render.span(title, "", "th") for title in ("Currency", *GROUPS))
-    rows = (_totals_row(currency, list(own)) for currency, own in groupby(totals, lambda total: total.currency))
+    absent = _RARE - {(total.status,) for total in totals}
+    groups = {title: statuses for title, statuses in GROUPS.items() if statuses not in absent}
+    head = Markup("").join(render.span(title, "", "th") for title in ("Currency", *groups))
+    rows = (_totals_row(name, list(own), groups) for name, own in groupby(totals, lambda total: total.currency))
     table = Markup('<table class="pd-figures"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>')
     with st.container(border=True):
         render.html(table.format(head, Markup("").join(rows)))
 
 
-def _totals_row(currency: str, totals: list[Total]) -> Markup:
+def _totals_row(currency: str, totals: list[Total], groups: dict[str, tuple[str, ...]]) -> Markup:
     cells = [render.span(currency, "", "th")]
-    for title, statuses in GROUPS.items():
+    for title, statuses in groups.items():
         own = [total for total in totals if total.status in statuses]
         count, amount = sum(total.refunds for total in own), sum(total.amount for total in own)
         counted = render.span(render.count(count, "request"), "muted")
@@ -109,8 +115,9 @@ def _cells(refund: ListedRefund) -> tuple[object, ...]:
     return (
         two(refund.request_id, " · ".join(filter(None, (refund.payment_id, refund.customer_id, refund.reason)))),
         render.span(two(show(refund.amount, refund.currency), asked), "number"),
-        render.pill(refund.status),
+        render.span(states.pills(refund), "pills"),
         render.span(refund.ruling, "")
-        + (render.span(why, "why") if refund.trouble else render.span(refund.detail, "muted")),
+        + (render.span(why, "why") if refund.trouble else render.span(refund.detail, "muted"))
+        + (render.span(instead, "why") if (instead := states.instead(refund)) else ""),
         two(refund.provider_id or "", render.moment(refund.sent_at) if refund.sent_at else ""),
     )

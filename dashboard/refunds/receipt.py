@@ -1,6 +1,7 @@
 """A refund's receipt, as a page and as a file that stands alone."""
 
 import re
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,16 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, render, session, values
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.refunds import states
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.models.data import DISPLAY_LIMIT, MASK
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.money import show
+from pausedesk.models.people import Person
 from pausedesk.models.refunds import Refund
 from pausedesk.refunds.receipts import Receipt
 from pausedesk.refunds.remedies import PERMISSIONS, Remedy, remedies_for
 
-MEANINGS = {
-    "reserved": "The amount is held while the request waits for a decision.",
-    "approved": "Approved, and not sent yet.",
-    "unknown": "The provider has not said whether it paid, so the amount stays held. It cannot be paid twice.",
-    "pending": "The provider has accepted the refund and not yet confirmed it. The desk keeps asking.",
-    "failed": "The customer has not been paid. The amount is free again, and paying it takes a new request.",
-}
 _REMEDIES: dict[Remedy, tuple[str, str]] = {
     "retry": ("Retry now", "Asks the provider first, so it cannot pay twice."),
     "release": ("Release the amount", "Stops for good, once the provider confirms that it has no such refund."),
@@ -39,16 +35,29 @@ _FILE = Markup(
 
 
 def page(request_id: str) -> None:
-    desk = session.desk()
-    receipt = desk.refunds.receipts.receipt(who(), request_id)
+    refund, zone = session.desk().refunds.book.one(who(), request_id), render.zone()
+
+    def file(person: Person) -> list[str]:
+        return [document(session.desk().refunds.receipts.receipt(person, request_id), zone)]
+
     with render.bar():
         session.link("refunds", "All refunds", icon=":material/arrow_back:")
         st.space("stretch")
-        session.link("thread", "History", icon=":material/history:", id=receipt.refund.thread_id)
+        session.link("thread", "History", icon=":material/history:", id=refund.thread_id)
         name = "receipt-" + re.sub(r"[^\w-]+", "_", request_id)[:80] + ".html"
-        file = document(receipt)
-        downloads.button("Download receipt", name, lambda _: [file], key="receipt", type="primary")
-    _remedies(receipt.refund)
+        downloads.button("Download receipt", name, file, key="receipt", type="primary")
+    st.session_state.pop("refusal-shown", None)
+    _live(request_id)
+
+
+@session.redrawn(3)
+def _live(request_id: str) -> None:
+    if st.query_params.get("request") != request_id:
+        # A remedy has led to a new request, and the links and the download above are still this one's.
+        st.rerun()
+    receipt = session.desk().refunds.receipts.receipt(who(), request_id)
+    with st.container():
+        _remedies(receipt.refund)
     with st.container(border=True):
         render.html(_body(receipt))
 
@@ -57,6 +66,7 @@ def _remedies(refund: Refund) -> None:
     desk, key = session.desk(), f"remedy-{refund.request_id}"
 
     def apply(remedy: Remedy) -> None:
+        st.session_state.pop("refusal-shown", None)
         try:
             st.query_params["request"] = getattr(desk.refunds.remedies, remedy)(who(), refund.request_id).request_id
         except DeskError as error:
@@ -73,17 +83,24 @@ def _remedies(refund: Refund) -> None:
                 )
             if refund.followed_by:
                 session.link("refunds", "Its new request", icon=":material/arrow_forward:", request=refund.followed_by)
+    # A refusal outlasts the redraws, for as long as the refund stands as it did.
+    standing = refund.request_id, refund.status, refund.trouble, refund.followed_by
     if refusal := st.session_state.pop(key, None):
-        render.notice(refusal, "red")
+        st.session_state["refusal-shown"] = {standing: refusal}
+    if refusal := st.session_state.get("refusal-shown", {}).get(standing):
+        render.notice(render.in_local_time(refusal), "red")
+    else:
+        st.session_state.pop("refusal-shown", None)
 
 
-def document(receipt: Receipt) -> str:
-    return str(_FILE.format(receipt.refund.request_id, _STYLE, _body(receipt)))
+def document(receipt: Receipt, zone: tzinfo = UTC) -> str:
+    with render.in_zone(zone):
+        return str(_FILE.format(receipt.refund.request_id, _STYLE, _body(receipt)))
 
 
 def _body(receipt: Receipt) -> Markup:
     refund, payment = receipt.refund, receipt.payment
-    marks = render.pill(refund.status)
+    marks, meaning = states.pills(refund), states.meaning(receipt)
     if refund.provider:
         marks += render.pill("LIVE" if refund.was_live else "TEST")
     request = {
@@ -92,6 +109,7 @@ def _body(receipt: Receipt) -> Markup:
         "Reason given": refund.reason or None,
         "Payment": refund.payment_id + (f", of {show(payment.amount, payment.currency)}" if payment else ""),
         "Customer": payment and payment.customer_id,
+        "Also requested as": "\n".join(f"{other.request_id}: {other.status}" for other in refund.kin) or None,
         "Thread": refund.thread_id,
     }
     outcome = {
@@ -106,7 +124,7 @@ def _body(receipt: Receipt) -> Markup:
     parts = [
         render.span(f"Receipt for refund {refund.request_id}", "heading"),
         render.span(render.span(show(refund.amount, refund.currency), "amount", "span") + marks, "receipt-sum"),
-        render.span(MEANINGS[refund.status], "notice gray") if refund.status in MEANINGS else "",
+        render.span(meaning, "notice gray") if meaning else "",
         render.span(render.in_local_time(refund.why), "notice orange") if refund.why else "",
         render.span(sides, "halves"),
         *(

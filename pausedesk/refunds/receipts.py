@@ -18,6 +18,8 @@ from pausedesk.store.refunds.refund_list import ListedRefund
 class Receipt:
     refund: ListedRefund
     payment: Payment | None
+    taken: int
+    """How much of the payment other refunds have paid or reserved, in the desk or outside it."""
     entries: list[AuditEntry]
     """What happened to this refund, oldest first."""
     votes: list[AuditEntry]
@@ -38,7 +40,7 @@ class Receipts:
 
     def receipt(self, who: Person, request_id: str) -> Receipt:
         refund, stored = self.book.one(who, request_id), self.ledger.refund(request_id)
-        payment = self.ledger.payment(stored.payment_id) if stored else None
+        balance = self.ledger.balance(stored) if stored else None
         entries = list(self.audit.as_stored(who, wanted := Filter(thread_id=refund.thread_id)))
         if not self.book.is_own(who, request_id):
             # An escalation opens the entries of its pause, and the ledger's are of no pause.
@@ -54,7 +56,8 @@ class Receipts:
         votes = [entry for entry in own if entry.action == "vote" and entry.pause_id in asked]
         return Receipt(
             refund=refund,
-            payment=payment and self.book.masked(payment),
+            payment=self.book.masked(balance.payment) if balance else None,
+            taken=balance.refunded + balance.reserved if balance else 0,
             entries=own,
             votes=votes,
             voided=_voided(votes),
