@@ -167,11 +167,8 @@ def test_a_provider_that_cannot_pay_now_is_tried_ever_more_rarely_with_no_person
     for tries in range(1, 6):
         before = now()
         poll(desk)
-        assert (
-            before + timedelta(seconds=2.5 * 2**tries)
-            <= refund(desk).next_try
-            <= now() + timedelta(seconds=5 * 2**tries)
-        )
+        soonest, latest = (max(timedelta(seconds=s * 2**tries), records(desk).provider.gap) for s in (2.5, 5))
+        assert before + soonest <= refund(desk).next_try <= now() + latest
     desk.background.chores["payments"].run()
     assert len(theirs.server.posts) == 6
     theirs.recover()
@@ -182,15 +179,15 @@ def test_a_provider_that_cannot_pay_now_is_tried_ever_more_rarely_with_no_person
 
 def test_refunds_wait_while_the_provider_lacks_their_payment_and_go_on_at_the_next_start(desk, theirs, make_desk):
     theirs.loses_payment()
-    assert (ask(desk, theirs), refund(desk).sent_at, left(desk)) == (("approved", "set_up"), None, 90_00)
+    assert (ask(desk, theirs), refund(desk).sent_at, left(desk)) == (("reserved", "set_up"), None, 90_00)
     theirs.has_payment(120_00)
     make_desk(**theirs.settings).background.chores["payments"].run()
-    assert (state(desk), troubles(desk)) == (("succeeded", None), (0, 0))
+    assert (troubles(desk), state(desk)) == ((0, 0), ("succeeded", None))
 
 
 def test_nothing_is_sent_for_a_payment_that_the_provider_has_with_another_amount(desk, theirs):
     theirs.has_payment(1_20)
-    assert (ask(desk, theirs), theirs.server.posts) == (("failed", "failed"), [])
+    assert (ask(desk, theirs), theirs.server.posts) == (("refused", None), [])
     assert "is CN¥1.20, and the ledger has CN¥120.00" in refund(desk).detail
 
 
@@ -246,10 +243,17 @@ def test_a_paid_refund_whose_amount_differs_at_the_provider_stays_paid_and_held(
     ask(desk, theirs)
     theirs.change(amount=31_00)
     poll(desk)
-    assert (state(desk), left(desk), kinds(desk, settle=True)) == (("succeeded", "differs"), 89_00, ["amount"])
+    assert (state(desk), left(desk), kinds(desk)) == (("succeeded", "differs"), 89_00, ["amount"])
     desk.refunds.remedies.dismiss(REVIEWER_1, "退款 1")
     poll(desk)
     assert (state(desk), "CN¥31.00" in refund(desk).problem) == (("succeeded", None), True)
+    assert (kinds(desk, settle=True), refund(desk).amount, left(desk)) == ([], 31_00, 89_00)
+
+
+def test_a_payment_that_was_never_imported_is_refunded_less_what_went_back_at_the_provider(make_desk, theirs):
+    theirs.refund_outside(5_00)
+    request_refund(desk := make_desk(**theirs.settings), "退款 1", "30", currency="CNY")
+    assert (state(desk), theirs.paid(), left(desk)) == (("succeeded", None), [5_00, 30_00], 85_00)
 
 
 def test_everything_shows_a_success_that_is_undone_with_the_providers_reason(desk, theirs):
