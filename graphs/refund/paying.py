@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pausedesk.graphs.refund.following import Following
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund
-from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable
+from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable
 from pausedesk.rules.policy import Policy
 from pausedesk.store.refunds.ledger import Ledger
 
@@ -43,6 +43,7 @@ class Payer:
                 self.following.late(self.ledger.kin(refund))
                 if (payment := self.following.payment(refund.payment_id)) is None:
                     raise ProviderDeclined("The ledger no longer has its payment")
+                self._require_no_twin(refund, payment)
                 outgrown = None if refund.sent_at else self.outgrown(refund, refund.amount, refund.decided_by)
                 if (sent := payouts.begin_payment(request_id, outgrown)) is None:
                     return self.ledger.existing(request_id)
@@ -68,6 +69,13 @@ class Payer:
             f"Refunds on this payment now come to {show(total, refund.currency)} with this one, "
             f"so it has to be decided again in the tier “{new[0]}”"
         )
+
+    def _require_no_twin(self, refund: Refund, payment: Payment) -> None:
+        """A reference can depend on the payment's id, and a ledger that was lost may have used the other one."""
+        for twin in (replace(refund, payment_id=name) for name in payment.ids):
+            with suppress(PaymentUnknown):
+                if self.provider.reference(twin) != self.provider.reference(refund) and self.provider.look_up(twin):
+                    raise ProviderDeclined(f"The provider has this request already, for payment {twin.payment_id}")
 
     def _send(self, refund: Refund, payment: Payment) -> Payout:
         """Whatever the provider answers, this try or an earlier one may have gone through. So it looks once more."""

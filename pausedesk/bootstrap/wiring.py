@@ -48,6 +48,7 @@ from pausedesk.refunds.plugin import RefundPlugin
 from pausedesk.refunds.receipts import Receipts
 from pausedesk.refunds.remedies import Remedies
 from pausedesk.refunds.samples import Samples
+from pausedesk.refunds.saved_layouts import SavedLayouts
 from pausedesk.settings import Settings
 from pausedesk.store.checkpoints.reported import ReportedRows
 from pausedesk.store.desk.listing import Listing
@@ -233,6 +234,7 @@ class _Services:
         return RefundDesk(
             book=book,
             imports=Imports(access, guard, tables.database, ledger, tables.trail, recorder, mask, recorded),
+            layouts=SavedLayouts(guard, tables.database, tables.trail),
             samples=Samples(access, guard, tables.database, ledger, provider, recorder, recorded),
             remedies=Remedies(guard, tables.database, ledger, refunds.payer, book, recorder, tables.launches, recorded),
             receipts=Receipts(book, ledger, self.audit),

@@ -14,6 +14,8 @@ def describe(entry: AuditEntry) -> str | None:
         )
     if entry.action == "import payments":
         return f"Payments added from {detail['file']}: {len(detail['payment_ids']):,}"
+    if entry.action in ("layout saved", "layout removed"):
+        return f"The layout {detail['name']}"
     if entry.action == "payment voided":
         return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}: {detail['reason']}"
     if entry.action == "payment looked up":

@@ -133,8 +133,9 @@ def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: Re
             result.matched += bool(payouts and not extra)
     unmatched = [payout for payouts in named.values() for payout in payouts]
     _compare_unmatched(ledger, provider, unmatched, [payout for _, payout in duplicates], found)
-    for refund, payout in duplicates:
-        result.differences.append(_of_refund("duplicate", refund, payout, refund.payment_id in found.elsewhere))
+    result.differences += [
+        _of_refund("duplicate", r, payout, r.payment_id in found.elsewhere) for r, payout in duplicates
+    ]
     return found
 
 

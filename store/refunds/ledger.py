@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import asdict
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,17 +10,14 @@ import sqlalchemy as sa
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.data import now
 from pausedesk.models.money import show
-from pausedesk.models.refunds import UNRECORDED, Balance, History, Payment, Refund, RefundRequest
-from pausedesk.models.refunds.account import conflict
+from pausedesk.models.refunds import UNRECORDED, Balance, History, Payment, Refund, RefundRequest, arrival
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import launches
+from pausedesk.store.refunds.history import history_of
 from pausedesk.store.refunds.payments import Payments
-from pausedesk.store.refunds.tables import payments, refunds
-
-RECENT = timedelta(days=30)
-_TOO_MUCH = "More than is left"
+from pausedesk.store.refunds.tables import refunds
 
 # The same as `Refund.counts`.
 _COUNTS = sa.and_(
@@ -44,28 +40,6 @@ _OTHERS = Statement(
     sa.select(refunds.c.amount + refunds.c.surplus, refunds.c.payment_status).where(
         refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), _COUNTS
     )
-)
-_SPENDING = Statement(
-    sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(payments.c.amount), 0)).where(
-        sa.or_(payments.c.customer_id == sa.bindparam("customer"), payments.c.payment_id == sa.bindparam("payment")),
-        payments.c.currency == sa.bindparam("currency"),
-        sa.or_(
-            payments.c.paid_at.is_(None),
-            payments.c.paid_at <= sa.bindparam("at"),
-            payments.c.payment_id == sa.bindparam("payment"),
-        ),
-    )
-)
-_EARLIER = Statement(
-    sa.select(refunds)
-    .join(payments, payments.c.payment_id == refunds.c.payment_id)
-    .where(
-        sa.or_(payments.c.customer_id == sa.bindparam("customer"), payments.c.payment_id == sa.bindparam("payment")),
-        refunds.c.currency == sa.bindparam("currency"),
-        refunds.c.seq < sa.bindparam("seq"),
-        refunds.c.decision != "refused",
-    )
-    .order_by(refunds.c.seq)
 )
 _OWNER_AND_TEAM = Statement(
     sa.select(launches.c.owner, launches.c.team).where(
@@ -115,7 +89,11 @@ class Ledger:
         if (refund := self.refund(request.request_id)) is None:
             return None
         balance = self.balance_of(request.payment_id, request.request_id)
-        return None if again and self.replaces(request, refund, balance) else same_request(request, refund, balance)
+        return (
+            None
+            if again and self.replaces(request, refund, balance)
+            else arrival.same_request(request, refund, balance)
+        )
 
     def reserve(self, request: RefundRequest, *, thread_id: str, requested_by: str, again: bool = False) -> Refund:
         """Reserve the amount, or record why the request is refused.
@@ -137,14 +115,14 @@ class Ledger:
                 "thread_id": thread_id,
                 "requested_by": requested_by,
                 "decided_by": [],
-                **_ruled(request, balance, self.refusal(request, balance)),
+                **arrival.ruling(request, balance, self.refusal(request, balance)),
             }
             values |= {"decision": "waiting"} if self._waits(request, balance) else {}
             return self._audited(record(Refund, self._database.change(_ADD, **values)[0]))
 
     def refusal(self, request: RefundRequest, balance: Balance | None) -> str | None:
         """Why the request would be refused as it arrives."""
-        return None if self._waits(request, balance) else _refusal(request, balance)
+        return None if self._waits(request, balance) else arrival.refusal(request, balance)
 
     def replaces(self, request: RefundRequest, earlier: Refund, balance: Balance | None) -> bool:
         """Whether it takes the place of a refused request with its id: it differs, or its payment may be there now.
@@ -153,8 +131,8 @@ class Ledger:
         """
         if earlier.decision != "refused":
             return False
-        return bool(_differences(request, earlier, balance)) or not (
-            earlier.detail.startswith(_TOO_MUCH) or self.refusal(request, balance) == earlier.detail
+        return bool(arrival.differences(request, earlier, balance)) or not (
+            earlier.detail.startswith(arrival.TOO_MUCH) or self.refusal(request, balance) == earlier.detail
         )
 
     def review(self, request_id: str, why_not: str = "") -> Refund:
@@ -164,7 +142,7 @@ class Ledger:
                 return refund
             balance = self.balance(refund)
             if why_not or balance is None:
-                detail = why_not or _refusal(refund, None)
+                detail = why_not or arrival.refusal(refund, None)
                 return self.change(request_id, decision="refused", detail=detail, **_ANSWERED)
             if refund.decision == "waiting" or refund.amount > balance.left:
                 self._serve_in_order(refund, balance.payment)
@@ -191,29 +169,7 @@ class Ledger:
         return self.balance_of(refund.payment_id, refund.request_id)
 
     def history(self, refund: Refund) -> History:
-        payment = self.payment(refund.payment_id)
-        keys = {
-            "customer": payment.customer_id if payment else None,
-            "payment": refund.payment_id,
-            "currency": refund.currency,
-        }
-        [(count, spent)] = self._database.rows(_SPENDING, **keys, at=refund.requested_at)
-        earlier = [record(Refund, row) for row in self._database.rows(_EARLIER, **keys, seq=refund.seq)]
-        standing = [row for row in earlier if row.decision != "rejected" and row.payment_status != "failed"]
-        return History(
-            payments=count,
-            spent=int(spent),
-            refunds=len(standing),
-            refunded=sum(row.amount for row in standing),
-            recent_refunds=sum(abs(refund.requested_at - row.requested_at) <= RECENT for row in standing),
-            look_alikes=[
-                row.request_id
-                if self._launcher(row)[1] in (None, self._launcher(refund)[1])
-                else "another team's request"
-                for row in earlier
-                if (row.payment_id, row.requested) == (refund.payment_id, refund.requested)
-            ],
-        )
+        return history_of(self._database, refund, self.payment(refund.payment_id), lambda row: self._launcher(row)[1])
 
     def decide(self, request_id: str, *, amount: int | None, by: list[str], reason: str) -> Refund:
         """Approve the amount, or reject the refund if it is None. A refund that is already decided stays as it is."""
@@ -264,7 +220,9 @@ class Ledger:
             self.note(each.request_id, decision="waiting")
         for each in sorted(queue, key=lambda each: each.seq):
             balance = self.balance(each)
-            values = _ruled(each, balance, why_not := _refusal(each, balance)) | (_ANSWERED if why_not else {})
+            values = arrival.ruling(each, balance, why_not := arrival.refusal(each, balance)) | (
+                _ANSWERED if why_not else {}
+            )
             if values["decision"] == each.decision:
                 self.note(each.request_id, decision=each.decision)
             else:
@@ -282,39 +240,3 @@ class Ledger:
         detail = {key: getattr(refund, key) for key in keys} | ({"problem": refund.problem} if refund.problem else {})
         self._audit.append(actor, f"refund {step}", detail, thread_id=refund.thread_id, owner=owner, team=team)
         return refund
-
-
-def _refusal(request: RefundRequest | Refund, balance: Balance | None) -> str | None:
-    if balance is None:
-        return f"Unknown payment {request.payment_id}" if request.payment_id else "Unknown payment: none was named"
-    if balance.payment.currency != request.currency:
-        return f"The payment is in {balance.payment.currency}, not {request.currency}"
-    if balance.payment.hold:
-        return f"{_TOO_MUCH}, while the payment is held: {balance.payment.hold}"
-    if request.amount > balance.left:
-        return f"{_TOO_MUCH}: {show(max(balance.left, 0), request.currency)} of the payment remains"
-    return None
-
-
-def _ruled(request: RefundRequest | Refund, balance: Balance | None, why_not: str | None) -> dict[str, Any]:
-    """A request may use either of its payment's ids. The ledger keeps all of a payment's refunds under the first."""
-    return {
-        "payment_id": balance.payment.payment_id if balance else request.payment_id,
-        "cumulative": request.amount + (balance.refunded + balance.reserved if balance else 0),
-        "decision": "refused" if why_not else "reserved",
-        "detail": why_not or "",
-    }
-
-
-def same_request(request: RefundRequest, refund: Refund, balance: Balance | None) -> Refund:
-    """Raises unless the request is the one that made this refund."""
-    if differences := _differences(request, refund, balance):
-        raise conflict(f"request {request.request_id}", differences)
-    return refund
-
-
-def _differences(request: RefundRequest, refund: Refund, balance: Balance | None) -> list[str]:
-    stored = {**vars(refund), "amount": refund.requested}
-    if balance and refund.payment_id in balance.payment.ids:
-        stored["payment_id"] = request.payment_id
-    return [key for key, value in vars(request).items() if value is not None and stored[key] != value]

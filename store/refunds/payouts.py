@@ -89,7 +89,7 @@ class Payouts:
         with self.ledger.transaction():
             if not (refund := self.ledger.existing(refund.request_id)).is_owed:
                 return refund
-            values = {"detail": storable(why), "check_at": self._next("failed", refund.sent_at)}
+            values: dict[str, Any] = {"detail": storable(why), "check_at": self._next("failed", refund.sent_at)}
             values |= {"payment_status": "failed", **_UNTROUBLED, "trouble": "failed"}
             return self._change(refund, **values)
 
@@ -106,7 +106,8 @@ class Payouts:
             if (current.status, current.provider_id) != (refund.status, refund.provider_id):
                 return
             if not doubt:
-                lost = {"payment_status": "unknown", "provider_id": None, "check_at": self._next("unknown", now())}
+                lost: dict[str, Any] = {"payment_status": "unknown", "provider_id": None}
+                lost["check_at"] = self._next("unknown", now())
                 self._change(refund, "differs", trouble="differs", problem=problem, **lost)
             elif not current.problem.startswith(LOST):
                 self._change(refund, "differs", trouble="differs", problem=problem)

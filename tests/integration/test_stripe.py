@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.errors import BadInput, Refused
+from pausedesk.errors import BadInput, DeskError, Refused
 from pausedesk.models.data import now
+from pausedesk.models.refunds import Payment
 from pausedesk.store.refunds.polling import next_check
 from tests.support.acting import (
     ADMIN,
@@ -20,7 +21,7 @@ from tests.support.acting import (
 )
 from tests.support.places import eventually
 from tests.support.records import records
-from tests.support.stripes import KEY, FaultyStripe, charge, paying_through, poll, stateful_mock
+from tests.support.stripes import KEY, FaultyStripe, catch_up, charge, paying_through, poll, stateful_mock
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +64,7 @@ def retry(desk):
 def test_an_approved_refund_is_made_once_at_the_mock(mocked):
     desk, api, payment_id = mocked
     decide(desk, request_refund(desk, "Rücksendung 1", payment_id=payment_id))
-    again = records(desk).provider.send(refund(desk, "Rücksendung 1"))
+    again = records(desk).provider.send(refund(desk, "Rücksendung 1"), records(desk).ledger.payment(payment_id))
     [made] = api.refunds.list().data
     assert (made.amount, made.charge, made.reason) == (45_00, payment_id, None)
     assert made.metadata.to_dict() == {"pausedesk_request_id": "Rücksendung 1"}
@@ -73,14 +74,14 @@ def test_an_approved_refund_is_made_once_at_the_mock(mocked):
 
 
 @pytest.mark.server
-def test_what_the_mock_refuses_fails_with_its_reason(mocked):
+def test_a_payment_that_the_mock_has_refunded_or_lacks_is_not_refunded(mocked):
     desk, api, payment_id = mocked
     api.refunds.create({"charge": payment_id})
     add_payment(desk, "P2")
     request_refund(desk, "R1", "10", payment_id)
     request_refund(desk, "R2", "10", "P2")
-    assert [refund(desk, name).status for name in ("R1", "R2")] == ["failed", "approved"]
-    assert "charge_already_refunded" in refund(desk).detail
+    assert [refund(desk, name).status for name in ("R1", "R2")] == ["refused", "reserved"]
+    assert refund(desk).detail == "More than is left: £0.00 of the payment remains"
     assert "No such charge" in refund(desk, "R2").problem
     assert len(api.refunds.list().data) == 1
 
@@ -147,19 +148,24 @@ def test_another_accounts_key_does_not_turn_an_unknown_payment_into_a_failed_one
 
 
 def test_an_expired_api_key_can_be_put_right_and_is_never_quoted(desk, server):
-    server.api_key = "sk_test_rolled"
-    detail = decide(desk, request_refund(desk)).detail
+    pause, server.api_key = request_refund(desk), "sk_test_rolled"
+    detail = decide(desk, pause).detail
     assert ("check stripe.api_key" in detail, KEY in detail, refund(desk).status) == (True, False, "approved")
     server.api_key = KEY
     retry(desk)
     assert server.paid() == [("R1", 45_00)]
 
 
-@pytest.mark.parametrize(("amount", "status"), [(10_00, "succeeded"), (7_00, "unknown")])
-def test_a_ledger_that_has_forgotten_a_payout_does_not_pay_again(desk, server, amount, status):
+@pytest.mark.parametrize(("amount", "trouble"), [(10_00, None), (7_00, "differs")])
+def test_a_ledger_that_has_forgotten_a_payout_does_not_pay_again(desk, server, amount, trouble):
     server.refund("P1", amount, "R1")
     request_refund(desk, amount="10")
-    assert (refund(desk).status, server.posts) == (status, [])
+    assert (refund(desk).status, refund(desk).amount, refund(desk).trouble, server.posts) == (
+        "succeeded",
+        amount,
+        trouble,
+        [],
+    )
 
 
 @pytest.mark.both_databases
@@ -239,7 +245,8 @@ def test_amounts_are_sent_in_stripes_own_decimals(make_desk, server, currency, a
 def test_a_payment_that_stripe_has_in_another_currency_is_not_refunded(desk, server):
     server.currencies["P1"] = "jpy"
     request_refund(desk, amount="10")
-    assert (refund(desk).detail, server.posts) == ("At Stripe the payment is in JPY, not GBP", [])
+    assert (refund(desk).status, server.posts) == ("refused", [])
+    assert refund(desk).detail.startswith("At the provider the payment is ¥12,000, and the ledger has £120.00")
 
 
 def test_only_a_test_key_gives_the_test_badge_and_the_modes_never_mix(desk, make_desk, server):
@@ -292,24 +299,25 @@ def test_a_released_refund_that_arrives_late_stops_the_one_made_in_its_place(des
     assert (server.paid(), refund(desk, new.request_id).counts) == ([("R1", 45_00)], False)
 
 
-def test_the_sandbox_leaves_alone_a_refund_that_waits_for_stripe(desk, make_desk, server):
-    server.api_key = "sk_test_rolled"
-    request_refund(desk, amount="10")
+@pytest.mark.parametrize("status", ["reserved", "approved"])
+def test_the_sandbox_leaves_alone_a_refund_that_waits_for_stripe(desk, make_desk, server, status):
+    pause, server.api_key = status == "approved" and request_refund(desk), "sk_test_rolled"
+    decide(desk, pause) if pause else request_refund(desk, amount="10")
     poll(sandbox := make_desk())
     with pytest.raises(Refused, match="tried with stripe-test"):
         sandbox.refunds.remedies.retry(ADMIN, "R1")
-    assert (refund(desk).status, list(records(sandbox).provider.payouts())) == ("approved", [])
+    assert (refund(desk).status, list(records(sandbox).provider.payouts())) == (status, [])
 
 
 def test_a_crash_in_a_later_try_leaves_the_next_one_booked(desk, server, monkeypatch):
-    server.api_key = "sk_test_rolled"
-    request_refund(desk, amount="10")
+    pause, server.api_key = request_refund(desk), "sk_test_rolled"
+    decide(desk, pause)
     server.api_key = KEY
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(type(records(desk).provider), "send", lambda *_: 1 / 0)
         poll(desk)
     poll(desk)
-    assert server.paid() == [("R1", 10_00)]
+    assert server.paid() == [("R1", 45_00)]
 
 
 def test_what_the_provider_paid_beyond_the_request_is_held_too(desk, server):
@@ -324,9 +332,49 @@ def test_a_process_without_the_live_key_leaves_the_payment_to_one_that_has_it(ma
     live, keyless = make_desk(**paying_through(server.url, server.api_key)), make_desk()
     add_payment(keyless)
     request_refund(keyless, amount="10")
-    assert (refund(keyless).is_owed, refund(keyless).trouble, keyless.refunds.is_live) == (True, "set_up", True)
+    assert (refund(keyless).counts, refund(keyless).trouble, keyless.refunds.is_live) == (True, "set_up", True)
     with pytest.raises(BadInput, match="live payment key"):
         keyless.require_sign_in_for_money()
-    live.background.chores["payments"].run()
+    catch_up(live)
     assert (refund(live).status, refund(live).was_live, server.paid()) == ("succeeded", True, [("R1", 10_00)])
     assert make_desk(provider="sandbox").refunds.is_live is False
+
+
+def test_a_refund_that_waits_for_funds_is_in_trouble_until_it_succeeds(desk, server):
+    server.faults = ["pending"]
+    request_refund(desk, amount="10")
+    for status, trouble in (("pending", "action"), ("succeeded", None)):
+        server.refunds[0] |= {"status": status, "pending_reason": "insufficient_funds"}
+        poll(desk)
+        assert (refund(desk).status, refund(desk).trouble) == (status, trouble)
+
+
+@pytest.mark.both_databases
+def test_a_dispute_at_stripe_refuses_a_request_until_it_is_won(desk, server):
+    server.currencies["pi_2"], server.disputes["pi_2"] = "gbp", ["needs_response"]
+    request_refund(desk, "R1", "10", "pi_2")
+    assert (refund(desk).status, "held" in refund(desk).detail) == ("refused", True)
+    server.disputes["pi_2"] = ["won"]
+    request_refund(desk, "R2", "10", "pi_2")
+    assert (server.paid(), refund(desk, "R2").payment_id) == ([("R2", 10_00)], "ch_of_pi_2")
+
+
+@pytest.mark.both_databases
+def test_a_payment_that_was_looked_up_is_the_one_that_a_later_file_lists(desk, server):
+    server.currencies["pi_2"] = "gbp"
+    for name, payment_id in (("R1", "pi_2"), ("R2", "ch_of_pi_2"), ("R1", "pi_2")):
+        request_refund(desk, name, "10" if name == "R1" else "5", payment_id)
+    row = Payment(payment_id="ch_of_pi_2", customer_id="customer-7", amount=120_00, currency="GBP")
+    assert records(desk).ledger.add_payments([row]) == [False]
+    assert records(desk).ledger.balance_of("pi_2", "").left == 105_00
+
+
+def test_the_key_of_another_account_casts_doubt_on_a_paid_refund_and_frees_nothing(desk, server):
+    request_refund(desk, amount="10")
+    made, server.refunds, server.currencies = server.refunds, [], {}
+    with pytest.raises(DeskError, match="cannot be looked up"):
+        poll(desk)
+    assert (refund(desk).status, refund(desk).trouble) == ("succeeded", "differs")
+    server.refunds, server.currencies = made, {"P1": "gbp"}
+    poll(desk)
+    assert (refund(desk).status, refund(desk).trouble) == ("succeeded", None)

@@ -14,7 +14,7 @@ from pausedesk.refunds.files import ReadOptions, read_payments
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, add_payment, listed, request_refund
 from tests.support.records import records
-from tests.support.stripes import poll
+from tests.support.stripes import catch_up, poll
 from tests.support.wechat import FaultyWeChat, bill
 
 
@@ -80,8 +80,8 @@ def test_a_short_balance_waits_and_is_repeated_under_the_same_number(desk, serve
 
 @pytest.mark.parametrize("wrong", [{"serial_no": "00"}, {"merchant_id": "1900000002"}])
 def test_a_wrong_setting_makes_refunds_wait(desk, make_desk, server, tmp_path, wrong):
-    assert ask(make_desk(**server.settings(tmp_path, **wrong))) == ("approved", "set_up")
-    poll(desk)
+    assert ask(make_desk(**server.settings(tmp_path, **wrong))) == ("reserved", "set_up")
+    catch_up(desk)
     assert server.paid() == [30_00]
 
 
@@ -112,7 +112,8 @@ def test_reconciling_asks_for_the_present_state_of_a_billed_refund_and_checks_ea
         desk.refunds.book.reconcile(ADMIN)
 
 
-def test_yuan_have_tiers_and_chinese_text_stays_whole(desk):
+def test_yuan_have_tiers_and_chinese_text_stays_whole(desk, server):
+    server.order("P2", 20000_00)
     add_payment(desk, "P2", "20000", "CNY", customer="生成的客户")
     for number, amount in enumerate(("201", "8000")):
         request_refund(desk, f"退款{number}", amount, "P2", currency="CNY", reason="商品损坏，申请退款")
@@ -160,3 +161,25 @@ def test_reconciling_reads_the_bills_that_the_days_touch_and_stops_if_there_is_n
         assert (found.is_clear, f"from {first} to {last} (Beijing time)" in found.summary) == (False, True)
     with pytest.raises(BadInput, match="no bill for these days yet"):
         desk.refunds.book.reconcile(ADMIN, days=Days(now().date() + 2 * one))
+
+
+def test_a_refund_is_looked_up_at_most_once_a_minute(desk, server):
+    server.faults = ["PROCESSING"]
+    ask(desk)
+    for _ in range(2):
+        assert records(desk).ledger.refund("R1").check_at > now() + timedelta(seconds=45)
+        poll(desk)
+
+
+def test_a_refund_that_no_bill_has_yet_holds_its_payment(desk, server):
+    server.refund("P1", 100_00, "outside", days_ago=-1)
+    assert (ask(desk), server.posts) == (("refused", None), [])
+    assert "does not say how much" in records(desk).ledger.refund("R1").detail
+
+
+def test_a_refund_that_was_closed_does_not_hold_its_payment(desk, server):
+    server.faults = ["CLOSED"]
+    assert ask(desk) == ("failed", "failed")
+    next(iter(server.refunds.values()))["day"] = "not billed yet"
+    request_refund(desk, "R2", "31", currency="CNY")
+    assert server.paid() == [31_00]

@@ -47,7 +47,7 @@ def refunds(
 def reconcile(
     settings: Settings,
     settle: Annotated[
-        bool, typer.Option("--settle", help="First take over the provider's states, and refunds made outside the desk.")
+        bool, typer.Option("--settle", help="First take over what the provider has, and say what changed.")
     ] = False,
     since: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The first day.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=_DAY, metavar="DAY", help="The last day.")] = None,
@@ -128,7 +128,7 @@ def lift(
     payment_id: Annotated[str, typer.Argument(metavar="PAYMENT")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")],
 ) -> None:
-    """End the hold that an import has put on a payment, as when its dispute is won."""
+    """End the hold on a payment, as when its dispute is won."""
     settings.require_refunds()
     with opened(settings) as desk:
         payment = desk.refunds.remedies.lift(OPERATOR, payment_id, reason)
