@@ -9,8 +9,7 @@ from pausedesk.dashboard.identity import who
 from pausedesk.models.data import MAX_REASON_LENGTH
 from pausedesk.models.money import show
 from pausedesk.models.people import Person
-from pausedesk.models.refunds import MAX_ID_LENGTH, Payment
-from pausedesk.rules.access import MEND
+from pausedesk.models.refunds import MAX_ID_LENGTH, MEND, Payment
 
 
 def controls() -> bool:

@@ -9,8 +9,8 @@ from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
+from pausedesk.models.refunds import MEND
 from pausedesk.refunds.reconciling import Difference, Kind, Reconciliation
-from pausedesk.rules.access import MEND
 
 MAX_DIFFERENCES = 50
 _WIDTHS = "minmax(0, 1.5fr) minmax(0, 3fr) minmax(0, 2fr) minmax(0, 2fr)"

@@ -1,7 +1,7 @@
 """Who may do what, by the settings."""
 
-from pausedesk.models.refunds import PERMISSION
-from pausedesk.rules.access import MEND, Access
+from pausedesk.models.refunds import MEND, PERMISSION
+from pausedesk.rules.access import Access
 from pausedesk.settings import Settings
 
 

@@ -13,10 +13,10 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person
-from pausedesk.models.refunds import MAX_ID_LENGTH
+from pausedesk.models.refunds import MAX_ID_LENGTH, MEND
 from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.refunds.reconciling import Reconciliation, compare
-from pausedesk.rules.access import MEND, Access
+from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask, Masks
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
@@ -122,7 +122,7 @@ class RefundBook:
 
     def _list(self, who: Person) -> RefundList:
         hidden = self.mask.keys | {key for key, alias in ALIASES.items() if alias in self.mask.keys}
-        return RefundList(self.database, self.access.require(who, "read"), hidden)
+        return RefundList(self.database, self.access.require(who, "read"), hidden, self._shown)
 
 
 def _row(refund: ListedRefund) -> dict[str, Any]:

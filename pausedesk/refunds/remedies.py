@@ -13,11 +13,10 @@ from pausedesk.graphs.refund.following import Following
 from pausedesk.graphs.refund.paying import Payer
 from pausedesk.models.data import MAX_REASON_LENGTH, digest, now
 from pausedesk.models.people import Person
-from pausedesk.models.refunds import MAX_ID_LENGTH, PERMISSION, Payment, Refund, RefundRequest
+from pausedesk.models.refunds import MAX_ID_LENGTH, MEND, PERMISSION, Payment, Refund, RefundRequest
 from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderUnavailable
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.imports import draft_request
-from pausedesk.rules.access import MEND
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
 from pausedesk.store.refunds.ledger import Ledger

@@ -6,9 +6,6 @@ from pausedesk.errors import BadInput, NotAllowed
 from pausedesk.models.data import MAX_NAME_LENGTH, now
 from pausedesk.models.people import Person, Scope
 
-MEND = "mend the ledger"
-"""To void a payment, lift its hold, and settle."""
-
 # Each permission, with the roles that have it. An admin has them all but "take", which gives unmasked answers.
 _HOLDERS = {
     "read": ("analyst", "reviewer", "developer", "application"),

@@ -9,8 +9,8 @@ from pausedesk.dashboard.refunds import ledger, states
 from pausedesk.dashboard.refunds.receipt import document
 from pausedesk.errors import NotAllowed
 from pausedesk.history.audit import Filter
+from pausedesk.models.refunds import MEND
 from pausedesk.models.refunds.account import TakenBack
-from pausedesk.rules.access import MEND
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, REJECT, REVIEWER_2, add_payment, decide, pauses, request_refund, waiting
 from tests.support.records import records

@@ -16,6 +16,8 @@ TRIED_AGAIN: tuple[Trouble, ...] = ("no_answer", "error", "busy", "set_up", "bal
 
 MAX_ID_LENGTH = 200
 PERMISSION = "request refunds"
+MEND = "mend the ledger"
+"""The permission to void a payment, lift its hold, and settle."""
 NUMBER_PREFIX = "pausedesk-"
 UNRECORDED = "someone not on record"
 """Who approved a refund that the provider has paid, where the ledger has lost the approval."""
