@@ -77,7 +77,7 @@ class RefundWorker:
             raise WorkerFailure("duplicate", detail, retryable=False)
         if refund.is_undecided:
             self._resume(refund)
-            if (refund := self.payer.following.confirm(refund.request_id)).next_try:
+            if (refund := self.payer.following.confirm(refund.request_id)).is_undecided and refund.trouble:
                 detail = f"The request waits until the provider says what is left of its payment: {refund.problem}"
                 raise WorkerFailure("provider_unavailable", detail, retryable=True)
         log.info("the request is %s", refund.status)

@@ -77,3 +77,18 @@ def test_without_sign_in_a_reviewer_voids_a_payment_under_their_own_name(desk, u
         None,
         "reviewer-2",
     )
+
+
+def test_settle_is_offered_for_what_it_can_mend_and_says_what_it_did(desk, url, new_page):
+    decide(desk, waiting(desk, "R1", "900"))
+    add_payment(desk, "P2", refunded_elsewhere=5_00)
+    unsent = dict.fromkeys(("payment_status", "provider", "provider_id", "sent_at", "check_at"))
+    records(desk).ledger.note("R1", decision="rejected", **unsent)
+    page = new_page(f"{url}/refunds")
+    click(page, "Reconcile")
+    sees(page, "Settle takes over the provider's word on 1 difference")
+    sees(page, "Settling cannot mend this")
+    click(page, "Settle")
+    sees(page, "Request R1: now £900.00 succeeded, where the ledger had £900.00 rejected.")
+    expect(button(page, "Settle")).to_have_count(0)
+    assert desk.refunds.receipts.receipt(ADMIN, "R1").entries[-1].actor == "reviewer-1"

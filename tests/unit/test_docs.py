@@ -40,7 +40,7 @@ def test_an_example_of_settings_loads(example):
 
 
 def test_every_link_leads_somewhere():
-    for page, text in PAGES.items():
+    for page, text in (*PAGES.items(), (ROOT / "CHANGELOG.md", (ROOT / "CHANGELOG.md").read_text())):
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
             assert (target := (page.parent / path).resolve() if path else page).exists(), (page, path)
             if anchor:
