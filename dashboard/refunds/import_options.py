@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from pausedesk.dashboard import render
-from pausedesk.refunds.files import ReadOptions, header_in
-from pausedesk.refunds.files.bill import BILL
-from pausedesk.refunds.files.columns import Header
+from pausedesk.dashboard import render, session
+from pausedesk.dashboard.refunds.draft import Draft, cached
+from pausedesk.refunds.files import ReadOptions
+from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.table import Table, open_file, table_in
+from pausedesk.refunds.import_questions import MANY, examples, suggestions, values_of
 
 # By the command line's name for it, each control's label.
 _LABELS = {
@@ -21,7 +24,7 @@ _LABELS = {
     "sheet": "Sheet",
     "encoding": "Encoding",
     "column": "Columns",
-    "ignore": "Columns to leave out",
+    "earlier": "Earlier payments",
 }
 _CHOICES: dict[str, dict[Any, str]] = {
     "decimal": {"point": "Point: 1,234.50", "comma": "Comma: 1.234,50"},
@@ -30,24 +33,26 @@ _CHOICES: dict[str, dict[Any, str]] = {
 }
 _QUOTED = r"""(?<!\w)'[^']*'(?!\w)|"[^"]*\""""
 _FLAG = re.compile(
-    rf"{_QUOTED}|(?P<passed>pass )?--(?P<flag>{'|'.join(_LABELS)})(?: (?P<value>\w+)(?:=(?:{_QUOTED}|\w+))?)?"
+    rf"{_QUOTED}|(?P<passed>pass )?--(?P<flag>{'|'.join(_LABELS)})(?:(?<=earlier).*| (?P<value>\w+)(?:=\w+)?)?"
 )
+_NONE = -1
 
 
-def choose(file: UploadedFile, *, payments: bool) -> ReadOptions:
-    """Draw the controls. Their keys contain the file's id, so a choice made for one file never applies to the next."""
+def choose(draft: Draft, saved: list[Layout]) -> tuple[Table, ReadOptions, bool]:
+    """Draw the controls. Gives the file's table, the answers, and whether the person has confirmed its columns."""
 
     def pick(flag: str) -> Any:
-        choices, key = _CHOICES[flag], f"{flag}-{file.file_id}"
-        return st.selectbox(
-            _LABELS[flag], choices, None, choices.__getitem__, key, placeholder="From the file", width=230
+        choices, label = _CHOICES[flag], _LABELS[flag]
+        return draft.ask(
+            flag,
+            lambda key: st.selectbox(
+                label, choices, None, choices.__getitem__, key, placeholder="From the file", width=230
+            ),
         )
 
     def write(flag: str) -> str | None:
-        key = f"{flag}-{file.file_id}"
-        return (
-            st.text_input(_LABELS[flag], key=key, placeholder="From the file", max_chars=40, width=130).strip() or None
-        )
+        look: dict[str, Any] = {"placeholder": "From the file", "max_chars": 40, "width": 130}
+        return draft.ask(flag, lambda key: st.text_input(_LABELS[flag], key=key, **look), "").strip() or None
 
     with st.container(horizontal=True):
         options = ReadOptions(
@@ -58,31 +63,97 @@ def choose(file: UploadedFile, *, payments: bool) -> ReadOptions:
             sheet=write("sheet"),
             encoding=write("encoding"),
         )
-    key = (file.file_id, options.sheet, options.encoding)
-    if st.session_state.get("header", (None,))[0] != key:
-        st.session_state["header"] = key, header_in(file.getvalue(), options, payments=payments)
-    header: Header | None = st.session_state["header"][1]
-    return options if header is None or header.layout is BILL else _columns(header, options, str(key))
+    table = cached(
+        "import-table",
+        (draft.id, options.sheet, options.encoding, tuple(tuple(layout.headers) for layout in saved)),
+        lambda: table_in(open_file(draft.data, options), draft.kind, options, saved),
+    )
+    options, is_confirmed = _columns(draft, Reading(table, options, saved), options)
+    return table, _meanings(draft, Reading(table, options, saved), options), is_confirmed
 
 
-def _columns(header: Header, options: ReadOptions, key: str) -> ReadOptions:
-    titles = list(dict.fromkeys(str(cell)[:100] for cell in header.row.cells if cell != ""))
-    with st.expander(_LABELS["column"], expanded=not header.fits):
-        render.text(f"The header on line {header.row.line} has: {', '.join(titles)}", "muted text")
+def _columns(draft: Draft, plain: Reading, options: ReadOptions) -> tuple[ReadOptions, bool]:
+    """Answers are kept by place, so that they outlast another encoding."""
+    table, is_asked = plain.table, bool(plain.open_columns)
+    titles, shape = table.header.titles, (table.header.row.line, len(table.header.titles))
+    names = dict(enumerate(titles)) | {_NONE: "The file has none"}
+    given = {column: _NONE for column, name in plain.answers.columns.items() if not name}
+    given |= suggestions(plain) if is_asked else plain.places
+
+    def column(name: str, what: str) -> Any:
+        label = name.replace("_", " ").capitalize()
+        look: dict[str, Any] = {"placeholder": "Choose", "width": 200, "help": f"{what[0].upper()}{what[1:]}."}
+        return draft.ask(
+            (name, shape, is_asked),
+            lambda key: st.selectbox(label, names, None, names.__getitem__, key, **look),
+            given.get(name),
+            wording=tuple(titles),
+        )
+
+    def several(label: str, what: str) -> tuple[str, ...]:
+        look: dict[str, Any] = {"format_func": names.__getitem__, "placeholder": "None", "help": what, "width": 410}
+        places = draft.ask(
+            (label, shape),
+            lambda key: st.multiselect(label, range(len(titles)), key=key, **look),
+            [],
+            wording=str(names),
+        )
+        return tuple(titles[at] for at in places)
+
+    with st.expander(_LABELS["column"], expanded=is_asked):
+        masked = session.desk().refunds.imports.mask.keys
+        shown = [(titles[at], examples(plain, at, masked)) for at, cells in enumerate(table.contents) if cells]
+        render.text(f"Read as {table.read_as}, with the header on line {table.header.row.line}.", "muted text")
+        with st.container(height=280 if len(shown) > 8 else "content", border=False):
+            render.html(render.facts(dict(shown)))
         with st.container(horizontal=True):
-            chosen = {
-                column: st.selectbox(
-                    column.replace("_", " ").capitalize(),
-                    titles,
-                    None,
-                    key=f"column-{column}-{key}",
-                    placeholder=render.label(header.title(column)) if column in header.places else "None",
-                    width=190,
-                )
-                for column in header.layout.names
-            }
-        ignored = st.multiselect(_LABELS["ignore"], titles, key=f"ignore-{key}", placeholder="None")
-    return replace(options, columns=tuple((c, title) for c, title in chosen.items() if title), ignored=tuple(ignored))
+            chosen = {name: column(name, what) for name, what in COLUMNS[draft.kind].items()}
+        with st.container(horizontal=True):
+            deciding = several("More columns that decide", "You are asked what each of their values means.")
+            hold_if = several("In doubt if filled", "Anything but nothing or zero there casts doubt on its row.")
+        is_confirmed = not is_asked or draft.ask(
+            ("confirmed", shape), lambda key: st.checkbox("These columns are right", key=key), False
+        )
+    # An empty box says that there is no such column only where it had one. Otherwise it is no answer.
+    said = {
+        name: at
+        for name, at in chosen.items()
+        if (at is not None or name in given) and (is_asked or at != given.get(name))
+    }
+    columns = tuple((name, "" if at in (None, _NONE) else names[at]) for name, at in said.items())
+    return replace(options, columns=columns, deciding=deciding, hold_if=hold_if), is_confirmed
+
+
+def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptions:
+    meanings, means = MEANINGS[draft.kind], []
+    if not reading.deciding:
+        return options
+
+    def box(key: str, label: str) -> str | None:
+        return st.selectbox(
+            label, meanings, None, key=key, placeholder="Choose", label_visibility="collapsed", width=210
+        )
+
+    with st.expander("What the values mean", expanded=bool(reading.open_values)):
+        render.html(render.facts(meanings))
+        for at in reading.deciding:
+            fixed = reading.documented.get(reading.table.header.keys[at], {})
+            values = values_of(reading, at)
+            render.text(
+                reading.title(at) + (f" (the first {MANY} of {len(values):,})" * (len(values) > MANY)), "section"
+            )
+            for value in values[:MANY]:
+                with render.bar():
+                    facts = ", ".join(filter(None, (render.count(value.rows, "row"), value.total)))
+                    with st.container(width=320):
+                        render.html(render.span(value.text or "(empty)"), render.span(facts, "muted text"))
+                    if value.word in fixed:
+                        render.text(value.meaning)
+                        continue
+                    label = render.label(f"{reading.title(at)} {value.word or 'empty'}")
+                    meaning = draft.ask((at, value.word), partial(box, label=label), value.meaning)
+                    means += [(reading.title(at), value.word, meaning)] if meaning else []
+    return replace(options, means=tuple(means))
 
 
 def in_page_words(message: str) -> str:

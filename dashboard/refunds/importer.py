@@ -7,21 +7,26 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from pausedesk.dashboard import downloads, launcher, render, session
 from pausedesk.dashboard.identity import sight, who
-from pausedesk.dashboard.refunds import import_options, ledger, mending
+from pausedesk.dashboard.refunds import draft, import_options, layouts, ledger, mending
+from pausedesk.dashboard.refunds.draft import Draft
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, RefundRequest
-from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS, ReadOptions, RowError, Sheet, read_payments, read_requests
+from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS, Kind, ReadOptions, RowError, Sheet
+from pausedesk.refunds.files.layouts import Layout
+from pausedesk.refunds.files.payments import Strays
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.table import Table
 from pausedesk.refunds.import_report import SHOWN, Report
 
 _IMPORTS = ThreadPoolExecutor(thread_name_prefix="pausedesk-import")
 KINDS = {
     "Payments": "Columns: payment_id, amount, currency, and optionally customer_id, paid_at and amount_refunded. "
-    "Exports of Stripe, PayPal and Shopify, and WeChat Pay's trade bills, load as they are.",
+    "Exports of Stripe, PayPal and Shopify, and WeChat Pay's trade bills, load as they are. "
+    "Any other file is asked about.",
     "Refund requests": "Columns: request_id, payment_id, amount, currency, and optionally reason and requested_at. "
     "Import the payments first: a request for an unknown payment is refused, until it is imported again.",
 }
@@ -34,7 +39,7 @@ class _Reading:
 
     key: tuple[object, ...]
     name: str
-    sheet: Sheet[Any] | BadInput
+    sheet: Sheet[Any]
     job: Future[Report] | None = None
     """The import. It runs on a thread of its own, so that a second click neither cuts it off nor starts another."""
     done: int = 0
@@ -44,39 +49,80 @@ class _Reading:
 
 def page() -> None:
     desk = session.desk()
-    with render.bar():
+    with (bar := render.bar()):
         st.title("Import", anchor=False, width="content")
         render.html(ledger.mode())
         if mending.controls():
             st.session_state.pop("reading", None)
-    desk.refunds.imports.check(who())
-    kind = st.segmented_control("Kind", KINDS, default="Payments", required=True, label_visibility="collapsed")
+    saved, file = desk.refunds.layouts.all(who()), draft.current()
+    with bar:
+        layouts.listed(saved)
+    st.session_state.setdefault("import-kind", "Refund requests" if file and file.kind == "refunds" else "Payments")
+    kind = st.segmented_control("Kind", KINDS, key="import-kind", required=True, label_visibility="collapsed")
+    kind = kind or "Payments"
     st.caption(f"{KINDS[kind]} At most {MAX_ROWS:,} rows.")
-    file = st.file_uploader(
-        "A CSV file or a workbook", key=f"file-{kind}", max_upload_size=MAX_BYTES // 2**20, label_visibility="collapsed"
-    )
-    if file is None:
+    if not (file := _file("payments" if kind == "Payments" else "refunds")):
         st.session_state.pop("reading", None)
         return
-    reading = _read(kind, file, import_options.choose(file, payments=kind == "Payments"))
-    if isinstance(reading.sheet, BadInput):
-        render.notice(f"{import_options.in_page_words(str(reading.sheet))}. Nothing was imported.", "red")
-    elif reading.job:
-        _result(kind, _follow(reading, reading.job, len(reading.sheet.rows)))
+    try:
+        table, options, is_confirmed = import_options.choose(file, saved)
+        reading = _read(file, table, options, saved, is_confirmed)
+    except BadInput as error:
+        render.notice(f"{file.name}: {import_options.in_page_words(str(error))}. Nothing was imported.", "red")
+        return
+    if reading.job:
+        report = _follow(reading, reading.job, len(reading.sheet.rows))
+        render.text(reading.sheet.read_as, "muted text")
+        _result(kind, report)
     else:
         _preview(kind, reading, reading.sheet)
 
 
-def _read(kind: str, file: UploadedFile, options: ReadOptions) -> _Reading:
-    key, reading = (kind, file.file_id, options, sight(who())), st.session_state.get("reading")
-    if not (isinstance(reading, _Reading) and reading.key == key):
-        read = read_payments if kind == "Payments" else read_requests
+def _file(kind: Kind) -> Draft | None:
+    upload = st.file_uploader(
+        "A CSV file or a workbook", key=f"file-{kind}", max_upload_size=MAX_BYTES // 2**20, label_visibility="collapsed"
+    )
+    if upload and st.session_state.get("upload") != upload.file_id:
+        st.session_state["upload"] = upload.file_id
+        draft.begin(Draft(kind, upload.name, upload.getvalue()))
+    if not (file := draft.current()) or file.kind != kind:
+        return None
+    if not upload:
+        with render.bar():
+            render.text(f"You were importing {file.name}.")
+            if st.button("Discard it"):
+                draft.begin(None)
+                st.rerun()
+    return file
+
+
+def _read(file: Draft, table: Table, options: ReadOptions, saved: list[Layout], is_confirmed: bool) -> _Reading:
+    if earlier := file.answers.get("strays"):
+        why = "The file takes money back from these. Choose those that are ids of payments from before it."
+        chosen = file.ask(
+            "earlier",
+            lambda key: st.multiselect("Earlier payments", earlier, key=key, help=why),
+            [],
+            wording=len(earlier),
+        )
+        options = replace(options, earlier=tuple(chosen))
+    answered = Reading(table, options, saved)
+    if not (is_confirmed or answered.open_columns):
+        raise BadInput("check its columns, and tick “These columns are right”")
+    key = (file.id, options, sight(who()), repr(answered.saved))
+    reading = st.session_state.get("reading")
+    # A layout that someone saves meanwhile does not take an import's result off the page.
+    if not (isinstance(reading, _Reading) and (reading.key == key or (reading.job and reading.key[:-1] == key[:-1]))):
         try:
             with st.spinner("Reading the file"):
-                reading = _Reading(key, file.name, read(file.getvalue(), file.name, options))
-        except BadInput as error:
-            reading = _Reading(key, file.name, error)
+                reading = _Reading(key, file.name, session.desk().refunds.imports.read(who(), answered))
+        except Strays as strays:
+            if more := [name for name in strays.ids if name not in (earlier or ())]:
+                file.answers["strays"] = [*(earlier or ()), *more]
+                st.rerun()
+            raise
         st.session_state["reading"] = reading
+    layouts.offer(answered)
     return reading
 
 
@@ -97,7 +143,7 @@ def _preview(kind: str, reading: _Reading, sheet: Sheet[Any]) -> None:
     }
     amounts = {f"{what} in {currency}": show(amount, currency) for currency, amount in sorted(report.totals.items())}
     render.figures({title: f"{n:,}" for title, n in (counts | more).items() if n or title in counts} | amounts)
-    for note in sheet.notes:
+    for note in (sheet.read_as, *sheet.notes):
         render.notice(import_options.in_page_words(note), "blue")
     if report.first:
         middle = ("Payment", "Customer") if kind == "Payments" else ("Request", "Payment")
@@ -130,6 +176,8 @@ def _confirm(kind: str, reading: _Reading, sheet: Sheet[Any], total: int) -> Non
         f"Import {total:,} {noun}" if total else "Update the ledger", key=f"import-{hash(reading.key)}", type="primary"
     ):
         return
+
+    draft.forget()
 
     def advance(rows: int) -> None:
         reading.done += rows

@@ -37,6 +37,7 @@ from pausedesk.refunds.imports import Imports
 from pausedesk.refunds.receipts import Receipts
 from pausedesk.refunds.remedies import Remedies
 from pausedesk.refunds.samples import Samples
+from pausedesk.refunds.saved_layouts import SavedLayouts
 from pausedesk.rules.access import Access
 from pausedesk.settings import Settings
 from pausedesk.threads.indexer import Indexer
@@ -46,6 +47,7 @@ from pausedesk.threads.indexer import Indexer
 class RefundDesk:
     book: RefundBook
     imports: Imports
+    layouts: SavedLayouts
     samples: Samples
     receipts: Receipts
     remedies: Remedies

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
@@ -14,14 +14,18 @@ from pausedesk.graphs.refund.supervisor import NAME, thread_of
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
+from pausedesk.models.refunds.arrival import same_request
 from pausedesk.refunds.files import Sheet
+from pausedesk.refunds.files.payments import payments_in
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.requests import requests_in
 from pausedesk.refunds.import_report import Report
 from pausedesk.refunds.payment_import import PaymentImport
 from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
-from pausedesk.store.refunds.ledger import Ledger, same_request
+from pausedesk.store.refunds.ledger import Ledger
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -47,6 +51,11 @@ class Imports:
     def check(self, who: Person) -> None:
         """Raise unless this person may import."""
         self.access.require(who, PERMISSION)
+
+    def read(self, who: Person, reading: Reading) -> Sheet[Any]:
+        """The file's records. Money can go back in it from a payment that only the ledger has."""
+        self.check(who)
+        return payments_in(reading, self.ledger.payments.get) if reading.kind == "payments" else requests_in(reading)
 
     def payments(
         self,

@@ -57,6 +57,8 @@ taken_back = Table(
 # At most one row.
 live_provider = Table("ledger_live_provider", metadata, Column("name", Text, primary_key=True))
 
+layouts = Table("ledger_layouts", metadata, Column("name", Text, primary_key=True), *required(JSON, "content"))
+
 # The sandbox provider's own records.
 
 sandbox_payouts = Table(

@@ -22,6 +22,9 @@ from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds.account import TakenBack
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.layouts import Layout
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.table import Opened, table_in
 from pausedesk.rules.policy import Policy
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.suspensions import Suspensions
@@ -112,6 +115,14 @@ ACTIONS = [
     ("imports.check", REQUESTERS, lambda t: []),
     ("imports.payments", REQUESTERS, lambda t: ["p.csv", sheet(read_payments, "customer_id,payment_id")]),
     ("imports.requests", REQUESTERS, lambda t: [sheet(read_requests, "request_id,payment_id")]),
+    ("imports.read", REQUESTERS, lambda t: [reading()]),
+    ("layouts.all", REQUESTERS, lambda t: []),
+    ("layouts.save", REQUESTERS, lambda t: ["Generated", Layout()]),
+    (
+        "layouts.remove",
+        REQUESTERS,
+        lambda t: [t.desk.refunds.layouts.save(ADMIN, "Generated", Layout()) or "Generated"],
+    ),
     ("samples.scenario", REQUESTERS, lambda t: ["Automatic"]),
     ("samples.load", REQUESTERS, lambda t: []),
     ("book.is_own", READERS, lambda t: ["paid"]),
@@ -163,6 +174,10 @@ ROUTES = [
 
 def sheet(read, columns):
     return read(f"{columns},amount,currency\nX1,X2,1.00,GBP".encode(), "x.csv", ReadOptions())
+
+
+def reading():
+    return Reading(table_in(Opened("id,amount,currency\nX1,1.00,GBP"), "payments", ReadOptions()), ReadOptions())
 
 
 def held(things):

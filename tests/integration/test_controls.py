@@ -23,6 +23,7 @@ from pausedesk.dashboard.refunds import reconciling
 from pausedesk.dashboard.refunds.extension import RefundExtension
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now
+from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.samples import Samples
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.suspensions import Suspensions
@@ -117,6 +118,14 @@ def press(label):
     return lambda app: next(button for button in app.button if button.label == label).click()
 
 
+def kind(name):
+    return lambda app: app.session_state.__setitem__("import-kind", name)
+
+
+def set_currency(app):
+    next(box for box in app.text_input if box.label == "Currency").set_value("GBP")
+
+
 def unfold(title):
     return lambda app: app.session_state.__setitem__(f"section-{title}", True)
 
@@ -140,6 +149,9 @@ def scenes(desk):
         ("refunds", {}, [press("Reconcile")]),
         ("receipt", {"request": "too-much"}, []),
         ("import", {}, [lambda app: app.file_uploader[0].set_value(file)]),
+        ("import", {}, [lambda app: app.file_uploader[0].set_value(file), set_currency]),
+        ("import", {}, [lambda app: app.file_uploader[0].set_value(file), *map(kind, ("Refund requests", "Payments"))]),
+        ("import", {}, [lambda app: desk.refunds.layouts.save(ADMIN, "Generated", Layout())]),
         ("threads", {}, []),
         ("thread", {"id": "asks", "at": pauses(desk, "asks")[0].checkpoint_id}, []),
         ("insights", {}, []),

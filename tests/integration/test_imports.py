@@ -2,6 +2,7 @@
 
 import pytest
 
+from pausedesk.history.audit import Filter
 from pausedesk.refunds.files import MAX_BYTES
 from tests.support.acting import ADMIN, listed, payouts, request_refund
 from tests.support.records import records
@@ -87,3 +88,42 @@ def test_a_file_past_the_size_limit_is_refused_before_the_desk_is_opened(place, 
 def test_someone_who_may_not_request_refunds_imports_nothing(desk, load):
     assert "analyst may not request refunds" in load("payments", PAYMENTS, "--as", "analyst", status=3)
     assert records(desk).ledger.payment("P1") is None
+
+
+THEIRS = "Ref,Sum,State\nA1,10.00,paid_out\nA2,20.00,bounced\n"
+ANSWERS = [
+    *("--currency", "GBP", "--column", "payment_id=Ref", "--column", "amount=Sum"),
+    *("--means", "State:paid out=received", "--means", "State:bounced=failed"),
+]
+
+
+@pytest.mark.both_databases
+def test_answers_are_saved_used_for_later_files_added_to_and_removed(desk, place, load):
+    assert "--means 'State:paid out=MEANING'" in load("payments", THEIRS, status=2)
+    load("payments", THEIRS, *ANSWERS, "--save-layout", "Bank", "--dry-run")
+    assert (place.json("layouts"), records(desk).ledger.payment("A1")) == ([], None)
+    assert "1 added" in load("payments", THEIRS, *ANSWERS, "--save-layout", "Bank")
+    said = load("payments", "state;SUM;Ref\npaid_out;5,50;A3\nbounced;1,00;A4\n")
+    assert "Read as utf-8 text, in the saved layout 'Bank' (currency GBP)" in said and "1 added" in said
+
+    later = "Ref,Sum,State\nA5,7.00,paid_out\nA6,8.00,confirmed\n"
+    assert load("payments", later, status=2).count("--means") == 1
+    assert records(desk).ledger.payment("A5") is None
+    load("payments", later, "--means", "State:confirmed=pending", "--save-layout", "Bank")
+    assert "1 added" in load("payments", later, "--means", "State:confirmed=received", "--save-layout", "Direct debit")
+    assert "2 already there" in load("payments", later)
+    assert "other headers" in load("payments", PAYMENTS, "--save-layout", "Direct debit", status=3)
+    assert "state:confirmed=received" in place.run("layouts").stdout
+
+    place.run("layouts", "--remove", "Direct debit")
+    assert "no layout that the desk knows" in load("payments", later, status=2)
+    trail = [entry["action"] for entry in desk.audit.export(ADMIN, Filter()) if entry["action"].startswith("layout")]
+    assert trail == ["layout saved"] * 3 + ["layout removed"]
+
+
+def test_a_refund_in_someone_elses_file_can_name_a_payment_that_only_the_ledger_has(desk, load):
+    text, answers = "Ref,Sum,State\nP1,-20.00,back\n", [*ANSWERS, "--means", "State:back=refund"]
+    assert "neither the file nor the ledger has a payment 'P1'" in load("payments", text, *answers, status=2)
+    load("payments", PAYMENTS)
+    load("payments", text, *answers)
+    assert records(desk).ledger.payment("P1").refundable == 100_00

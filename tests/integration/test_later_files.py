@@ -44,7 +44,7 @@ def test_a_later_export_holds_the_payment_and_an_older_one_does_not_free_it(desk
 
 def test_a_dispute_that_is_won_ends_the_hold(desk):
     for status, expected in (("", 120_00), ("needs_response", 0), ("won", 120_00)):
-        load(desk, f"P1,120.00,{status}", header="id,amount,dispute status\n")
+        load(desk, f"P1,120.00,gbp,Paid,,{status}", header="id,Amount,Currency,Status,Created (UTC),Dispute Status\n")
         assert left(desk) == expected
 
 

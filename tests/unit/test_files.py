@@ -76,7 +76,7 @@ def test_a_clean_file_gives_its_records_by_line():
         "Refunds; March\nAmount,2 rows\n\n" + CLEAN.replace("r-2", ",,,\n  \nr-2"),
         CLEAN + "Total,,1272.70,,,\n",
         CLEAN + CLEAN.splitlines()[0],
-        CLEAN.replace("request_id,payment_id,amount", "Refund ID ,PaymentId,REFUND AMOUNT"),
+        CLEAN.replace("request_id,payment_id,amount", "Request ID ,PaymentId,REFUND AMOUNT"),
         SEMICOLONS.replace("1250.50", "£1.250,50").replace("22.20", "22,2 €"),
         CLEAN.replace("2011-03-04", "04/03/2011").replace("2011-03-25", "25/03/2011"),
         CLEAN.replace("2011-03-04", "3/4/11").replace("2011-03-25 18:28:00", "3/25/11 6:28 PM"),
@@ -169,17 +169,25 @@ def test_an_ambiguous_date_stops_the_file_until_the_option_settles_it():
     assert records(dated("03/04/2011", date_order="mdy"))[0].paid_at == datetime(2011, 3, 4, tzinfo=UTC)
 
 
-def test_a_guessed_encoding_never_decides_an_id():
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16le", "utf-16be", "windows-1252"])
+def test_the_result_names_the_encoding_and_the_layout(encoding):
+    sheet = requests((("\ufeff" if "16" in encoding else "") + CLEAN).encode(encoding))
+    assert (records(sheet), sheet.read_as) == (EXPECTED, f"Read as {encoding} text, in the desk's own layout")
+
+
+def test_any_other_encoding_is_named_by_the_person():
     data = "id,amount,currency\nщит-1,5,EUR\n".encode("cp1251")
-    with pytest.raises(BadInput, match=r"line 2.*--encoding"):
-        payments(data)
     assert records(payments(data, encoding="cp1251"))[0].payment_id == "щит-1"
+    with pytest.raises(BadInput, match="--encoding"):
+        payments("id,amount,currency,customer\np,5,JPY,これは生成された名前です、\n".encode("shift_jis"))
 
 
-def test_a_guessed_encoding_is_shown_in_a_note():
-    (note,) = requests(CLEAN.encode("cp1252")).notes
-    assert "'Café crème'" in note
-    assert "--encoding" in note
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [("A\tB", "A B"), ("A \r\nB", "A B"), ("A\u202eB", "AB"), *((n, n) for n in ("👩\u200d💻 ❤\ufe0f", "a\u200cb"))],
+)
+def test_a_customers_name_can_have_any_space_or_emoji(name, read):
+    assert records(payments(f'id,amount,currency,customer\np,5,GBP,"{name}"\n'))[0].customer_id == read
 
 
 def test_stripes_export_loads_as_it_is():
@@ -220,7 +228,7 @@ def test_stripes_export_loads_as_it_is():
         ('"p"x,5,GBP,,', "quotation marks"),
         ("p,5,GBP,6,", "more than the amount"),
         ("p,5,GBP,,Refunded", "how much"),
-        ("p,5,GBP,,Odd", "whether it was paid"),
+        ("--,5,GBP,,", "not an id"),
     ],
     ids=lambda value: ascii(value[:16]),
 )
@@ -249,15 +257,16 @@ def test_an_id_that_was_written_as_a_float_is_the_whole_number():
 def test_a_unit_in_the_header_is_honoured():
     assert records(payments("id,Amount (EUR)\np,5\n"))[0].currency == "EUR"
     assert records(payments("id,Amount (cents),currency\np,500,EUR\n"))[0].amount == 500
-    assert "'thousands'" in payments("id,Amount (thousands),currency\np,500,EUR\n").errors[0].cause
+    with pytest.raises(BadInput, match="which column is"):
+        payments("id,Amount (thousands),currency\np,500,EUR\n")
 
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         ("", {}, "empty"),
-        ("p,5,GBP\n", {}, "is a header"),
-        ("Title\nid,currency\n", {}, "line 2 has no column amount"),
+        ("p,5,GBP\n", {}, "which column is payment_id, amount"),
+        ("Title\nid,currency\n", {}, "which column is amount"),
         ("id,amount,Amount,currency\n", {}, "more than once"),
         ("id,amount\np,5\n", {}, "--currency"),
         ("id,amount\np,5\n", {"currency": "ABC"}, "--currency"),

@@ -9,7 +9,10 @@ from openpyxl import Workbook
 from pausedesk.errors import BadInput
 from pausedesk.models.refunds import Payment
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from tests.support.workbooks import ods, xls, xlsx
+from tests.unit.test_file_kinds import refundable
 
+every_format = pytest.mark.parametrize("save", [xlsx, xls, ods])
 HEADER = ["Payment ID", "Customer", "Amount", "Currency", "Date"]
 ROW = ["p", None, 5, "GBP"]
 
@@ -70,12 +73,12 @@ def test_a_bad_cell_is_refused_by_row(place, value, cause):
     assert [(error.line, cause in error.cause) for error in sheet.errors] == [(2, True)]
 
 
-@pytest.mark.parametrize("column", ["Amount Refunded", "Status", "Captured", "Customer", "Date", "Currency"])
+@pytest.mark.parametrize("column", ["Amount Refunded", "Status", "Customer", "Date", "Currency"])
 @pytest.mark.parametrize(
     ("value", "cause"), [("#N/A", "error '#N/A'"), ("#VALUE!", "error '#VALUE!'"), ("=1+1", "no saved result")]
 )
 def test_an_error_cell_is_never_read_as_empty(column, value, cause):
-    rows = [[], [None, "ID", "Amount", column, "Remark"], [None, "p", 5, None, "#REF!"], [None, "q", 5, value]]
+    rows = [[], [None, "ID", "Amount", column], [None, "p", 5, None], [None, "q", 5, value]]
     sheet = payments(workbook(Cover=[["#N/A"] * 4] * 4, In=rows), currency="GBP")
     assert [payment.payment_id for _, payment in sheet.rows] == ["p"]
     assert [(error.line, cause in error.cause) for error in sheet.errors] == [(4, True)]
@@ -99,13 +102,44 @@ def test_a_formula_is_read_by_its_saved_result():
     assert [(e.line, e.cause) for e in sheet.errors] == [(4, "amount_refunded is the spreadsheet error '#N/A'")]
 
 
-def test_a_word_for_captured_that_is_not_known_is_not_taken_for_yes():
-    sheet = payments(workbook(A=[["ID", "Amount", "Captured"], ["p", 5, True], ["q", 5, "FALSCH"]]), currency="GBP")
-    assert ([line for line, _ in sheet.rows], [error.line for error in sheet.errors]) == ([2], [3])
+@every_format
+def test_every_format_gives_its_values_and_never_reads_an_error_as_empty(save):
+    sheet = payments(save([["id", "amount", "refunded"], ["007", 1250.5, ""], ["q", 5, "#N/A"]]), currency="GBP")
+    assert [(payment.payment_id, payment.amount) for _, payment in sheet.rows] == [("007", 1250_50)]
+    assert [(e.line, e.cause) for e in sheet.errors] == [(3, "amount_refunded is the spreadsheet error '#N/A'")]
+
+
+@every_format
+def test_hidden_requests_are_left_out_and_counted(save):
+    rows = [["id", "payment_id", "amount", "currency"], *([name, "P", 5, "GBP"] for name in "abc")]
+    sheet = read_requests(save(rows, hidden=(2, 4)), "in", ReadOptions())
+    assert ([request.request_id for _, request in sheet.rows], sheet.notes) == (["b"], ["2 hidden rows were left out"])
+
+
+@every_format
+def test_a_hidden_row_adds_no_money_and_still_takes_it_back(save):
+    rows = [["id", "amount", "type", "refund_of", "status"], *([name, 100, "", "", ""] for name in "ABCD")]
+    rows += [["r", 30, "refund", "A", ""], ["c", 60, "chargeback", "B", ""], ["v", 60, "reversal", "B", ""]]
+    sheet = payments(save([*rows, ["C", 100, "", "", "disputed"]], hidden=range(5, 10)), currency="GBP")
+    assert (refundable(sheet), sheet.notes[0][:13]) == ({"A": 70_00, "B": 40_00, "C": 0}, "5 hidden rows")
+
+
+def test_a_hidden_payment_that_has_a_refund_is_doubted_in_case_the_ledger_has_it():
+    sheet = payments(xlsx([["id", "amount", "refunded"], ["a", 9, 4], ["b", 9, 0]], hidden=(2, 3)), currency="GBP")
+    assert (sheet.rows, [(entry.payment_id, entry.kind) for _, entry in sheet.taken_back]) == ([], [("a", "doubt")])
+
+
+def test_a_column_with_no_header_is_asked_about():
+    with pytest.raises(BadInput, match="which column is"):
+        payments(xlsx([["id", "amount", "currency"], ["a", 9, "GBP", "bounced"]]))
 
 
 def test_each_reader_finds_its_own_sheet():
-    data = workbook(Cover=[["March"]], Out=[["Request ID", *HEADER], ["r", "q", None, 1, "GBP"]], In=[HEADER, ROW])
+    data = workbook(
+        Cover=[["March"]],
+        Out=[["Request ID", "Payment ID", "Amount", "Currency"], ["r", "q", 1, "GBP"]],
+        In=[HEADER, ROW],
+    )
     assert [payment.payment_id for _, payment in payments(data).rows] == ["p"]
     assert [request.request_id for _, request in read_requests(data, "in.xlsx", ReadOptions()).rows] == ["r"]
 
@@ -125,10 +159,13 @@ def test_a_workbook_that_unpacks_to_something_huge_is_refused():
 
 
 def test_a_long_string_that_is_used_many_times_counts_each_time():
-    part = [b"<x><si><t>", b"a" * 2**20, b"</t></si>"]
-    uses = [b'<c t="s"><v>%d</v></c>' % index for index in range(10)] * 201
     with pytest.raises(BadInput, match="200 MB"):
-        payments(with_part(workbook(A=[HEADER]), "xl/more.xml", [*part, *uses, b"</x>"]))
+        payments(ods([["a" * 2**20]], repeated=15))
+
+
+def test_a_small_workbook_that_would_fill_the_memory_is_refused():
+    with pytest.raises(BadInput, match="5,000,000 cells"):
+        payments(ods([["x"]], repeated=16000))
 
 
 def test_a_far_away_cell_is_refused_before_the_sheet_is_laid_out():

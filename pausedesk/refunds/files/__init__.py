@@ -1,19 +1,25 @@
 """Read payments and refund requests from CSV files and spreadsheets: bytes in, records and row errors out."""
 
-from pausedesk.errors import BadInput
-from pausedesk.refunds.files.bill import BILL
-from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, ReadOptions, RowError, Sheet
-from pausedesk.refunds.files.columns import PAYMENTS, REQUESTS, Header
-from pausedesk.refunds.files.payments import read_payments
-from pausedesk.refunds.files.requests import read_requests
-from pausedesk.refunds.files.table import header_of
+from pausedesk.models.refunds import Payment, RefundRequest
+from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Kind, ReadOptions, RowError, Sheet, errors_prefixed
+from pausedesk.refunds.files.payments import payments_in
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.requests import requests_in
+from pausedesk.refunds.files.table import open_file, table_in
 
-__all__ = ["MAX_BYTES", "MAX_ROWS", "ReadOptions", "RowError", "Sheet", "header_in", "read_payments", "read_requests"]
+__all__ = ["MAX_BYTES", "MAX_ROWS", "Kind", "ReadOptions", "RowError", "Sheet", "read_payments", "read_requests"]
 
 
-def header_in(data: bytes, options: ReadOptions, *, payments: bool) -> Header | None:
-    """The file's header, and which of its columns are read as which. None if the file cannot even be opened."""
-    try:
-        return header_of(data, [BILL, PAYMENTS] if payments else [REQUESTS], options)
-    except BadInput:
-        return None
+def read_payments(data: bytes, name: str, options: ReadOptions) -> Sheet[Payment]:
+    """With no desk, so with no saved layouts and no ledger. Raises `BadInput` for a problem with the whole file."""
+    with errors_prefixed(name):
+        return payments_in(_reading(data, "payments", options))
+
+
+def read_requests(data: bytes, name: str, options: ReadOptions) -> Sheet[RefundRequest]:
+    with errors_prefixed(name):
+        return requests_in(_reading(data, "refunds", options))
+
+
+def _reading(data: bytes, kind: Kind, options: ReadOptions) -> Reading:
+    return Reading(table_in(open_file(data, options), kind, options), options)

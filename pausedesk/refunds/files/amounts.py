@@ -1,16 +1,23 @@
 """Read amounts as people write them."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 
 from babel import Locale, UnknownLocaleError
 from babel.numbers import get_currency_symbol
+from iso4217 import Currency
 
 from pausedesk.errors import BadInput
-from pausedesk.models.money import to_minor
-from pausedesk.refunds.files.cells import Cell, quoted
+from pausedesk.models.money import WITHDRAWN, to_minor
+from pausedesk.refunds.files.cells import Cell, key, quoted
+
+CODES = frozenset(currency.code for currency in Currency) | WITHDRAWN
+MINOR = "minor"
+# Written after an amount where they are at home. Babel has only the signs that come before one.
+_WORDS = {"CNY": ("元", "RMB"), "TWD": ("元",), "JPY": ("円",), "KRW": ("원",)}
 
 # Turns full-width and typographic characters into plain ones. NFKC would do that too, but it would also turn a
 # footnote's superscript into a digit.
@@ -92,9 +99,33 @@ def _symbols(currency: str) -> frozenset[str]:
         locales.append(Locale.parse(f"und_{currency[:2]}"))
     symbols = {get_currency_symbol(currency, locale) for locale in locales}
     signs = {re.sub("^[A-Z]+", "", symbol) for symbol in symbols if not symbol[-1].isalpha()}
-    signs |= {"元", "RMB"} if currency == "CNY" else set()
-    return frozenset(map(_bare, {"", currency, *symbols, *signs}))
+    return frozenset(map(_bare, {"", currency, *symbols, *signs, *_WORDS.get(currency, ())}))
 
 
 def unsigned(cell: Cell) -> Cell:
     return abs(cell) if isinstance(cell, Decimal) else re.sub("[-()]", "", str(cell).translate(PLAIN))
+
+
+def is_something(cell: Cell) -> bool:
+    """Whether it is neither empty nor zero."""
+    return cell not in ("", "0", "0.00") and not (
+        (sizes := readings(cell)) and not any(sizes.values()) and is_figure(cell)
+    )
+
+
+def is_figure(cell: Cell) -> bool:
+    """Whether it could be an amount. `P-1` could not."""
+    letters = re.sub("[^A-Za-z$]", "", parts["before"]) if (parts := _parts(cell)) else ""
+    return bool(readings(cell)) and (not letters or letters in CODES or letters.endswith("$"))
+
+
+def without_unit(title: str) -> tuple[str, str]:
+    """The header's key without the currency or the minor unit that it names, and that unit."""
+    if match := re.fullmatch("(.+?)(?:in)?(cents|pence|fen|minor|minorunits|分)", key(title)):
+        return match[1], MINOR
+    if match := re.fullmatch(r"(.+?)(?:[(\[（](.+)[)\]）]|[ _]([A-Za-z]{3})|([^\x00-\x7f]|\$))", title):
+        unit = match[match.lastindex or 0].strip()
+        is_sign = any(unicodedata.category(c) == "Sc" for c in unit) or any(unit in each for each in _WORDS.values())
+        if is_sign or unit.upper() in CODES:
+            return key(match[1]), unit
+    return key(title), ""

@@ -1,27 +1,37 @@
 """What the readers take and give, and their limits."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Generic, Literal, TypeVar
 
+from pausedesk.errors import BadInput
 from pausedesk.models.refunds.account import TakenBack
 
 MAX_BYTES = 20 * 1024 * 1024
 MAX_ROWS = 100_000
+# A workbook's formula that was saved without its result is given this content.
+UNCALCULATED = "#FORMULA!"
+ERROR = re.compile(
+    r"#(N/A|NAME\?|GETTING_DATA|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR|FORMULA)!)"
+)
 
 T = TypeVar("T")
+Kind = Literal["payments", "refunds"]
 
-# Only a workbook has cells that are not text.
-Cell = str | Decimal | date | time | timedelta
-# The content that is given to the cell of a formula that was saved without its result.
-UNCALCULATED = "#FORMULA!"
+
+class Dated(str):
+    """A workbook's date or time, in ISO form."""
+
+
+Cell = str | Decimal
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read a file, where its content is ambiguous."""
+    """What a person says of a file."""
 
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -30,9 +40,15 @@ class ReadOptions:
     sheet: str | None = None
     unit: Literal["major", "minor"] | None = None
     columns: tuple[tuple[str, str], ...] = ()
-    """Each is one of the desk's columns, with the header that the file has for it."""
-    ignored: tuple[str, ...] = ()
-    """The headers of columns that are not to be read."""
+    """Each is one of the desk's columns, with the file's header for it, or with nothing if the file has none."""
+    means: tuple[tuple[str, str, str], ...] = ()
+    """Each is a header, a value under it, and what that means."""
+    deciding: tuple[str, ...] = ()
+    """More headers whose values need a meaning."""
+    hold_if: tuple[str, ...] = ()
+    """Headers under which anything but nothing or zero casts doubt on its row."""
+    earlier: tuple[str, ...] = ()
+    """The ids of payments that the file takes money back from, and that neither it nor the ledger has."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,8 @@ class Sheet(Generic[T]):
     """What else a file of payments says of them, or of others: refunds, chargebacks and causes for a hold."""
     other_ids: dict[str, str] = field(default_factory=dict)
     """The second id of each payment that those speak of, where the file gives one."""
+    read_as: str = field(default="", compare=False)
+    """Names the encoding and the layout."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +78,37 @@ class Row:
     line: int
     cells: list[Cell]
     fault: str = ""
+    """Why its cells may not be under their headers."""
+    hidden: bool = False
+
+    def at(self, place: int) -> Cell:
+        return self.cells[place] if place < len(self.cells) else ""
+
+
+@contextmanager
+def errors_prefixed(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        error.args = (f"{name}: {error}",)
+        raise
 
 
 def quoted(cell: Cell) -> str:
     """The cell as a message shows it: short, and with no control characters."""
     text = str(cell)
     return repr(text if len(text) <= 60 else text[:60] + "…")
+
+
+def key(header: Cell) -> str:
+    """A header without case, spaces and punctuation, unless that is all it has."""
+    return re.sub(r"[\W_]+", "", str(header).casefold()) or word(header)
+
+
+def word(value: Cell) -> str:
+    """A value as a layout knows it: in lower case, with single spaces for underscores and all that cannot be typed."""
+    text = str(value).casefold().replace("_", " ")
+    return " ".join((text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)).split())
 
 
 def unguarded(text: str) -> str:

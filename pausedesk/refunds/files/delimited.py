@@ -2,36 +2,29 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from pausedesk.errors import BadInput
 from pausedesk.refunds.files.cells import Row, unguarded
 
-# These files have too few letters to tell one code page from another, so only the commonest is tried.
-CODE_PAGE = "cp1252"
-CANDIDATES = ["utf_8", "utf_16", "utf_32", CODE_PAGE]
 
-
-def decode(data: bytes, encoding: str | None) -> tuple[str, bool]:
-    """The text, and whether its encoding is a guess."""
+def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
     if encoding:
         try:
-            return data.decode(encoding).removeprefix("\ufeff"), False
+            return data.decode(encoding).removeprefix("\ufeff"), encoding
         except UnicodeError as error:
             raise BadInput(f"it is not {encoding} text ({error}); give another --encoding") from error
         except (LookupError, ValueError) as error:
             raise BadInput(f"--encoding {encoding!r} is not an encoding; try utf-8 or cp1252") from error
-    # charset_normalizer's scores mean little for ids and figures. So accept every encoding that decodes, and prefer
-    # Unicode to the code page.
-    matches = from_bytes(data, cp_isolation=CANDIDATES, threshold=math.inf, preemptive_behaviour=False)
-    if not matches:
+    # These come after a byte-order mark, and before the guess of any detector that happens to be installed.
+    read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if read.contains_replacement_characters or not re.match("utf|windows-1252", name := read.original_encoding or ""):
         raise BadInput("its text cannot be decoded; name the encoding with --encoding, such as --encoding gb18030")
-    match = min(matches, key=lambda match: match.encoding == CODE_PAGE)
-    return str(match).removeprefix("\ufeff"), match.encoding == CODE_PAGE
+    return read.unicode_markup or "", name
 
 
 def separators(text: str) -> str:
@@ -41,17 +34,21 @@ def separators(text: str) -> str:
 
 
 def split(text: str, separator: str) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="")
     # Without `strict`, a stray quotation mark swallows the rows below it.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
-        line = reader.line_num + 1
+        line, start = reader.line_num + 1, lines.tell()
         try:
             cells = [unguarded(cell) for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
-            lines = "the row" if reader.line_num == line else f"lines {line} to {reader.line_num}"
-            yield Row(line, [], f"{lines} cannot be split into cells ({error}); check the quotation marks")
+            # The pieces of one line can still show which payment it is about.
+            pieces = text[start : lines.tell()].replace('"', "").split(separator) if reader.line_num == line else []
+            where = "the row" if pieces else f"lines {line} to {reader.line_num}"
+            fault = f"{where} cannot be split into cells ({error}); check the quotation marks"
+            yield Row(line, [*map(unguarded, pieces)], fault)
         else:
             if any(cells):
                 yield Row(line, [*cells])

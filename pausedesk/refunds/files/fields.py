@@ -2,36 +2,42 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from decimal import Decimal
+from datetime import datetime, timedelta
 
 from pausedesk.errors import BadInput
 from pausedesk.models.money import exponent, to_major
 from pausedesk.models.refunds import MAX_ID_LENGTH
 from pausedesk.refunds.files import amounts, dates
-from pausedesk.refunds.files.cells import Cell, ReadOptions, RowError, quoted
-from pausedesk.refunds.files.columns import CODES, MINOR_UNITS, MONEY, key
+from pausedesk.refunds.files.cells import Cell, Dated, RowError, errors_prefixed, quoted
+from pausedesk.refunds.files.reading import Line, Reading, error_in
 from pausedesk.refunds.files.spelling import infer_spelling
-from pausedesk.refunds.files.table import Table
 
-# Columns that only a copy of a provider's own tables has. Those hold cents.
-_OF_A_WAREHOUSE = re.compile("fivetran|airbyte|sdc|livemode|object$|balancetransaction|amountcaptured$")
-
-
-@contextmanager
-def errors_prefixed(name: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from error
+MADE_REFUND = re.compile(r"(re|pyr)_\w+")
+"""How Stripe names a refund that exists."""
 
 
-def plain_id(cell: Cell) -> str:
+def identifier(column: str, cell: Cell, *, is_name: bool = False) -> str:
+    if (text := str(cell)).isascii() and text.isalnum() and len(text) <= MAX_ID_LENGTH:
+        return text
     # Any kind of space is a space, as a no-break one in a name is.
-    text = re.sub(r"[^\S\x00-\x1f\x85]", " ", unicodedata.normalize("NFC", str(cell)))
+    text = re.sub(r"[^\S\x00-\x1f\x85]", " ", unicodedata.normalize("NFC", text))
+    if is_name:
+        # Joiners and the like are part of a name. Marks that reorder the text around it are not.
+        text = re.sub("[\u202a-\u202e\u2066-\u2069]", "", re.sub(r" *[\x00-\x1f\x7f-\x9f]+ *", " ", text)).strip()
+    elif not text.isprintable():
+        raise BadInput(f"{column} {quoted(text)} holds an invisible character")
+    if isinstance(cell, Dated):
+        raise BadInput(f"{column} is the date or time {cell}; format the column as text")
+    # A number past Excel's 15 digits prints like this too.
+    if re.fullmatch(r"[0-9]([.,][0-9]+)?E\+[0-9]+", text):
+        raise BadInput(f"{column} {quoted(text)} has lost digits in a spreadsheet; format the column as text")
+    if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", text):
+        raise BadInput(f"{column} is the spreadsheet error {quoted(text)}")
+    if len(text) > MAX_ID_LENGTH:
+        raise BadInput(f"{column} is longer than {MAX_ID_LENGTH} characters")
     # Programs that hold a column of ids as floats write 536365 as 536365.0.
     return text.removesuffix(".0") if re.fullmatch(r"[1-9][0-9]{0,14}\.0", text) else text
 
@@ -42,26 +48,16 @@ class Fields:
 
     cells: dict[str, Cell]
     units: dict[str, str]
+    """What a money column's header adds, as in "Amount (GBP)"."""
     default_currency: str
     mark: str | None
     order: str | None
-    unit: str | None
+    reading: Reading
 
     def identifier(self, column: str, *, required: bool = False) -> str:
-        text = plain_id(cell := self.cells[column])
+        text = identifier(column, self.cells[column], is_name=column == "customer_id")
         if required and not text:
             raise BadInput(f"{column} is empty")
-        if not isinstance(cell, str | Decimal):
-            raise BadInput(f"{column} is the date or time {cell}; format the column as text")
-        # A number past Excel's 15 digits prints like this too.
-        if re.fullmatch(r"[0-9]([.,][0-9]+)?E\+[0-9]+", text):
-            raise BadInput(f"{column} {quoted(text)} has lost digits in a spreadsheet; format the column as text")
-        if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", text):
-            raise BadInput(f"{column} is the spreadsheet error {quoted(text)}")
-        if len(text) > MAX_ID_LENGTH:
-            raise BadInput(f"{column} is longer than {MAX_ID_LENGTH} characters")
-        if not text.isprintable():
-            raise BadInput(f"{column} {quoted(text)} holds an invisible character")
         return text
 
     def currency(self) -> str:
@@ -69,7 +65,7 @@ class Fields:
         currency = "CNY" if currency in ("RMB", "人民币") else currency
         if not currency:
             raise BadInput("currency is empty; fill it in, or pass --currency")
-        if currency not in CODES:
+        if currency not in amounts.CODES:
             raise BadInput(f"currency {quoted(self.cells['currency'])} is not an ISO 4217 code, such as GBP")
         return currency
 
@@ -81,11 +77,11 @@ class Fields:
         currency = self.currency()
         with errors_prefixed(column):
             cell, unit = self.cells[column], self.units[column]
-            if not (in_minor_units := key(unit) in MINOR_UNITS):
+            if unit != amounts.MINOR:
                 amounts.check_symbol(unit, currency, f"{column} ({unit})")
             cell = amounts.unsigned(cell) if any_sign else cell
             amount = amounts.read_amount(cell, currency, self.mark, allow_zero=not required)
-            if not (in_minor_units or self.unit == "minor"):
+            if amounts.MINOR not in (unit, self.reading.options.unit):
                 return amount
             whole, rest = divmod(amount, int(10 ** exponent(currency)))
             if rest:
@@ -94,66 +90,76 @@ class Fields:
 
     def moment(self, column: str) -> datetime | None:
         with errors_prefixed(column):
-            return dates.read_date(self.cells[column], self.order)
+            moment = dates.read_date(self.cells[column], self.order)
+        return moment and moment - timedelta(hours=self.reading.base.hours)
 
 
-def _default_currency(table: Table, options: ReadOptions) -> str:
-    if options.currency:
-        with errors_prefixed("--currency"):
-            exponent(options.currency.upper())
-        return options.currency.upper()
-    if (unit := table.header.units["amount"].upper()) in CODES:
-        return unit
-    if "currency" not in table.header.places:
-        line = table.header.row.line
-        raise BadInput(f"the header on line {line} has no column currency; add one, or pass --currency, such as GBP")
-    return ""
-
-
-def read_rows(table: Table, options: ReadOptions, dated: str, read: Callable[[int, Fields], None]) -> list[RowError]:
-    """Call `read` with each row's line and fields. Gives the table's errors, with those that it raised."""
-    currency = _default_currency(table, options)
-    money = ((line, cells[column]) for line, cells in table.rows for column in MONEY if column in cells)
+def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fields], None]) -> list[RowError]:
+    """Call `read` with each line and its fields. Gives the lines' own faults, and the errors that it raised."""
+    options, dated = reading.options, "paid_at" if reading.kind == "payments" else "requested_at"
+    places = reading.places.items()
+    units = {name: amounts.without_unit(reading.title(at))[1] for name, at in places if name.startswith("amount")}
+    currency, sound = _default_currency(reading, units["amount"].upper()), [line for line in lines if not line.fault]
+    money = [(line.row.line, line.cells[column]) for line in sound for column in units]
     mark = options.decimal or infer_spelling(money, amounts.readings, "--decimal")
-    days = ((line, cells[dated]) for line, cells in table.rows)
+    days = ((line.row.line, line.cells[dated]) for line in sound)
     order = options.date_order or infer_spelling(days, dates.readings, "--date-order")
-    if options.unit is None:
-        _check_unit(table, dated, currency)
-    errors = list(table.errors)
-    for line, cells in table.rows:
+    # A program that holds cents as floats writes 4071 as 4071.0.
+    has_cents = any(re.search(r"[0-9][.,]([1-9]|[0-9]{2})[^0-9]*$", str(cell)) for _, cell in money)
+    for line in () if options.unit or units["amount"] or has_cents else sound:
+        _check_unit(line, str(line.cells["currency"]) or currency, line.cells[dated], reading.is_built_in)
+    errors = []
+    for line in lines:
         try:
-            read(line, Fields(cells, table.header.units, currency, mark, order, options.unit))
+            if fault := line.fault or next(filter(None, map(error_in, line.cells, line.cells.values())), ""):
+                raise BadInput(fault)
+            if re.search("[\0\ud800-\udfff]", "".join(map(str, line.cells.values()))):
+                raise BadInput("the row holds a NUL character, or another that is not text")
+            read(line, Fields(line.cells, units, currency, mark, order, reading))
         except BadInput as error:
-            errors.append(RowError(line, str(error)))
-    return sorted(errors, key=lambda error: error.line)
+            errors.append(RowError(line.row.line, str(error)))
+    return errors
 
 
-def _check_unit(table: Table, dated: str, default_currency: str) -> None:
-    """Whole numbers alone are no cause for doubt. They are in a file that is spelled as a provider's API spells it."""
-    header, rows = table.header, [(line, cells) for line, cells in table.rows if cells["amount"] != ""]
-    figures = [str(cells[column]) for _, cells in rows for column in MONEY if cells.get(column, "") != ""]
-    if header.units["amount"] or any(re.search(r"[0-9][.,]([1-9]|[0-9]{2})[^0-9]*$", figure) for figure in figures):
+def _default_currency(reading: Reading, unit: str) -> str:
+    if currency := (reading.options.currency or "").upper():
+        with errors_prefixed("--currency"):
+            exponent(currency)
+    elif unit in amounts.CODES:
+        return unit
+    elif "currency" not in reading.places:
+        line = reading.table.header.row.line
+        raise BadInput(f"the header on line {line} has no column currency; add one, or pass --currency, such as GBP")
+    return currency
+
+
+def _check_unit(line: Line, currency: str, date: Cell, is_own: bool) -> None:
+    """A file of whole numbers may count in cents. One in the desk's own columns does not, unless an API wrote it."""
+    whole, code = re.fullmatch(r"([0-9]{3,18})(\.0)?", str(line.cells["amount"])), currency.upper()
+    if not whole or (is_own and not currency.islower() and not re.fullmatch(dates.UNIX_TIME, str(date))):
         return
-    # Stripe's dashboard writes currencies in lower case too, and a spreadsheet drops its ".00".
-    if {"createdutc", "createddateutc"} & set(header.keys):
-        return
-    is_a_copy = any(_OF_A_WAREHOUSE.match(name) for name in header.keys)
-    for line, cells in rows:
-        # A program that holds cents as floats writes 4071 as 4071.0.
-        if not (whole := re.fullmatch(r"([0-9]{1,18})(\.0)?", str(cells["amount"]))):
-            continue
-        currency, amount = str(cells["currency"]) or default_currency, int(whole[1])
-        like_an_api = is_a_copy or currency.islower() or re.fullmatch(dates.UNIX_TIME, str(cells[dated]))
-        if like_an_api and amount >= 100 and (code := currency.upper()) in CODES and _has_decimals(code):
-            major, minor = Decimal(amount), to_major(amount, code)
-            raise BadInput(
-                f"line {line}: the amount {amount} could be {major:,} {code} (--unit major) or {minor:,} {code} "
-                "(--unit minor), since payment providers count in cents; pass the option that is right"
-            )
-
-
-def _has_decimals(currency: str) -> bool:
     try:
-        return exponent(currency) > 0
+        minor = to_major(amount := int(whole[1]), code)
     except BadInput:
-        return False
+        return
+    if minor != amount:
+        raise BadInput(
+            f"line {line.row.line}: the amount {amount} could be {amount:,} {code} (--unit major) or {minor:,} {code} "
+            "(--unit minor), since payment providers count in cents; pass the option that is right"
+        )
+
+
+def skipped(count: int, why: str) -> str:
+    return f"{count:,} {why} {'row was' if count == 1 else 'rows were'} skipped"
+
+
+def names_in(line: Line, reading: Reading, *columns: str) -> list[str]:
+    """The ids that the row may have in these columns. Separators too many have pushed some to the right."""
+    shifts = range(max(len(line.row.cells) - len(reading.table.header.titles), 0) + 1 if line.row.fault else 1)
+    places = [reading.places[column] + by for column in columns if column in reading.places for by in shifts]
+    names = []
+    for place in places:
+        with suppress(BadInput):
+            names.append(identifier("", line.row.at(place)))
+    # Exports write a dash or the like where there is no id.
+    return [name for name in dict.fromkeys(names) if any(map(str.isalnum, name))]

@@ -1,185 +1,234 @@
-"""Make payments from a table's rows, and note all that the rows say of money that went back or never came."""
+"""Make payments from a file's rows, and note all that the rows say of money that went back or never came."""
 
 import re
+import shlex
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 from pausedesk.errors import BadInput
 from pausedesk.models.data import cut, digest, storable
-from pausedesk.models.refunds import MAX_ID_LENGTH, Payment
+from pausedesk.models.refunds import Payment
 from pausedesk.models.refunds.account import NAMELESS, PARTLY_REFUNDED, Kind, TakenBack
-from pausedesk.refunds.files import amounts, words
-from pausedesk.refunds.files.bill import BILL, payments_in_bill
-from pausedesk.refunds.files.cells import Cell, ReadOptions, RowError, Sheet, quoted
-from pausedesk.refunds.files.columns import PAYMENTS, key
-from pausedesk.refunds.files.fields import Fields, errors_prefixed, plain_id, read_rows
-from pausedesk.refunds.files.findings import TAKES_BACK, Finding, of_payment
-from pausedesk.refunds.files.markers import Marker
-from pausedesk.refunds.files.table import Table, load
+from pausedesk.refunds.files import amounts
+from pausedesk.refunds.files.cells import Cell, RowError, Sheet, quoted, word
+from pausedesk.refunds.files.fields import MADE_REFUND, Fields, names_in, read_lines, skipped
+from pausedesk.refunds.files.reading import Line, Reading
 
-Findings = dict[int, tuple[Finding, Marker | None]]
-
-_REFUND_ID = re.compile(
-    "(refund|creditnote|creditmemo|erstattungs?|gutschrifts?)(id|no|number|reference|nummer|nr)|.*退款单号"
-)
-# Stripe's refunds, credit notes, payouts and disputes.
-_NOT_A_PAYMENT = re.compile(r"(re|pyr|cn|po|dp|du)_\w+")
-_SKIPPED = {"not_yet": "unpaid", "never": "unpaid", "disputed": "disputed", "other": "non-payment"}
+_BACK: dict[str, Kind] = {"chargeback": "chargeback", "refund": "refund"}
+_REFUNDED = ("refunded", "received-less-refunds")
+_RECEIVED = (*_REFUNDED, "won", "received")
+_SKIPPED = {"hold": "doubted", "failed": "unpaid", "pending": "unpaid", "skip": "non-payment"}
+# Of a row's meanings, the first in this order is the row's.
+_ORDER = (*_BACK, *_SKIPPED, "reversal", *_RECEIVED)
+# Stripe's credit notes, payouts, disputes and fees.
+_NOT_A_PAYMENT = re.compile(r"(cn|po|dp|du|fee)_\w+")
 
 
-def read_payments(data: bytes, name: str, options: ReadOptions) -> Sheet[Payment]:
-    """Read a file of payments. Raises `BadInput` for a problem with the file as a whole."""
-    with errors_prefixed(name):
-        table = load(data, [BILL, PAYMENTS], options)
-        if table.header.layout is BILL:
-            return _without_doubted(payments_in_bill(table, options), table, {})
-        is_confirmed = "payment_id" in dict(options.columns)
-        if not is_confirmed:
-            _check_kind(table)
-        sheet, findings = Sheet[Payment]([], [], table.notes), _findings(table)
-        _keep_what_counts(table, findings, sheet)
-        alike = Counter[str]()
+class Strays(BadInput):
+    """Money went back from payments that nobody has, and the person may know them for earlier ones."""
 
-        def read(line: int, fields: Fields) -> None:
-            if (finding := findings[line][0]) in TAKES_BACK:
-                sheet.taken_back.extend((line, entry) for entry in _taken_back(fields, finding, alike))
+    ids: list[str]
+
+
+def payments_in(reading: Reading, in_ledger: Callable[[str], object] = lambda name: False) -> Sheet[Payment]:
+    return _Payments(reading, in_ledger).read()
+
+
+class _Payments:
+    def __init__(self, reading: Reading, in_ledger: Callable[[str], object]) -> None:
+        self.reading, self.in_ledger, self.lines = reading, in_ledger, reading.lines()
+        self.sheet = Sheet[Payment]([], [], [*reading.notes()], read_as=reading.read_as)
+        self.alike, self.doubted = Counter[str](), dict[str, str]()
+        self.meanings = {line.row.line: _meaning(line) for line in self.lines}
+        paid = [line for line in self.lines if self.meanings[line.row.line] in _RECEIVED and not _is_out(line)]
+        self.paid = {name: line for line in paid for name in self.names(line, "payment_id", "other_id")}
+        held = [line for line in self.lines if self.meanings[line.row.line] == "hold" and not _is_out(line)]
+        self.listed = {name for line in held for name in self.names(line, "payment_id")}.union(self.paid)
+
+    def read(self) -> Sheet[Payment]:
+        kept, counts, strays = [], Counter[str](), []
+        for line in self.lines:
+            meaning = self.meanings[line.row.line] = self._signed(line)
+            takes_back = (meaning in _BACK and "failed" not in line.says) or (meaning == "hold" and _is_out(line))
+            if (takes_back and not self._is_placed(line)) or (meaning == "hold" and not self.names(line)):
+                strays.append(line)
+            self._note_what_it_says(line, meaning)
+            if meaning in _SKIPPED or (meaning in (*_BACK, "reversal") and not self.names(line)):
+                counts[_SKIPPED.get(meaning, "non-payment")] += not line.row.hidden
+            elif not line.row.hidden or meaning in (*_BACK, "unread"):
+                kept.append(line)
+            elif meaning in _RECEIVED and (meaning in _REFUNDED or not _is_plain(line)):
+                self._doubt(line, f"the hidden line {line.row.line} may say that some of it went back")
+        if strays:
+            raise self._unplaced(strays)
+        self.sheet.notes.extend(skipped(count, why) for why, count in counts.items() if count)
+        errors = {error.line: error for error in read_lines(self.reading, kept, self._read)}
+        for line in (line for line in kept if line.row.line in errors):
+            self._doubt_unread(line, errors[line.row.line])
+        self.sheet.errors.extend(errors.values())
+        self._leave_out_doubted()
+        return self.sheet
+
+    def names(self, line: Line, *columns: str) -> list[str]:
+        """By default, those of the payments that the row may be about, the likeliest first."""
+        return names_in(line, self.reading, *columns or ("refund_of", "payment_id"))
+
+    def _is_known(self, name: str) -> bool:
+        return name in self.listed or bool(self.in_ledger(name))
+
+    def _signed(self, line: Line) -> str:
+        """A negative amount is never money received. In a built-in layout, one with an id of its own is a bad row."""
+        if (meaning := self.meanings[line.row.line]) not in _RECEIVED or not _is_out(line):
+            return meaning
+        is_bad_row = self.reading.is_built_in and self.names(line) and not self._is_placed(line)
+        return meaning if is_bad_row else "refund"
+
+    def _is_placed(self, line: Line) -> bool:
+        """Whether it is known which payment the row takes money back from."""
+        if named := self.names(line, "refund_of"):
+            vouched = self.reading.is_built_in or (
+                named[0] in self.reading.options.earlier and self._may_be_earlier(line)
+            )
+            return vouched or self._is_known(named[0])
+        return any(map(self._is_known, self.names(line)))
+
+    def _may_be_earlier(self, line: Line) -> bool:
+        """Not if a payment of this file has that text in another column, as when it is the number of its order."""
+        return bool(self.names(line, "refund_of")) and line.cells["refund_of"] not in self._cells_of_payments
+
+    @cached_property
+    def _cells_of_payments(self) -> set[Cell]:
+        return {cell for line in self.paid.values() for cell in line.row.cells}
+
+    def _unplaced(self, lines: list[Line]) -> BadInput:
+        line = next((line for line in lines if not self._may_be_earlier(line)), lines[0])
+        meaning, names = self.meanings[line.row.line], self.names(line)
+        says = line.says.get(meaning, "a negative amount")
+        whose = f"neither the file nor the ledger has a payment {quoted(names[0])}" if names else "it names none"
+        said = f"line {line.row.line} has {says}, and does not say which payment that is about: {whose}"
+        if not self._may_be_earlier(line):
+            is_own_row = names and not _is_out(line) and "refund_of" not in self.reading.places
+            return BadInput(
+                f"{said}. Write the payment's id in that row, or name the column that has it with --column "
+                "refund_of=HEADER" + (". A value in the payment's own row means hold" if is_own_row else "")
+            )
+        ids = list(dict.fromkeys(self.names(line)[0] for line in lines))
+        options = " ".join(f"--earlier {shlex.quote(name)}" for name in ids)
+        error = Strays(f"{said}. Import the file with that payment first, or name those from before it with {options}")
+        error.ids = ids
+        return error
+
+    def _note_what_it_says(self, line: Line, meaning: str) -> None:
+        """The ledger may have the payment from another file."""
+        if "hold" in line.says and "won" not in line.says:
+            self._note(line, self.names(line), "dispute", "hold", f"a file has {line.says['hold']}")
+        elif "won" in line.says and meaning in _RECEIVED and not line.row.hidden:
+            self._note(line, self.names(line, "payment_id"), "dispute", "hold", "")
+        for name in self.names(line, "payment_id") if meaning == "failed" else ():
+            # In a built-in layout, that is a try that failed beside one that did not. In another, it may have bounced.
+            if name not in self.paid or not self.reading.is_built_in:
+                kind: Kind = "hold" if name in self.paid else "doubt"
+                self._note(line, [name], "unpaid", kind, f"a file has {line.says['failed']}")
+
+    def _note(self, line: Line, names: list[str], entry_id: str, kind: Kind, note: str) -> None:
+        for name in names:
+            entry = TakenBack(id=entry_id, payment_id=name, kind=kind, note=storable(cut(note, 200)))
+            self._say(line, entry)
+
+    def _say(self, line: Line, entry: TakenBack) -> None:
+        self.sheet.taken_back.append((line.row.line, entry))
+        if [entry.payment_id] == self.names(line, "payment_id"):
+            self.sheet.other_ids.update(dict.fromkeys([entry.payment_id], "".join(self.names(line, "other_id"))))
+
+    def _read(self, line: Line, fields: Fields) -> None:
+        if (meaning := self.meanings[line.row.line]) in _RECEIVED:
+            self.sheet.rows.append((line.row.line, _payment(fields, is_built_in=self.reading.is_built_in)))
+            return
+        kind, payment_id, has_failed = _BACK.get(meaning, "reversal"), self.names(line)[0], "failed" in line.says
+        column = "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
+        amount, at = 0 if has_failed else fields.amount(column, any_sign=True), fields.moment("paid_at")
+        if not (own := [name for name in self.names(line, "refund_id", "payment_id") if name != payment_id]):
+            if has_failed:
+                return
+            # It is known by its content, so that it counts once however often it is imported. Two can be alike in all.
+            self.alike[content := digest([kind, payment_id, amount, str(at)])] += 1
+            own = [f"{NAMELESS}{content}-{self.alike[content]}"]
+        number = "".join(self.names(line, "refund_number"))
+        said: dict[str, Any] = {"amount": amount, "currency": fields.currency(), "at": at, "number": number}
+        self._say(line, TakenBack(id=own[0], payment_id=payment_id, kind="refund" if has_failed else kind, **said))
+
+    def _doubt_unread(self, line: Line, error: RowError) -> None:
+        """A row that cannot be read holds the payments that it may be about, or else stops the import."""
+        meaning, reading = self.meanings[error.line], self.reading
+        if meaning == "reversal" or (meaning in _RECEIVED and meaning not in _REFUNDED and _is_plain(line)):
+            return
+        could_be_back = any(each in _BACK for known in reading.deciding.values() for each in known.values())
+        names = self.names(line)
+        if not names or (meaning == "unread" and could_be_back and not any(map(self._is_known, names))):
+            raise BadInput(f"line {error.line} may take money back from any payment, and cannot be read: {error.cause}")
+        what = "its refund on" if meaning in _BACK else "what may be about it on"
+        self._doubt(line, f"{what} line {error.line} cannot be read")
+
+    def _doubt(self, line: Line, why: str) -> None:
+        self.doubted |= dict.fromkeys(self.names(line), why)
+        self._note(line, self.names(line), "unread", "doubt", f"in a file, {why}")
+
+    def _leave_out_doubted(self) -> None:
+        """Those are the payments that have lost an amount which the file does not give."""
+        lowered = {entry.payment_id for _, entry in self.sheet.taken_back if entry.amount}
+        lines, rows = {line.row.line: line for line in self.lines}, self.sheet.rows[:]
+        self.sheet.rows.clear()
+        for number, payment in rows:
+            why, meaning = next(filter(None, map(self.doubted.get, payment.ids)), ""), self.meanings[number]
+            if not why and meaning in _REFUNDED and not (payment.refunded_elsewhere or lowered & set(payment.ids)):
+                why = f"{lines[number].says[meaning]} says that it was refunded, but not how much"
+                name = "refunded" if meaning == "refunded" else PARTLY_REFUNDED
+                self._note(lines[number], [payment.payment_id], name, "doubt", f"in a file, {why}")
+            if why:
+                self.sheet.errors.append(RowError(number, why))
             else:
-                sheet.rows.append((line, _payment(fields, table.header.title("payment_id"), is_confirmed)))
-
-        return _without_doubted(replace(sheet, errors=read_rows(table, options, "paid_at", read)), table, findings)
-
-
-def _check_kind(table: Table) -> None:
-    header = table.header
-    # A list of things that each have a payment and a reason.
-    has_reasons = {"id", "reason"} <= set(header.keys) and {"paymentid", "chargeid", "charge"} & set(header.keys)
-    named = (
-        _NOT_A_PAYMENT.fullmatch(str(cells["payment_id"]))
-        or any(_REFUND_ID.fullmatch(key(m.title)) and not words.NO.fullmatch(m.word) for m in table.markers[line])
-        for line, cells in table.rows
-    )
-    if table.rows and not header.title("amount_refunded") and (has_reasons or all(named)):
-        raise BadInput(
-            "by its ids it lists refunds and not payments, or else credit notes or payouts. Import it as refunds if "
-            "they are yet to be paid. If they are payments, say so with --column "
-            f"payment_id={quoted(header.title('payment_id'))}"
-        )
+                self.sheet.rows.append((number, payment))
+        self.sheet.errors.sort(key=lambda error: error.line)
 
 
-def _findings(table: Table) -> Findings:
-    found: Findings = {}
-    received = {cells["payment_id"] for _, cells in table.rows if not amounts.is_negative(cells["amount"])}
-    for line, cells in table.rows:
-        try:
-            found[line] = of_payment(table.markers[line])
-        except BadInput as question:
-            table.errors.append(RowError(line, str(question)))
-            continue
-        names_a_payment = cells["refund_of"] or cells["payment_id"] in received
-        if found[line][0] in ("paid", "refunded") and names_a_payment and amounts.is_negative(cells["amount"]):
-            found[line] = "refund", None
-    return found
+def _meaning(line: Line) -> str:
+    meanings = line.says.keys() - ({"hold"} if "won" in line.says else set())
+    return "unread" if line.fault else min(meanings, key=_ORDER.index, default="received")
 
 
-def _keep_what_counts(table: Table, findings: Findings, sheet: Sheet[Payment]) -> None:
-    """Drop the other rows, and note what they say of payments that the ledger may have from another file."""
-    rows = [(line, cells, *findings[line]) for line, cells in table.rows if line in findings]
-    listed = {cells["payment_id"] for _, cells, finding, _ in rows if finding not in TAKES_BACK}
-    paid = {cells["payment_id"] for _, cells, finding, _ in rows if finding in ("paid", "won", "refunded")}
-    has_line_items = any(name.startswith("lineitem") for name in table.header.keys)
-    kept, skipped = set[int](), Counter[str]()
-    for line, cells, finding, marker in rows:
-        if finding in TAKES_BACK and not (cells["refund_of"] or cells["payment_id"] in listed):
-            if finding in ("refund", "chargeback"):
-                raise BadInput(
-                    f"line {line} has {marker}, and does not say which payment that took money back from. Name the "
-                    "column that does with --column refund_of=HEADER. If there is none, remove such rows, and give "
-                    "each payment's amount_refunded"
-                )
-            skipped["non-payment"] += 1
-        elif finding in _SKIPPED:
-            skipped[_SKIPPED[finding]] += 1
-        # Shopify gives each further item of an order a row, with no total.
-        elif not (has_line_items and cells["amount"] == ""):
-            kept.add(line)
-        if finding in ("disputed", "won"):
-            _note(sheet, line, cells["payment_id"], "dispute", "hold", f"a file has {marker}" * (finding != "won"))
-        # One order can have a try that failed, and then one that did not.
-        elif finding == "never" and cells["payment_id"] not in paid:
-            _note(sheet, line, cells["payment_id"], "unpaid", "doubt", f"a file has {marker}")
-    table.keep(kept, skipped)
+def _is_out(line: Line) -> bool:
+    return amounts.is_negative(line.cells["amount"]) or amounts.is_something(line.cells["amount_back"])
 
 
-def _note(sheet: Sheet[Payment], line: int, payment: Cell, name: str, kind: Kind, note: str) -> None:
-    if 0 < len(payment_id := storable(plain_id(payment))) <= MAX_ID_LENGTH:
-        entry = TakenBack(id=name, payment_id=payment_id, kind=kind, note=storable(cut(note, 200)))
-        sheet.taken_back.append((line, entry))
+def _is_plain(line: Line) -> bool:
+    """Whether its amounts show that nothing went back."""
+    amount = line.cells["amount"]
+    is_positive = amount == "" or (amounts.readings(amount) and not _is_out(line))
+    return bool(is_positive) and not _has_refunds(line.cells)
 
 
-def _without_doubted(sheet: Sheet[Payment], table: Table, findings: Findings) -> Sheet[Payment]:
-    """Leave out each payment that has lost an amount which the file does not give, and have the ledger hold it."""
-    unread = {error.line for error in sheet.errors}
-    doubted: dict[str, int] = {}
-    for row in (row for row in table.body if row.line in unread):
-        texts = [words.spaced(cell) for cell in row.cells if len(str(cell)) < 60]
-        finding = findings.get(row.line, (None,))[0]
-        says_so = any(words.REFUND_IN.search(text) or words.CHARGEBACK_IN.search(text) for text in texts)
-        if finding in ("refund", "chargeback") or (finding is None and says_so):
-            ids = [plain_id(cell) for cell in table.ids_in(row)]
-            doubted |= dict.fromkeys(ids, row.line)
-            for name in ids:
-                _note(sheet, row.line, name, "unread", "doubt", "a file has a refund of it that cannot be read")
-    lowered = {entry.payment_id for _, entry in sheet.taken_back if entry.amount}
-    rows, errors = [], list(sheet.errors)
-    for line, payment in sheet.rows:
-        finding, marker = findings.get(line, (None, None))
-        if where := next(filter(None, map(doubted.get, payment.ids)), None):
-            errors.append(RowError(line, f"its refund on line {where} cannot be read"))
-        elif finding == "refunded" and marker and not (payment.refunded_elsewhere or lowered & set(payment.ids)):
-            why = "says that it was refunded, but not how much"
-            errors.append(RowError(line, str(marker.question(f"{why}; give its amount_refunded"))))
-            name = PARTLY_REFUNDED if words.PART_IN.search(marker.word) else "refunded"
-            _note(sheet, line, payment.payment_id, name, "doubt", f"a file {why}")
-        else:
-            rows.append((line, payment))
-    return replace(sheet, rows=rows, errors=sorted(errors, key=lambda error: error.line))
+def _has_refunds(cells: dict[str, Cell]) -> bool:
+    refunded = cells["amount_refunded"]
+    return amounts.is_something(refunded) and word(refunded) not in ("false", "no", "null")
 
 
-def _payment(fields: Fields, id_title: str, is_confirmed: bool) -> Payment:
-    refunded, payment_id = fields.cells["amount_refunded"], fields.identifier("payment_id", required=True)
-    if words.word(refunded) in ("true", "yes"):
-        raise BadInput(f"amount_refunded {quoted(refunded)} says that it was refunded, but not how much")
-    if (words.STRIPE_REFUND if is_confirmed else _NOT_A_PAYMENT).fullmatch(payment_id):
+def _payment(fields: Fields, *, is_built_in: bool) -> Payment:
+    payment_id, other_id = fields.identifier("payment_id", required=True), fields.identifier("other_id")
+    if MADE_REFUND.fullmatch(payment_id) or (is_built_in and _NOT_A_PAYMENT.fullmatch(payment_id)):
         raise BadInput(f"payment_id {quoted(payment_id)} is how Stripe names a refund or a payout, not a payment")
-    # Any other order number can be that of several payments.
-    has_two_ids = str(fields.cells["other_id"]).startswith("pi_") or id_title == "微信订单号"
-    other_id = fields.identifier("other_id") if has_two_ids else ""
-    is_none = words.word(refunded) in ("false", "no", "null", "none")
+    if not any(map(str.isalnum, payment_id)):
+        raise BadInput(f"payment_id {quoted(payment_id)} is not an id")
     payment = Payment(
         payment_id=payment_id,
-        other_id=other_id if other_id not in ("", payment_id) else None,
+        other_id=other_id if any(map(str.isalnum, other_id)) and other_id != payment_id else None,
         customer_id=fields.identifier("customer_id") or None,
         amount=fields.amount("amount"),
         currency=fields.currency(),
         paid_at=fields.moment("paid_at"),
-        refunded_elsewhere=0 if is_none else fields.amount("amount_refunded", required=False),
+        refunded_elsewhere=fields.amount("amount_refunded", any_sign=True) if _has_refunds(fields.cells) else 0,
     )
     if payment.refunded_elsewhere > payment.amount:
-        raise BadInput(f"amount_refunded {quoted(refunded)} is more than the amount")
+        raise BadInput(f"amount_refunded {quoted(fields.cells['amount_refunded'])} is more than the amount")
     return payment
-
-
-def _taken_back(fields: Fields, finding: Finding, alike: Counter[str]) -> list[TakenBack]:
-    own, of = fields.identifier("payment_id"), fields.identifier("refund_of")
-    amount, at = fields.amount("amount", any_sign=True), fields.moment("paid_at")
-    kind: Kind = "chargeback" if finding == "chargeback" else "reversal" if finding == "reversal" else "refund"
-    if of and own and own != of:
-        name = own
-    elif finding == "no_refund":
-        return []
-    else:
-        # It is known by its content, so that it counts once however often it is imported. Two can be alike in all.
-        alike[content := digest([kind, of or own, amount, str(at)])] += 1
-        name = f"{NAMELESS}{content}-{alike[content]}"
-    amount = 0 if finding == "no_refund" else amount
-    return [TakenBack(id=name, payment_id=of or own, kind=kind, amount=amount, currency=fields.currency(), at=at)]

@@ -1,0 +1,183 @@
+"""A table under its layout and a person's answers: what each row says, and what is still to be asked."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from pausedesk.errors import BadInput
+from pausedesk.refunds.files import amounts
+from pausedesk.refunds.files.cells import ERROR, UNCALCULATED, Cell, ReadOptions, Row, key, quoted, word
+from pausedesk.refunds.files.layouts import COLUMNS, REQUIRED, Layout
+from pausedesk.refunds.files.table import Table
+
+# A column with such a header always decides. One with the second kind does unless it is read as one of the desk's.
+_DECIDES = re.compile("(status|state|type|状态|类型)$")
+_DECIDES_UNLESS_READ = re.compile("refund(ed|s?$|amount)|disput|charged?back|退款|approved$")
+# Where these are changes nothing about money.
+_LABELS = {"customer_id", "paid_at", "reason", "requested_at"}
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "summe", "gesamt", "合计", "总计")
+
+
+@dataclass(frozen=True)
+class Line:
+    row: Row
+    cells: dict[str, Cell]
+    """By the desk's column. One that the file lacks is empty."""
+    says: dict[str, str]
+    """Each meaning that its deciding cells have, with the cell that has it."""
+    fault: str
+    """Why it is not known what the row says."""
+
+
+class Reading:
+    def __init__(self, table: Table, options: ReadOptions, saved: Sequence[Layout] = ()) -> None:
+        self.table, header = table, table.header
+        self.kind, self.base, self.saved = header.kind, header.built_in, header.saved(saved)
+        self.answers = (self.saved or Layout(kind=self.kind, headers=header.signature)).plus(options)
+        """All that people have said of files with these headers."""
+        self.options = replace(options, **self.base.options | self.answers.options)
+        chosen, keys = self.answers.columns, header.keys
+        self.places = header.places(self.base, chosen)
+        unread = [at for at in range(len(keys)) if at not in self.places.values()]
+        self.is_foreign = not self.base.headers and any(
+            keys[at] not in self.base.values and table.contents[at] for at in unread
+        )
+        self.is_built_in = not self.is_foreign and chosen.keys() <= _LABELS and not self._missing_columns()
+        """Whether a built-in layout vouches for its ids and amounts."""
+        self.documented = self.base.values if self.base.headers or self.is_built_in else {}
+        filled = self.base.filled | self.answers.filled
+        self.filled = {at: filled[name] for at, name in enumerate(keys) if name in filled}
+        self.deciding = {
+            at: self.documented.get(name, {}) | self.answers.values.get(name, {})
+            for at, name in enumerate(keys)
+            if name in self.documented or name in self.answers.values or self._must_decide(at)
+        }
+        """By place, the meaning of each value."""
+        self.unread = [at for at in unread if at not in self.deciding and at not in self.filled]
+        self._check()
+
+    @property
+    def read_as(self) -> str:
+        layout = f"the saved layout {self.saved.name!r}" if self.saved else f"{self.base.name} layout"
+        given = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in self.answers.options.items())
+        layout = layout if self.saved or self.base.headers or self.is_built_in else "the layout that was given"
+        return f"Read as {self.table.read_as}, in {layout}" + (f" ({given})" if given else "")
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Those that can matter. A hidden request cannot, but a hidden refund of a payment does."""
+        amount, totals = self.places.get("amount", 0), set(self._totals)
+        return [
+            row
+            for row in self.table.rows
+            if row.line not in totals and not (row.hidden and self.kind == "refunds")
+            if row.fault or not self.base.has_items or any(row.at(at) != "" for at in (amount, *self.deciding))
+        ]
+
+    @cached_property
+    def values(self) -> dict[int, dict[str, list[Row]]]:
+        """By deciding column, the rows that have each value."""
+        found: dict[int, dict[str, list[Row]]] = {at: {} for at in self.deciding}
+        for row in (row for row in self.rows if not row.fault):
+            for at in self.deciding:
+                if not ERROR.fullmatch(str(row.at(at))):
+                    found[at].setdefault(word(row.at(at)), []).append(row)
+        return found
+
+    @cached_property
+    def figures(self) -> list[int]:
+        """The columns that could hold an amount."""
+        others = {at for column, at in self.places.items() if not column.startswith("amount")}
+        samples = ((at, cells[:200]) for at, cells in enumerate(self.table.contents) if at not in others)
+        return [at for at, cells in samples if 2 * sum(map(amounts.is_figure, cells)) >= max(len(cells), 1)]
+
+    @property
+    def open_columns(self) -> list[str]:
+        """Those of the desk's columns that someone has yet to point out."""
+        if not self.is_foreign:
+            return self._missing_columns()
+        needed = [column for column in REQUIRED[self.kind] if not self.answers.columns.get(column)]
+        may_have_more = self.kind == "payments" and any(at in self.figures for at in self.unread)
+        return needed + ["amount_refunded"] * (may_have_more and "amount_refunded" not in self.answers.columns)
+
+    @property
+    def open_values(self) -> list[tuple[int, str]]:
+        return [(at, value) for at, values in self.values.items() for value in values if value not in self.deciding[at]]
+
+    def lines(self) -> list[Line]:
+        """Raises `BadInput` while any question is open."""
+        if columns := self.open_columns:
+            raise BadInput(f"it is in no layout that the desk knows. Say which column is {', '.join(columns)}")
+        if values := self.open_values:
+            (at, value), more = values[0], f", and {len(values) - 1:,} more," if len(values) > 1 else ""
+            raise BadInput(f"say what the value {quoted(value)} of {quoted(self.title(at))}{more} means")
+        empty: dict[str, Cell] = dict.fromkeys((*COLUMNS[self.kind], *self.base.columns), "")
+        return [self._line(row, empty | {name: row.at(at) for name, at in self.places.items()}) for row in self.rows]
+
+    def notes(self) -> Iterator[str]:
+        yield from self.table.notes
+        if titles := [quoted(self.title(at)) for at in self.unread if self.table.header.row.cells[at] != ""]:
+            more = f" and {len(titles) - 8} more" if len(titles) > 8 else ""
+            yield f"Columns that were not read: {', '.join(titles[:8])}{more}"
+        yield from (f"The total on line {line} was skipped" for line in self._totals)
+        if hidden := sum(row.hidden for row in self.table.rows):
+            still = ". Money that went back in a hidden row still counts" * (self.kind == "payments")
+            yield f"{hidden:,} hidden {'row was' if hidden == 1 else 'rows were'} left out{still}"
+
+    def title(self, place: int) -> str:
+        return self.table.header.titles[place]
+
+    def _line(self, row: Row, cells: dict[str, Cell]) -> Line:
+        deciding = {at: row.at(at) for at in (*self.deciding, *self.filled)}
+        if fault := row.fault or "".join(error_in(self.title(at), cell) for at, cell in deciding.items()):
+            return Line(row, cells, {}, fault)
+        meanings = [(at, known[_word(row.at(at))]) for at, known in self.deciding.items()]
+        meanings += [(at, meaning) for at, meaning in self.filled.items() if amounts.is_something(row.at(at))]
+        return Line(row, cells, {meaning: f"{self.title(at)} {quoted(row.at(at))}" for at, meaning in meanings}, "")
+
+    @cached_property
+    def _totals(self) -> list[int]:
+        at = self.places.get(REQUIRED[self.kind][0], 0)
+        labels = ((row.line, row.at(at) or next((cell for cell in row.cells if cell), "")) for row in self.table.rows)
+        return [line for line, label in labels if key(label) in _TOTALS]
+
+    def _missing_columns(self) -> list[str]:
+        return [column for column in REQUIRED[self.kind] if column not in self.places]
+
+    def _must_decide(self, at: int) -> bool:
+        name = self.table.header.keys[at]
+        if self.base.headers:
+            # Its other columns are known to be about cards, addresses and shipping.
+            return name in ("status", "type")
+        is_told = at in self.places.values() or at in self.filled
+        return bool(
+            (_DECIDES.search(name) or (_DECIDES_UNLESS_READ.search(name) and not is_told)) and self.table.contents[at]
+        )
+
+    def _check(self) -> None:
+        header, answers = self.table.header, self.answers
+        where = f"the header on line {header.row.line}"
+        for name in filter(None, (*answers.columns.values(), *answers.values, *answers.filled)):
+            if name not in header.keys:
+                found = ", ".join(map(quoted, header.titles[:30]))
+                raise BadInput(f"{where} has no column {quoted(name)}; read as {self.table.read_as}, it has {found}")
+        for at in (*self.places.values(), *self.deciding, *self.filled):
+            if header.keys.count(header.keys[at]) > 1:
+                raise BadInput(f"{where} has the column {quoted(self.title(at))} more than once; rename one")
+        for column, at in header.places(self.base, {}).items() if self.base.headers else ():
+            if column not in {*_LABELS, "payment_id", "other_id"} and self.places.get(column) != at:
+                raise BadInput(f"in {self.base.name} layout, {column} is always {quoted(self.title(at))}")
+        for name, known in self.documented.items():
+            for value, meaning in answers.values.get(name, {}).items():
+                if known.get(value, meaning) not in (meaning, "received"):
+                    raise BadInput(f"in {self.base.name} layout, {quoted(value)} always means {known[value]}")
+
+
+_word = lru_cache(1024, typed=True)(word)
+
+
+def error_in(column: str, cell: Cell) -> str:
+    if cell == UNCALCULATED:
+        return f"{column} is a formula with no saved result; open the file in a spreadsheet and save it again"
+    return f"{column} is the spreadsheet error {quoted(cell)}" if ERROR.fullmatch(str(cell)) else ""

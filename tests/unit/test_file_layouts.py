@@ -1,0 +1,349 @@
+"""A file in no built-in layout is read as a person says. Headers are those of public exports; rows are generated."""
+
+import shlex
+
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from pausedesk.cli.refunds.questions import questions
+from pausedesk.errors import BadInput
+from pausedesk.models.data import MASK
+from pausedesk.refunds.files import ReadOptions
+from pausedesk.refunds.files.layouts import MEANINGS
+from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.table import open_file, table_in
+from tests.unit.test_file_kinds import refundable
+from tests.unit.test_files import payments, records, requests
+
+
+def said(means=None, **columns):
+    """`means` has, by header, each value's meaning."""
+    triples = [(header, *pair) for header, values in (means or {}).items() for pair in values.items()]
+    return {"columns": tuple(columns.items()), "means": tuple(triples)}
+
+
+def asked(text, kind="payments", masked=(), **options):
+    table = table_in(open_file(text.encode(), given := ReadOptions(**options)), kind, given)
+    return "\n".join(questions(Reading(table, given), frozenset(masked)))
+
+
+def export(header, *rows):
+    return "\n".join([header, *(",".join(row.get(title, "") for title in header.split(",")) for row in rows)])
+
+
+def rows(titles, *lines):
+    return [dict(zip(titles.split(","), line.split(","), strict=True)) for line in lines]
+
+
+ADYEN = export(
+    "Company Account,Merchant Account,Psp Reference,Merchant Reference,Payment Method,Creation Date,TimeZone,Type,"
+    "Modification Reference,Gross Currency,Gross Debit (GC),Gross Credit (GC),Exchange Rate,Net Currency,"
+    "Net Debit (NC),Net Credit (NC),Commission (NC),Batch Number",
+    *rows(
+        "Psp Reference,Type,Modification Reference,Gross Currency,Gross Debit (GC),Gross Credit (GC),Net Debit (NC)",
+        "881,Settled,171,EUR,,100.00,",
+        "882,Settled,172,EUR,,50.00,",
+        "881,Refunded,173,EUR,20.00,,20.00",
+        "882,Chargeback,174,EUR,50.00,,50.00",
+        ",MerchantPayout,batch 4,EUR,,,76.30",
+    ),
+)
+ADYEN_SAID = said(
+    {"Type": {"Settled": "received", "Refunded": "refund", "Chargeback": "chargeback", "MerchantPayout": "skip"}},
+    payment_id="Psp Reference",
+    amount="Gross Credit (GC)",
+    amount_back="Gross Debit (GC)",
+    amount_refunded="",
+    refund_id="Modification Reference",
+    currency="Gross Currency",
+)
+PUBLIC = {
+    "Adyen": (ADYEN, ADYEN_SAID, {"881": 80_00, "882": 0}),
+    "Square": (
+        export(
+            "Date,Time,Time Zone,Gross Sales,Discounts,Service Charges,Net Sales,Tax,Tip,Partial Refunds,"
+            "Total Collected,Source,Card,Other Tender Type,Fees,Net Total,Transaction ID,Payment ID,Event Type,"
+            "Refund Reason,Transaction Status",
+            *rows(
+                "Date,Gross Sales,Partial Refunds,Total Collected,Transaction ID,Event Type,Transaction Status",
+                "2026-09-13,$30.00,$0.00,$31.16,T1,Payment,Complete",
+                "2026-09-14,$0.00,-$10.00,-$10.00,T1,Refund,Complete",
+                "2026-09-14,$9.00,$0.00,$9.00,T2,Payment,Voided",
+            ),
+        ),
+        said(
+            {
+                "Event Type": {"Payment": "received", "Refund": "refund"},
+                "Transaction Status": {"Complete": "received", "Voided": "failed"},
+            },
+            payment_id="Transaction ID",
+            amount="Total Collected",
+            amount_refunded="Partial Refunds",
+        )
+        | {"currency": "USD"},
+        {"T1": 21_16},
+    ),
+    "Braintree": (
+        "Transaction ID,Subscription ID,Transaction Type,Transaction Status,Escrow Status,Created Datetime,"
+        "Currency ISO Code,Amount Authorized,Amount Submitted For Settlement,Refunded Transaction ID\n"
+        "b1,,sale,settled,,03/25/2026 10:00:00,USD,60.00,55.00,\n"
+        "b2,,credit,settling,,03/26/2026 10:00:00,USD,5.00,5.00,b1\n"
+        "b3,,sale,processor_declined,,03/26/2026 11:00:00,USD,70.00,,\n",
+        said(
+            {
+                "Transaction Type": {"sale": "received", "credit": "refund"},
+                "Transaction Status": {"settled": "received", "settling": "pending", "processor_declined": "failed"},
+            },
+            payment_id="Transaction ID",
+            amount="Amount Submitted For Settlement",
+            amount_refunded="",
+            currency="Currency ISO Code",
+            refund_of="Refunded Transaction ID",
+            paid_at="Created Datetime",
+        ),
+        {"b1": 50_00},
+    ),
+    "Mollie": (
+        "Date,Payment method,Currency,Amount,Status,ID,Description,Consumer name,Consumer bank account,Consumer BIC,"
+        "Settlement currency,Settlement amount,Settlement reference,Amount refunded\n"
+        "2026-05-01 10:00:00,ideal,EUR,25.00,paidout,tr_a,Ticket,,,,EUR,25.00,1.2605.03,5.00\n"
+        "2026-05-01 10:05:00,ideal,EUR,15.50,expired,tr_b,Ticket,,,,EUR,,,\n"
+        ",,EUR,-1.45,,,Transaction fees ideal,,,,EUR,-1.45,1.2605.03,\n",
+        said(
+            {"Status": {"paidout": "received", "expired": "failed", "": "skip"}},
+            payment_id="ID",
+            amount="Amount",
+            amount_refunded="Amount refunded",
+        ),
+        {"tr_a": 20_00},
+    ),
+    "Razorpay": (
+        export(
+            "id,amount,currency,status,order_id,invoice_id,international,method,amount_refunded,amount_transferred,"
+            "refund_status,captured,description,fee,tax,error_code,created_at,card_type,card_network",
+            *rows(
+                "id,amount,currency,status,amount_refunded,refund_status,method",
+                "pay_a,500,INR,captured,0,,upi",
+                "pay_b,900,INR,captured,100,partial,upi",
+                "pay_c,700,INR,failed,0,,upi",
+            ),
+        ),
+        said(
+            {
+                "status": {"captured": "received", "failed": "failed"},
+                "refund_status": {"": "received", "partial": "received-less-refunds"},
+            },
+            payment_id="id",
+            amount="amount",
+        )
+        | {"unit": "major"},
+        {"pay_a": 500_00, "pay_b": 800_00},
+    ),
+    "Alipay": (
+        "#支付宝业务明细查询\n#---业务明细列表---\n"
+        "支付宝交易号,商户订单号,业务类型,商品名称,创建时间,完成时间,订单金额（元）,商家实收（元）,退款批次号/请求号,备注\n"
+        "20261\t,o1\t,交易\t,生成的,2026-01-02 12:00:00,2026-01-02 12:00:05,10.00,9.00,,\n"
+        "20261\t,o1\t,退款\t,生成的,2026-01-02 12:00:00,2026-01-02 13:00:00,-2.00,-1.80,r1,\n"
+        "#---业务明细列表结束---\n".encode("gb18030"),
+        said(
+            {"业务类型": {"交易": "received", "退款": "refund", "": "skip"}},
+            payment_id="支付宝交易号",
+            other_id="商户订单号",
+            amount="订单金额（元）",
+            amount_refunded="",
+            refund_id="退款批次号/请求号",
+        )
+        | {"currency": "CNY", "encoding": "gb18030"},
+        {"20261": 8_00},
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "answers", "left"), PUBLIC.values(), ids=PUBLIC)
+def test_a_public_export_loads_once_every_question_is_answered_and_not_before(text, answers, left):
+    assert refundable(payments(text, **answers)) == left
+    with pytest.raises(BadInput, match="Say which column"):
+        payments(text, **answers | {"columns": ()})
+    for missing in answers["means"]:
+        with pytest.raises(BadInput, match="say what the value"):
+            payments(text, **answers | {"means": tuple(each for each in answers["means"] if each != missing)})
+
+
+def test_the_command_shows_each_value_with_its_count_and_total_and_suggests_no_meaning():
+    text = (
+        "id,amount,currency,status\na,10.00,GBP,paid_out\nb,5.50,GBP,paid_out\nc,7.00,GBP,charged_back\nd,1,GBP,failed"
+    )
+    shown = asked(text)
+    assert "paid out: 2 rows, 15.50 GBP\n  charged back: 1 row, 7.00 GBP\n  failed: 1 row, 1 GBP, failed" in shown
+    assert shown.endswith("--means 'status:paid out=MEANING' \\\n  --means 'status:charged back=MEANING'\n")
+    means = {"status": {"paid_out": "received", "charged_back": "hold"}}
+    assert refundable(payments(text, **said(means))) == {"a": 10_00, "b": 5_50}
+    with pytest.raises(BadInput, match="'failed' always means failed"):
+        payments(text, **said({"status": means["status"] | {"failed": "received"}}))
+
+
+def test_the_options_that_are_shown_keep_a_files_text_as_text():
+    shown = asked("No: $(x),amount,it's state\n1,5.00,\"a=`b` 'c':\nd\"\n").rpartition("none of them.")[2]
+    assert shlex.split(shown.replace("\\\n", "")) == [
+        *("--column", "payment_id=HEADER", "--column", "amount=HEADER", "--column", "amount_refunded=HEADER"),
+        *("--means", "it's state:a=`b` 'c': d=MEANING"),
+    ]
+
+
+def test_the_amount_is_suggested_only_where_no_other_column_could_be_it():
+    assert "--column amount=Montant" in asked("id,Montant\nA1,5.00\n")
+    shown = asked("id,Amount,Net,Outcome\nA1,5.00,4.50,Declined\nA2,5.00,4.50,OK\n")
+    assert ("could be: Amount, Net." in shown, "amount=HEADER" in shown, "Outcome: Declined, OK" in shown) == (
+        True,
+    ) * 3
+
+
+def test_a_masked_column_shows_no_examples():
+    shown = asked("id,amount,customer,Shop\nA1,5.00,secret,North\n", masked=["customer_id"])
+    assert ("secret" in shown, f"customer: {MASK}" in shown) == (False, True)
+
+
+def test_our_columns_beside_an_unknown_one_are_asked_about_unless_it_is_empty():
+    text = "payment_id,amount,currency,Outcome\na,5.00,GBP,{}\nb,5.00,GBP,{}\n"
+    assert refundable(payments(text.format("", ""))) == {"a": 5_00, "b": 5_00}
+    with pytest.raises(BadInput, match="Say which column"):
+        payments(text.format("OK", "Declined"))
+    answers = said({"Outcome": {"OK": "received", "Declined": "failed"}}, payment_id="payment_id", amount="amount")
+    assert refundable(payments(text.format("OK", "Declined"), **answers)) == {"a": 5_00}
+
+
+@pytest.mark.parametrize("title", ["Status", "order_state", "Txn Type", "交易状态", "Refunded Amount", "Disputed on"])
+def test_a_column_that_casts_doubt_cannot_be_left_out(title):
+    text, answers = f"No,Sum,{title}\na,5.00,0\nb,5.00,2.00\n", said(payment_id="No", amount="Sum", amount_refunded="")
+    with pytest.raises(BadInput, match="say what the value"):
+        payments(text, currency="GBP", **answers)
+    answers["means"] = ((title, "0", "received"), (title, "2.00", "hold"))
+    assert refundable(payments(text, currency="GBP", **answers)) == {"a": 5_00}
+
+
+def test_a_status_still_decides_when_it_is_read_as_another_column():
+    with pytest.raises(BadInput, match="say what the value 'bad'"):
+        payments("id,amount,currency,status\na,5.00,GBP,bad\n", **said(customer_id="status"))
+
+
+def test_a_column_of_figures_is_asked_about_since_it_may_be_what_was_refunded():
+    text, columns = "Nr,Betrag,Erstattet,Storniert am\na,5.00,2.00,\nb,5.00,0,2026-01-01\n", {"payment_id": "Nr"}
+    with pytest.raises(BadInput, match="which column is amount_refunded"):
+        payments(text, currency="EUR", **said(**columns, amount="Betrag"))
+    answers = said(**columns, amount="Betrag", amount_refunded="Erstattet")
+    assert refundable(payments(text, currency="EUR", hold_if=("Storniert am",), **answers)) == {"a": 3_00}
+
+
+ORDERS = "No,Kind,Sum,Of\nO-1,order,100.00,\n{}\n--,payout,-50.00,\n"
+KINDS = {"Kind": {"order": "received", "refund": "refund", "payout": "skip"}}
+ORDERS_SAID = said(KINDS, payment_id="No", amount="Sum", refund_of="Of") | {"currency": "GBP"}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *(f"{own},refund,-100.00,{of}" for own in ("--", "", "R-1", "N/A") for of in ("", "--", "#REF!")),
+        "R-1,refund,100.00,O-2",
+        "R-1,order,-100.00,",
+        "R-1,#N/A,-100.00,",
+        "R-1,refund,-1,000.00,",
+        'R-1,refund,"-100.00,O-1',
+    ],
+)
+def test_money_that_went_back_from_no_known_payment_stops_the_import(row):
+    with pytest.raises(BadInput, match=r"line 3 .*(which payment|any payment)") as stop:
+        payments(ORDERS.format(row), **ORDERS_SAID)
+    assert "remove" not in str(stop.value)
+
+
+def test_a_refund_with_a_dash_for_an_id_stops_a_file_in_our_own_columns_too():
+    for text in ("id,amount,type\nO-1,100.00,payment\n--,-100.00,refund\n", "id,amount\nO-1,100.00\n--,-100.00\n"):
+        with pytest.raises(BadInput, match="does not say which payment"):
+            payments(text, currency="GBP")
+
+
+@pytest.mark.parametrize(
+    "row", ["R-1,refund,much,O-1", "O-1,#N/A,-1,", "R-1,refund,-1,000.00,O-1", '"R"1,refund,5,O-1']
+)
+def test_a_row_that_cannot_be_read_holds_the_payment_that_it_may_be_about(row):
+    sheet = payments(ORDERS.format(row), **ORDERS_SAID)
+    assert (sheet.rows, [error.line for error in sheet.errors]) == ([], [2, 3])
+    assert ("O-1", "doubt") in [(entry.payment_id, entry.kind) for _, entry in sheet.taken_back]
+
+
+def test_a_refund_of_an_earlier_payment_is_kept_only_if_the_person_names_it_and_it_is_no_order_of_the_file():
+    text = "No,Kind,Sum,Of,Order\nO-1,order,100.00,,X-7\nR-1,refund,-5.00,{},\n"
+    with pytest.raises(BadInput, match=r"--earlier 'O 0'$"):
+        payments(text.format("O 0"), **ORDERS_SAID)
+    sheet = payments(text.format("O 0"), earlier=("O 0",), **ORDERS_SAID)
+    assert [(entry.payment_id, entry.amount) for _, entry in sheet.taken_back] == [("O 0", 5_00)]
+    for name in ("X-7", "--"):
+        with pytest.raises(BadInput, match="refund_of=HEADER"):
+            payments(text.format(name), earlier=(name,), **ORDERS_SAID)
+
+
+def test_a_payment_that_also_failed_is_held_since_it_may_have_bounced():
+    answers = said({"Event": {"confirmed": "received", "bounced": "failed"}}, payment_id="No", amount="Sum")
+    assert refundable(payments("No,Sum,Event\na,5.00,confirmed\na,5.00,bounced\n", currency="GBP", **answers)) == {
+        "a": 0
+    }
+
+
+def test_a_header_and_an_amount_can_name_the_currency_in_its_own_words_and_no_other():
+    text, answers = (
+        '番号,入金金額（円）\na,2600円\nb,"1,200.0"\nc,$5\n',
+        said(payment_id="番号", amount="入金金額（円）"),
+    )
+    sheet = payments(text, currency="JPY", **answers)
+    assert ([row.amount for _, row in sheet.rows], [error.line for error in sheet.errors]) == ([2600, 1200], [4])
+    assert payments(text, currency="GBP", **answers).rows == []
+    assert payments("No,Paid ($)\na,5.00\n", currency="GBP", **said(payment_id="No", amount="Paid ($)")).rows == []
+
+
+def test_whole_numbers_in_someone_elses_file_may_be_cents():
+    with pytest.raises(BadInput, match="--unit minor"):
+        payments("No,Sum,currency\na,4071,USD\n", **said(payment_id="No", amount="Sum"))
+
+
+@pytest.mark.parametrize("title", ["Status", "Approved", "Refunded"])
+def test_a_request_is_paid_only_where_every_row_of_it_is_said_to_be_due(title):
+    text = f"id,payment_id,amount,currency,{title}\n1,P,1.00,GBP,a\n2,P,1.00,GBP,b\n3,P,1.00,GBP,a\n3,P,1.00,GBP,b\n"
+    columns = {"request_id": "id", "payment_id": "payment_id", "amount": "amount"}
+    with pytest.raises(BadInput, match="say what the value 'b'"):
+        requests(text, **said({title: {"a": "pay"}}, **columns))
+    sheet = requests(text, **said({title: {"a": "pay", "b": "skip"}}, **columns))
+    assert ([line for line, _ in sheet.rows], [error.line for error in sheet.errors]) == ([2], [4])
+
+
+def test_a_request_with_the_date_of_its_payout_can_be_left_out():
+    text = "id,payment_id,amount,currency,Paid on\n1,P,1.00,GBP,\n2,P,1.00,GBP,2026-01-01\n"
+    answers = said(request_id="id", payment_id="payment_id", amount="amount")
+    assert [request.request_id for request in records(requests(text, hold_if=("Paid on",), **answers))] == ["1"]
+
+
+ANSWERS = st.dictionaries(st.sampled_from(["a", "b", ""]), st.sampled_from([*MEANINGS["payments"]]), min_size=2)
+ROWS = st.tuples(
+    st.sampled_from(["P1", "P2", "P3", "--"]),
+    st.sampled_from(["10.00", "20.00", "-10.00", "x"]),
+    *[st.sampled_from(["a", "b", ""])] * 2,
+    st.sampled_from(["", "P1"]),
+)
+
+
+@seed(26)
+@settings(max_examples=500, deadline=None, database=None)
+@given(st.lists(ROWS, min_size=1, max_size=3), ANSWERS, ANSWERS, st.sampled_from(["", "Status", "Type"]))
+def test_no_answer_short_of_calling_its_values_received_makes_a_row_refundable(lines, statuses, types, customer):
+    text = "\n".join(map(",".join, [("No", "Sum", "Status", "Type", "Of"), *lines]))
+    answers = said(
+        {"Status": statuses, "Type": types}, payment_id="No", amount="Sum", refund_of="Of", customer_id=customer
+    )
+    try:
+        sheet = payments(text, currency="GBP", **answers)
+    except BadInput:
+        return
+    for line, payment in sheet.rows:
+        _, amount, status, kind, _ = lines[line - 2]
+        assert statuses[status].startswith("received") and types[kind].startswith("received")
+        assert f"{payment.amount / 100:.2f}" == amount
