@@ -24,6 +24,8 @@ class Draft:
     id: str = field(default_factory=lambda: uuid4().hex)
     answers: dict[Hashable, Any] = field(default_factory=dict)
     used_at: float = field(default_factory=time.monotonic)
+    is_over: bool = False
+    """Whether it is imported or discarded."""
 
     def ask(self, question: Hashable, draw: Callable[[str], T], default: Any = None, *, wording: Hashable = "") -> T:
         """Draw a widget, given its key, that starts from the last answer. New `wording` needs a new widget."""
@@ -39,24 +41,20 @@ _drafts: dict[tuple[str, str], Draft] = {}
 
 def current() -> Draft | None:
     """A tab keeps to its own. A new one takes up the person's latest."""
+    owner = str(session.desk().settings.home), who().name
     for name, draft in list(_drafts.items()):
-        if time.monotonic() - draft.used_at > KEPT_SECONDS:
+        if draft.is_over or time.monotonic() - draft.used_at > KEPT_SECONDS:
             _drafts.pop(name, None)
-    found: Draft | None = st.session_state.setdefault(f"draft-{who().name}", _drafts.get(_owner()))
-    if found:
-        found.used_at = time.monotonic()
+    found: Draft | None = st.session_state.setdefault("import-draft", _drafts.get(owner))
+    if found and not found.is_over:
+        _drafts[owner], found.used_at = found, time.monotonic()
     return found
 
 
 def begin(draft: Draft | None) -> None:
-    st.session_state[f"draft-{who().name}"] = draft
-    forget()
-    if draft:
-        _drafts[_owner()] = draft
-
-
-def forget() -> None:
-    _drafts.pop(_owner(), None)
+    if earlier := st.session_state.get("import-draft"):
+        earlier.is_over = True
+    st.session_state["import-draft"] = draft
 
 
 def cached(name: str, key: Hashable, work: Callable[[], T]) -> T:
@@ -66,7 +64,3 @@ def cached(name: str, key: Hashable, work: Callable[[], T]) -> T:
             st.session_state[name] = key, work()
     result: T = st.session_state[name][1]
     return result
-
-
-def _owner() -> tuple[str, str]:
-    return str(session.desk().settings.home), who().name

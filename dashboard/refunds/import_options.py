@@ -100,6 +100,8 @@ def _columns(draft: Draft, plain: Reading, options: ReadOptions) -> tuple[ReadOp
         )
         return tuple(titles[at] for at in places)
 
+    if is_asked:
+        render.notice("The desk does not know this layout. Say what its columns and values mean.", "blue")
     with st.expander(_LABELS["column"], expanded=is_asked):
         masked = session.desk().refunds.imports.mask.keys
         shown = [(titles[at], examples(plain, at, masked)) for at, cells in enumerate(table.contents) if cells]
@@ -134,7 +136,8 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
             label, meanings, None, key=key, placeholder="Choose", label_visibility="collapsed", width=210
         )
 
-    with st.expander("What the values mean", expanded=bool(reading.open_values)):
+    is_asked = bool(reading.open_values or reading.answers.values)
+    with st.expander("What the values mean", expanded=is_asked):
         render.html(render.facts(meanings))
         for at in reading.deciding:
             fixed = reading.documented.get(reading.table.header.keys[at], {})

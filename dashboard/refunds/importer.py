@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -79,12 +80,12 @@ def page() -> None:
 
 
 def _file(kind: Kind) -> Draft | None:
-    upload = st.file_uploader(
-        "A CSV file or a workbook", key=f"file-{kind}", max_upload_size=MAX_BYTES // 2**20, label_visibility="collapsed"
-    )
-    if upload and st.session_state.get("upload") != upload.file_id:
-        st.session_state["upload"] = upload.file_id
-        draft.begin(Draft(kind, upload.name, upload.getvalue()))
+    look: dict[str, Any] = {"max_upload_size": MAX_BYTES // 2**20, "label_visibility": "collapsed"}
+    # Another page empties the uploader too, but calls no `on_change`.
+    note_change = partial(st.session_state.__setitem__, "upload-changed", True)
+    upload = st.file_uploader("A CSV file or a workbook", key=f"file-{kind}", on_change=note_change, **look)
+    if st.session_state.pop("upload-changed", False):
+        draft.begin(Draft(kind, upload.name, upload.getvalue()) if upload else None)
     if not (file := draft.current()) or file.kind != kind:
         return None
     if not upload:
@@ -108,7 +109,7 @@ def _read(file: Draft, table: Table, options: ReadOptions, saved: list[Layout], 
         options = replace(options, earlier=tuple(chosen))
     answered = Reading(table, options, saved)
     if not (is_confirmed or answered.open_columns):
-        raise BadInput("check its columns, and tick “These columns are right”")
+        raise BadInput("check its columns, and tick the box below them")
     key = (file.id, options, sight(who()), repr(answered.saved))
     reading = st.session_state.get("reading")
     # A layout that someone saves meanwhile does not take an import's result off the page.
@@ -177,7 +178,8 @@ def _confirm(kind: str, reading: _Reading, sheet: Sheet[Any], total: int) -> Non
     ):
         return
 
-    draft.forget()
+    if file := draft.current():
+        file.is_over = True
 
     def advance(rows: int) -> None:
         reading.done += rows

@@ -6,7 +6,7 @@ from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.files.reading import Reading
-from pausedesk.refunds.saved_layouts import MAX_NAME_LENGTH
+from pausedesk.refunds.saved_layouts import MAX_NAME_LENGTH, summary_of
 
 
 def listed(saved: list[Layout]) -> None:
@@ -16,7 +16,7 @@ def listed(saved: list[Layout]) -> None:
         st.caption("To correct one, choose a file that has it, change the answers and save it again.")
         for layout in saved:
             render.text(f"{layout.name}, for {layout.kind}", "section")
-            render.text(layout.summary, "muted text")
+            render.text(summary_of(layout), "muted text")
             if st.button("Remove", key=f"remove-layout-{layout.name}"):
                 with session.showing_errors():
                     session.desk().refunds.layouts.remove(who(), layout.name)
@@ -26,7 +26,7 @@ def listed(saved: list[Layout]) -> None:
 def offer(reading: Reading) -> None:
     """Drawn only where the person has said something that is not saved."""
     said, name = reading.answers, reading.saved.name if reading.saved else ""
-    if said == reading.saved or not said.summary:
+    if said == reading.saved or not summary_of(said):
         return
     with st.form("save-layout", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
         label = "Keep these answers for later files with these headers, as"

@@ -35,6 +35,8 @@ def suggestions(reading: Reading) -> dict[str, int]:
         for column, at in reading.table.header.places(layout, {}).items():
             if column in ("payment_id", "currency", "customer_id", "paid_at") and at not in found.values():
                 found.setdefault(column, at)
+    if len(reading.currencies) == 1:
+        found.setdefault("currency", reading.currencies[0])
     if "amount" not in reading.answers.columns:
         found.pop("amount", None)
         if len(candidates := [at for at in reading.figures if at not in found.values()]) == 1:

@@ -1,6 +1,7 @@
 """What people have said of their files, kept for later files with the same headers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import team_for
@@ -13,6 +14,18 @@ from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds import layouts
 
 MAX_NAME_LENGTH = 60
+
+
+def content_of(layout: Layout) -> dict[str, Any]:
+    return {
+        name: getattr(layout, name) for name in ("kind", "headers", "columns", "values", "filled", "seen", "options")
+    }
+
+
+def summary_of(layout: Layout) -> str:
+    said = [f"{name}={given}" for name, given in (layout.columns | layout.options).items()]
+    said += [f"{name}:{value}={means}" for name, values in layout.values.items() for value, means in values.items()]
+    return ", ".join(said + [f"in doubt if {header} is filled" for header in layout.filled])
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class SavedLayouts:
         with self.guard.attempt(who, PERMISSION, "save a layout"), self.database.write():
             if not (name.isprintable() and 0 < len(name := name.strip()) <= MAX_NAME_LENGTH):
                 raise BadInput(f"A layout's name has 1 to {MAX_NAME_LENGTH} characters, all visible")
-            content = layout.content
+            content = content_of(layout)
             for other in self.all(who):
                 if other == Layout(name=name, **content):
                     return

@@ -89,14 +89,67 @@ def test_columns_are_mapped_on_the_page_which_names_no_flag_and_previews_what_th
     sees(page, "Import the payments first")
     content = b"id;payment;Montant;currency\nR1;P1;100,00;GBP\nR2;P1;30,00;GBP\n"
     page.locator("input[type=file]").set_input_files({"name": "r.csv", "mimeType": "text/csv", "buffer": content})
-    sees(page, "Say which it is with “Columns”")
-    page.get_by_role("combobox", name="Amount", exact=True).click()
-    page.get_by_role("option", name="Montant").click()
+    sees(page, "check its columns")
+    page.get_by_text("These columns are right").click()
     sees(page, "More than is left: £20.00")
     expect(page.get_by_test_id("stMetricValue")).to_have_text(["2", "0", "0", "1", "£100.00"])
     expect(page.get_by_test_id("stMain")).not_to_contain_text("--")
     click(page, "Import 2 refund requests")
     sees(page, "2 added, 0 already there, 0 left out as bad rows. Of those added, the ledger refused 1")
+
+
+def test_answers_outlast_other_options_and_pages_and_a_reload_and_are_saved_for_later_files(desk, url, new_page):
+    def upload(*rows):
+        content = "\n".join(["Réf,Brut,Net,currency,State", *rows]).encode("cp1252")
+        page.locator("input[type=file]").set_input_files({"name": "p.csv", "mimeType": "text/csv", "buffer": content})
+
+    def pick(label, option):
+        page.get_by_role("combobox", name=label, exact=True).click()
+        page.get_by_role("option", name=option, exact=True).click()
+
+    page = new_page(f"{url}/import")
+    page.set_viewport_size({"width": 1280, "height": 2000})
+    upload("A1,10.00,9.00,EUR,paid_out", "A2,20.00,19.00,EUR,bounced")
+    sees(page, "Say which column is payment_id, amount, amount_refunded")
+    pick("Payment id", "Réf")
+    sees(page, "Say which column is amount, amount_refunded")
+    pick("Amount", "Brut")
+    sees(page, "1 row, 20.00 EUR")
+    pick("Amount refunded", "The file has none")
+    page.get_by_text("These columns are right").click()
+    sees(page, "and 1 more")
+    pick("State paid out", "received")
+    sees(page, "say what the value 'bounced'")
+    pick("State bounced", "failed")
+    sees(page, "Read as windows-1252 text, in")
+    for encoding, said in (("utf-8", "it is not utf-8 text"), ("cp1251", "Read as cp1251 text, in")):
+        fill(page, "Encoding", encoding)
+        page.keyboard.press("Enter")
+        sees(page, said)
+    page.reload()
+    sees(page, "Read as cp1251 text, in")
+    page.get_by_role("link", name="Audit").click()
+    expect(button(page, "Import 1 payment")).to_be_hidden()
+    page.go_back()
+    sees(page, "You were importing p.csv")
+    fill(page, "Encoding", "")
+    page.keyboard.press("Enter")
+    sees(page, "Read as windows-1252 text, in")
+    page.get_by_placeholder("A name").fill("Bank")
+    click(page, "Save the layout")
+    sees(page, "in the saved layout 'Bank'")
+    click(page, "Import 1 payment")
+    sees(page, "1 added")
+
+    upload("A3,30.00,29.00,EUR,paid_out", "A4,40.00,39.00,EUR,confirmed")
+    sees(page, "say what the value 'confirmed'")
+    pick("State confirmed", "received")
+    click(page, "Import 2 payments")
+    sees(page, "2 added")
+    assert [bool(records(desk).ledger.payment(f"A{n}")) for n in range(1, 5)] == [True, False, True, True]
+    page.get_by_role("button", name="Saved layouts").click()
+    click(page, "Remove")
+    eventually(lambda: not desk.refunds.layouts.all(DEVELOPER))
 
 
 def test_a_failed_refund_leads_from_the_inbox_to_its_remedy_and_a_reconciliation_outlasts_looking(desk, url, new_page):

@@ -57,7 +57,7 @@ def load(desk, text, **options):
             DEVELOPER, read_requests(text.encode(), "in.csv", ReadOptions()), **options
         )
     return desk.refunds.imports.payments(
-        DEVELOPER, "in.csv", read_payments(text.encode(), "in.csv", ReadOptions()), **options
+        DEVELOPER, "in.csv", read_payments(text.encode(), "in.csv", ReadOptions(earlier=tuple("abc"))), **options
     )
 
 

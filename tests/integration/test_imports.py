@@ -127,3 +127,11 @@ def test_a_refund_in_someone_elses_file_can_name_a_payment_that_only_the_ledger_
     load("payments", PAYMENTS)
     load("payments", text, *answers)
     assert records(desk).ledger.payment("P1").refundable == 100_00
+
+
+def test_a_column_that_was_empty_when_the_layout_was_saved_is_asked_about_once_it_has_values(load):
+    text = "Ref,Sum,State,Returned on\nA1,10.00,paid_out,{}\n"
+    load("payments", text.format(""), *ANSWERS, "--save-layout", "Bank")
+    said = load("payments", later := text.format("2026-01-01"), status=2)
+    assert "'Returned on' was empty when its layout was saved" in said and "Returned on: 2026-01-01" in said
+    assert "is held" in load("payments", later, "--hold-if", "Returned on")

@@ -257,10 +257,16 @@ def test_money_that_went_back_from_no_known_payment_stops_the_import(row):
     assert "remove" not in str(stop.value)
 
 
-def test_a_refund_with_a_dash_for_an_id_stops_a_file_in_our_own_columns_too():
-    for text in ("id,amount,type\nO-1,100.00,payment\n--,-100.00,refund\n", "id,amount\nO-1,100.00\n--,-100.00\n"):
-        with pytest.raises(BadInput, match="does not say which payment"):
-            payments(text, currency="GBP")
+@pytest.mark.parametrize("row", ["--,-100.00,refund,", "--,-100.00,,", "R,100.00,refund,N/A", "R,-100.00,,O-01"])
+def test_money_that_went_back_from_no_known_payment_stops_a_file_in_our_own_columns_too(row):
+    with pytest.raises(BadInput, match="does not say which payment"):
+        payments(f"id,amount,type,refund_of\nO-1,100.00,payment,\n{row}\n", currency="GBP")
+
+
+def test_a_column_of_currencies_is_asked_about_even_if_a_currency_is_given():
+    with pytest.raises(BadInput, match="which column is currency"):
+        payments(text := "No,Sum,Ccy\na,5.00,EUR\n", currency="GBP", **said(payment_id="No", amount="Sum"))
+    assert "--column currency=Ccy" in asked(text)
 
 
 @pytest.mark.parametrize(
@@ -281,6 +287,20 @@ def test_a_refund_of_an_earlier_payment_is_kept_only_if_the_person_names_it_and_
     for name in ("X-7", "--"):
         with pytest.raises(BadInput, match="refund_of=HEADER"):
             payments(text.format(name), earlier=(name,), **ORDERS_SAID)
+
+
+def test_refunds_that_share_a_stand_in_for_an_id_all_count():
+    assert refundable(payments(ORDERS.format("\n".join(["N/A,refund,30.00,O-1"] * 2)), **ORDERS_SAID)) == {"O-1": 40_00}
+
+
+def test_a_negative_reversal_returns_no_money():
+    text = "id,amount,type,refund_of\nA,100.00,,\nb,30.00,chargeback,A\nc,-30.00,reversal,A\n"
+    assert refundable(payments(text, currency="GBP")) == {"A": 40_00}
+
+
+def test_an_empty_status_among_someone_elses_words_is_asked_about():
+    with pytest.raises(BadInput, match="the value '' of 'status'"):
+        payments("id,amount,currency,status\na,5,GBP,cleared\nb,5,GBP,\n", **said({"status": {"cleared": "received"}}))
 
 
 def test_a_payment_that_also_failed_is_held_since_it_may_have_bounced():

@@ -88,7 +88,7 @@ def import_file(
             else:
                 report = imports.requests(who, found, advance, team=team, dry_run=dry_run)
                 # This also starts the threads that an earlier import had recorded before it was cut off.
-                for thread_id in bar.track([] if dry_run else desk.applier.due(), description="Starting threads"):
+                for thread_id in () if dry_run else bar.track(desk.applier.due(), description="Starting threads"):
                     desk.applier.apply(thread_id)
     problems = sorted(
         [*report.errors, *report.warnings, *(report.refusals if dry_run else ())], key=lambda error: error.line
@@ -115,6 +115,8 @@ def list_layouts(
     as_json: JsonFlag = False,
 ) -> None:
     """List the layouts that are saved for imports, or remove one."""
+    from pausedesk.refunds.saved_layouts import content_of, summary_of
+
     settings.require_refunds()
     who = settings.local_person(name)
     with opened(settings) as desk:
@@ -122,9 +124,9 @@ def list_layouts(
             desk.refunds.layouts.remove(who, remove)
             say(f"The layout {remove!r} is removed.")
         elif as_json:
-            print_json(layout.content | {"name": layout.name} for layout in desk.refunds.layouts.all(who))
+            print_json(content_of(layout) | {"name": layout.name} for layout in desk.refunds.layouts.all(who))
         else:
-            rows = ((layout.name, layout.kind, layout.summary) for layout in desk.refunds.layouts.all(who))
+            rows = ((layout.name, layout.kind, summary_of(layout)) for layout in desk.refunds.layouts.all(who))
             print_table(("Name", "For", "Says"), rows)
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS
+from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, REQUIRED
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.import_questions import MANY, examples, suggestions, values_of
 
@@ -23,11 +23,13 @@ def questions(reading: Reading, masked: frozenset[str]) -> Iterator[str]:
         found = {column: headers[at] for column, at in suggestions(reading).items()}
         if "amount" not in found and reading.figures:
             yield f"The amount could be: {', '.join(headers[at] for at in reading.figures)}."
-        if "amount_refunded" in needed:
-            yield "If no column says how much is refunded already, write --column amount_refunded= with no header."
+            yield "Once you name it, each value below has its total."
+        for column in (column for column in needed if column not in REQUIRED[reading.kind]):
+            yield f"If no column is {column}, write --column {column}= with no header."
         yield "If another column tells whether a row counts, give each of its values with --means."
+        yield "If anything at all in a column casts doubt on its row, name it with --hold-if."
         for column in COLUMNS[reading.kind]:
-            if (column in needed or column in found) and not reading.answers.columns.get(column):
+            if column in needed or (column in found and column not in reading.answers.columns):
                 answers += [f"--column {shlex.quote(f'{column}=' + found.get(column, 'HEADER'))}"]
     for at in dict.fromkeys(at for at, _ in reading.open_values):
         values = values_of(reading, at)

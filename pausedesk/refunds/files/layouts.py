@@ -65,22 +65,13 @@ class Layout:
     """By header, the meaning of each value."""
     filled: dict[str, str] = field(default_factory=dict)
     """By header, the meaning of anything but nothing or zero."""
+    seen: list[str] = field(default_factory=list)
+    """The headers that had values when someone pointed out the columns. Nobody has judged the others."""
     options: dict[str, Any] = field(default_factory=dict)
     hours: int = 0
     """How far its times are ahead of UTC."""
     has_items: bool = False
     """Whether each further item of an order has a row, with no amount."""
-
-    @property
-    def content(self) -> dict[str, Any]:
-        """What is saved of it."""
-        return {name: getattr(self, name) for name in ("kind", "headers", "columns", "values", "filled", "options")}
-
-    @property
-    def summary(self) -> str:
-        said = [f"{name}={given}" for name, given in (self.columns | self.options).items()]
-        said += [f"{name}:{value}={means}" for name, values in self.values.items() for value, means in values.items()]
-        return ", ".join(said + [f"in doubt if {header} is filled" for header in self.filled])
 
     def is_in(self, keys: Collection[str]) -> bool:
         return bool(self.headers) and all(any(name in keys for name in names.split("|")) for names in self.headers)

@@ -40,7 +40,7 @@ class _Payments:
     def __init__(self, reading: Reading, in_ledger: Callable[[str], object]) -> None:
         self.reading, self.in_ledger, self.lines = reading, in_ledger, reading.lines()
         self.sheet = Sheet[Payment]([], [], [*reading.notes()], read_as=reading.read_as)
-        self.alike, self.doubted = Counter[str](), dict[str, str]()
+        self.alike, self.doubted = Counter[tuple[str, str]](), dict[str, str]()
         self.meanings = {line.row.line: _meaning(line) for line in self.lines}
         paid = [line for line in self.lines if self.meanings[line.row.line] in _RECEIVED and not _is_out(line)]
         self.paid = {name: line for line in paid for name in self.names(line, "payment_id", "other_id")}
@@ -80,19 +80,21 @@ class _Payments:
 
     def _signed(self, line: Line) -> str:
         """A negative amount is never money received. In a built-in layout, one with an id of its own is a bad row."""
-        if (meaning := self.meanings[line.row.line]) not in _RECEIVED or not _is_out(line):
+        if (meaning := self.meanings[line.row.line]) == "reversal" and _is_out(line):
+            return "chargeback"
+        if meaning not in _RECEIVED or not _is_out(line):
             return meaning
-        is_bad_row = self.reading.is_built_in and self.names(line) and not self._is_placed(line)
-        return meaning if is_bad_row else "refund"
+        has_own_id = self.names(line) and not self.names(line, "refund_of")
+        return meaning if self.reading.is_built_in and has_own_id and not self._is_placed(line) else "refund"
 
     def _is_placed(self, line: Line) -> bool:
         """Whether it is known which payment the row takes money back from."""
-        if named := self.names(line, "refund_of"):
-            vouched = self.reading.is_built_in or (
-                named[0] in self.reading.options.earlier and self._may_be_earlier(line)
-            )
-            return vouched or self._is_known(named[0])
-        return any(map(self._is_known, self.names(line)))
+        if not (named := self.names(line, "refund_of")):
+            return any(map(self._is_known, self.names(line)))
+        # A provider's export names real payments. In the desk's own columns, a slip could be meant for one beside it.
+        is_vouched = self.reading.is_built_in and (bool(self.reading.base.headers) or not self.paid)
+        is_earlier = named[0] in self.reading.options.earlier and self._may_be_earlier(line)
+        return is_vouched or is_earlier or self._is_known(named[0])
 
     def _may_be_earlier(self, line: Line) -> bool:
         """Not if a payment of this file has that text in another column, as when it is the number of its order."""
@@ -149,15 +151,18 @@ class _Payments:
         kind, payment_id, has_failed = _BACK.get(meaning, "reversal"), self.names(line)[0], "failed" in line.says
         column = "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
         amount, at = 0 if has_failed else fields.amount(column, any_sign=True), fields.moment("paid_at")
-        if not (own := [name for name in self.names(line, "refund_id", "payment_id") if name != payment_id]):
-            if has_failed:
-                return
-            # It is known by its content, so that it counts once however often it is imported. Two can be alike in all.
-            self.alike[content := digest([kind, payment_id, amount, str(at)])] += 1
-            own = [f"{NAMELESS}{content}-{self.alike[content]}"]
+        own = next((name for name in self.names(line, "refund_id", "payment_id") if name != payment_id), "")
+        if has_failed and not own:
+            return
+        # A row with no id is known by its content, so that it counts once however often it is imported.
+        name = own or NAMELESS + digest([kind, payment_id, amount, str(at)])
+        self.alike[name, payment_id] += not has_failed
+        # Two rows can be alike in all. Only in a provider's export is a repeated id sure to be the same refund.
+        if not own or (self.alike[name, payment_id] > 1 and not self.reading.base.headers):
+            name += f"-{self.alike[name, payment_id]}"
         number = "".join(self.names(line, "refund_number"))
         said: dict[str, Any] = {"amount": amount, "currency": fields.currency(), "at": at, "number": number}
-        self._say(line, TakenBack(id=own[0], payment_id=payment_id, kind="refund" if has_failed else kind, **said))
+        self._say(line, TakenBack(id=name, payment_id=payment_id, kind="refund" if has_failed else kind, **said))
 
     def _doubt_unread(self, line: Line, error: RowError) -> None:
         """A row that cannot be read holds the payments that it may be about, or else stops the import."""

@@ -36,6 +36,9 @@ class Reading:
         self.kind, self.base, self.saved = header.kind, header.built_in, header.saved(saved)
         self.answers = (self.saved or Layout(kind=self.kind, headers=header.signature)).plus(options)
         """All that people have said of files with these headers."""
+        if {column for column, name in options.columns if name} >= {*REQUIRED[self.kind]}:
+            shown = {name for name, cells in zip(header.keys, table.contents, strict=True) if cells}
+            self.answers = replace(self.answers, seen=sorted(shown.union(self.answers.seen)))
         self.options = replace(options, **self.base.options | self.answers.options)
         chosen, keys = self.answers.columns, header.keys
         self.places = header.places(self.base, chosen)
@@ -45,7 +48,14 @@ class Reading:
         )
         self.is_built_in = not self.is_foreign and chosen.keys() <= _LABELS and not self._missing_columns()
         """Whether a built-in layout vouches for its ids and amounts."""
-        self.documented = self.base.values if self.base.headers or self.is_built_in else {}
+        self.documented = dict(self.base.values if self.base.headers or self.is_built_in else {})
+        for at, name in enumerate(keys):
+            # Among someone else's words, an empty cell need not mean what it does among the desk's.
+            if not self.base.headers and (known := self.documented.get(name)):
+                is_theirs = any(
+                    word(cell) not in known and not ERROR.fullmatch(str(cell)) for cell in table.contents[at]
+                )
+                self.documented[name] = {value: known[value] for value in known if value or not is_theirs}
         filled = self.base.filled | self.answers.filled
         self.filled = {at: filled[name] for at, name in enumerate(keys) if name in filled}
         self.deciding = {
@@ -92,14 +102,24 @@ class Reading:
         samples = ((at, cells[:200]) for at, cells in enumerate(self.table.contents) if at not in others)
         return [at for at, cells in samples if 2 * sum(map(amounts.is_figure, cells)) >= max(len(cells), 1)]
 
+    @cached_property
+    def currencies(self) -> list[int]:
+        """The columns that hold nothing but currency codes."""
+        codes = ({str(cell).upper() for cell in cells[:200]} for cells in self.table.contents)
+        return [at for at, found in enumerate(codes) if found and found <= amounts.CODES]
+
     @property
     def open_columns(self) -> list[str]:
         """Those of the desk's columns that someone has yet to point out."""
         if not self.is_foreign:
             return self._missing_columns()
-        needed = [column for column in REQUIRED[self.kind] if not self.answers.columns.get(column)]
-        may_have_more = self.kind == "payments" and any(at in self.figures for at in self.unread)
-        return needed + ["amount_refunded"] * (may_have_more and "amount_refunded" not in self.answers.columns)
+        given, is_outgrown = self.answers.columns, self.saved and self._unseen
+        needed = [column for column in REQUIRED[self.kind] if is_outgrown or not given.get(column)]
+        may_be_there = {"currency": set(self.currencies), "amount_refunded": set(self.figures)}
+        for column in (column for column in may_be_there if column in COLUMNS[self.kind] and column not in given):
+            is_named = column == "currency" and column in self.places
+            needed += [column] if may_be_there[column].intersection(self.unread) and not is_named else []
+        return needed
 
     @property
     def open_values(self) -> list[tuple[int, str]]:
@@ -108,7 +128,10 @@ class Reading:
     def lines(self) -> list[Line]:
         """Raises `BadInput` while any question is open."""
         if columns := self.open_columns:
-            raise BadInput(f"it is in no layout that the desk knows. Say which column is {', '.join(columns)}")
+            why = "it is in no layout that the desk knows"
+            if self.saved and self._unseen:
+                why = f"{quoted(self.title(self._unseen[0]))} was empty when its layout was saved, and may matter"
+            raise BadInput(f"{why}. Say which column is {', '.join(columns)}")
         if values := self.open_values:
             (at, value), more = values[0], f", and {len(values) - 1:,} more," if len(values) > 1 else ""
             raise BadInput(f"say what the value {quoted(value)} of {quoted(self.title(at))}{more} means")
@@ -141,6 +164,11 @@ class Reading:
         at = self.places.get(REQUIRED[self.kind][0], 0)
         labels = ((row.line, row.at(at) or next((cell for cell in row.cells if cell), "")) for row in self.table.rows)
         return [line for line, label in labels if key(label) in _TOTALS]
+
+    @property
+    def _unseen(self) -> list[int]:
+        keys = self.table.header.keys
+        return [at for at in self.unread if self.table.contents[at] and keys[at] not in self.answers.seen]
 
     def _missing_columns(self) -> list[str]:
         return [column for column in REQUIRED[self.kind] if column not in self.places]
