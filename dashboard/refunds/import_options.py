@@ -141,11 +141,12 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
         render.html(render.facts(meanings))
         for at in reading.deciding:
             fixed = reading.documented.get(reading.table.header.keys[at], {})
-            values = values_of(reading, at)
-            render.text(
-                reading.title(at) + (f" (the first {MANY} of {len(values):,})" * (len(values) > MANY)), "section"
-            )
-            for value in values[:MANY]:
+            render.text(reading.title(at), "section")
+            unanswered = 0
+            for value in values_of(reading, at):
+                if unanswered == MANY:
+                    render.text("More values follow as you answer these.", "muted text")
+                    break
                 with render.bar():
                     facts = ", ".join(filter(None, (render.count(value.rows, "row"), value.total)))
                     with st.container(width=320):
@@ -156,6 +157,7 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
                     label = render.label(f"{reading.title(at)} {value.word or 'empty'}")
                     meaning = draft.ask((at, value.word), partial(box, label=label), value.meaning)
                     means += [(reading.title(at), value.word, meaning)] if meaning else []
+                    unanswered += not meaning
     return replace(options, means=tuple(means))
 
 

@@ -13,6 +13,7 @@ from pausedesk.refunds.files import ReadOptions
 from pausedesk.refunds.files.layouts import MEANINGS
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.table import open_file, table_in
+from pausedesk.refunds.import_questions import MANY
 from tests.unit.test_file_kinds import refundable
 from tests.unit.test_files import payments, records, requests
 
@@ -197,6 +198,13 @@ def test_the_amount_is_suggested_only_where_no_other_column_could_be_it():
     assert ("could be: Amount, Net." in shown, "amount=HEADER" in shown, "Outcome: Declined, OK" in shown) == (
         True,
     ) * 3
+
+
+def test_a_column_with_many_values_is_asked_about_in_turns():
+    text = "id,amount,currency,status\n" + "".join(f"p{n},5.00,GBP,v{n}\n" for n in range(MANY + 1))
+    assert asked(text).count("--means") == MANY
+    first = said({"status": {f"v{n}": "skip" for n in range(MANY)}})
+    assert asked(text, **first).endswith(f"none of them.\n  --means status:v{MANY}=MEANING\n")
 
 
 def test_a_masked_column_shows_no_examples():

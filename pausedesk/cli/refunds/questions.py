@@ -32,7 +32,7 @@ def questions(reading: Reading, masked: frozenset[str]) -> Iterator[str]:
             if column in needed or (column in found and column not in reading.answers.columns):
                 answers += [f"--column {shlex.quote(f'{column}=' + found.get(column, 'HEADER'))}"]
     for at in dict.fromkeys(at for at, _ in reading.open_values):
-        values = values_of(reading, at)
+        values = sorted(values_of(reading, at), key=lambda value: bool(value.meaning))
         yield f"\nThe values of {headers[at]}:"
         for value in values[:MANY]:
             facts = f"{value.rows:,} {'row' if value.rows == 1 else 'rows'}", value.total, value.meaning
