@@ -44,7 +44,7 @@ def test_importing_again_changes_nothing(desk, place, load):
 
 
 def test_a_bad_row_is_named_by_line_and_cause_and_the_rest_is_loaded(desk, load):
-    said = load("payments", f"{PAYMENTS}\nP3,-5.00,GBP\nP4,5.00,GBP\n", status=2)
+    said = load("payments", f"{PAYMENTS}\nP3,-5.00,GBP\nP4,6.00,GBP\n", status=2)
     assert "Line 5: amount: '-5.00' is negative" in said
     said = load("refunds", f"{REQUESTS}R4,P4,0.001,GBP\n,P4,1.00,GBP\nR5,P4,1.00,GBP\n", status=2)
     assert "Line 5: amount: the amount 0.001 has more decimals than GBP" in said

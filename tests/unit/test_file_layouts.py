@@ -271,6 +271,13 @@ def test_money_that_went_back_from_no_known_payment_stops_a_file_in_our_own_colu
         payments(f"id,amount,type,refund_of\nO-1,100.00,payment,\n{row}\n", currency="GBP")
 
 
+def test_a_negative_row_with_its_own_id_leaves_out_the_payments_that_it_may_refund():
+    text = "payment_id,customer_id,amount,currency\nP1,a,100,GBP\nP2,b,70.00,GBP\nP3,c,50.00,GBP\n"
+    text += "X1,,-100.00,GBP\nX2,b,-5,GBP"
+    sheet = payments(text)
+    assert ([row.payment_id for _, row in sheet.rows], [error.line for error in sheet.errors]) == (["P3"], [2, 3, 5, 6])
+
+
 def test_a_column_of_currencies_is_asked_about_even_if_a_currency_is_given():
     with pytest.raises(BadInput, match="which column is currency"):
         payments(text := "No,Sum,Ccy\na,5.00,EUR\n", currency="GBP", **said(payment_id="No", amount="Sum"))

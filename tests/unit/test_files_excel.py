@@ -68,7 +68,7 @@ def test_a_number_cell_is_never_ambiguous():
     ],
 )
 def test_a_bad_cell_is_refused_by_row(place, value, cause):
-    sheet = payments(workbook([(place, value)], A=[HEADER, ROW, ["q", *ROW[1:]]]))
+    sheet = payments(workbook([(place, value)], A=[HEADER, ROW, ["q", "another", 9, *ROW[3:]]]))
     assert [line for line, _ in sheet.rows] == [3]
     assert [(error.line, cause in error.cause) for error in sheet.errors] == [(2, True)]
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -175,6 +175,18 @@ class _Payments:
             raise BadInput(f"line {error.line} may take money back from any payment, and cannot be read: {error.cause}")
         what = "its refund on" if meaning in _BACK else "what may be about it on"
         self._doubt(line, f"{what} line {error.line} cannot be read")
+        if meaning in _RECEIVED and _is_out(line):
+            # With an id of its own it names no payment. It may refund one that it has something in common with.
+            for other in (other for trait in _traits(line) for other in self._paid_by_trait.pop(trait, ())):
+                self._doubt(other, f"the negative amount on line {error.line} may be its refund")
+
+    @cached_property
+    def _paid_by_trait(self) -> dict[object, list[Line]]:
+        found = defaultdict[object, list[Line]](list)
+        for line in self.paid.values():
+            for trait in _traits(line):
+                found[trait].append(line)
+        return found
 
     def _doubt(self, line: Line, why: str) -> None:
         self.doubted |= dict.fromkeys(self.names(line), why)
@@ -205,6 +217,11 @@ def _meaning(line: Line) -> str:
 
 def _is_out(line: Line) -> bool:
     return amounts.is_negative(line.cells["amount"]) or amounts.is_something(line.cells["amount_back"])
+
+
+def _traits(line: Line) -> set[object]:
+    """Its customer, and the size of its amount."""
+    return {str(line.cells["customer_id"]), *amounts.readings(amounts.unsigned(line.cells["amount"])).values()} - {""}
 
 
 def _is_plain(line: Line) -> bool:
