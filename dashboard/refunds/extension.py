@@ -75,7 +75,7 @@ class RefundExtension(Extension):
             top = render.tag("div.balance", review.facts.sentence(amount), _meter(review.facts, amount))
         if not (details := details_of(review.question)):
             return top, {}
-        return top + render.span("The rest is as it was when the refund was requested.", "muted"), {
+        return top + render.span("What follows is as it was when the refund was requested.", "muted"), {
             "Their history": receipt.history_in_words(details["history"], review.headline.currency),
             "Payment": details["payment_id"],
             "Reason given": details["reason"] or None,

@@ -13,7 +13,7 @@ from pausedesk.models.refunds import MEND
 from pausedesk.refunds.reconciling import Difference, Kind, Reconciliation
 
 MAX_DIFFERENCES = 50
-_WIDTHS = "minmax(0, 1.5fr) minmax(0, 3fr) minmax(0, 4fr)"
+_WIDTHS = "minmax(0, 1fr) minmax(0, 1fr)"
 _KINDS: dict[Kind, str] = {
     "not_at_provider": "Not at the provider",
     "not_in_ledger": "Not in the ledger",
@@ -66,7 +66,7 @@ def _draw(found: Reconciliation) -> None:
     if not differences:
         return
     with st.container(border=True):
-        render.table(("Difference", "Refund", "States"), map(_cells, differences[:MAX_DIFFERENCES]), _WIDTHS)
+        render.table(("Difference", "States"), map(_cells, differences[:MAX_DIFFERENCES]), _WIDTHS)
         with render.bar():
             more = f"The first {MAX_DIFFERENCES} are shown. " if len(differences) > MAX_DIFFERENCES else ""
             mendable, may = sum(each.can_settle for each in differences), session.desk().access.may(who(), MEND)
@@ -81,4 +81,4 @@ def _cells(difference: Difference) -> tuple[Markup, ...]:
     ids = " · ".join(filter(None, (difference.request_id, difference.payment_id, difference.provider_id)))
     sides = render.span(f"Ledger: {difference.ledger}") + render.span(f"Provider: {difference.provider}")
     note = Markup() if difference.can_settle else render.span("Settling cannot mend this", "muted")
-    return render.pill(_KINDS[difference.kind], "orange") + note, render.span(ids), sides
+    return render.pill(_KINDS[difference.kind], "orange") + render.span(ids) + note, sides

@@ -17,7 +17,7 @@ from pausedesk.models.refunds.interfaces import (
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import Payouts
 
-_UNLISTED = "the provider has refunded some of it, and does not say how much. Its bill for that day will"
+_UNLISTED = "the provider has refunded some of it, and does not say how much until that day's bill is out"
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,12 @@ class Following:
         with self.ledger.transaction():
             if known := known or next(filter(None, map(self.ledger.payment, theirs.ids)), None):
                 require_same(known, theirs, record.other_amounts)
+            twins = {payment.payment_id for payment in map(self.ledger.payment, theirs.ids) if payment}
+            unused = [name for name in twins if not any(r.sent_at for r in self.ledger.payments.refunds(name))]
+            if len(twins) > 1 and unused:
+                raise ProviderDeclined(
+                    f"The ledger has one payment twice, as {' and '.join(theirs.ids)}. Void {min(unused)}"
+                )
             self.ledger.payments.adopt(theirs, known, by=self.actor)
             return self.ledger.payment((known or theirs).payment_id)
 

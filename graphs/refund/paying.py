@@ -1,14 +1,11 @@
 """One try at paying a refund. It can run any number of times, and pays at most once."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pausedesk.graphs.refund.following import Following
-from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund
 from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable
-from pausedesk.rules.policy import Policy
 from pausedesk.store.refunds.ledger import Ledger
 
 
@@ -16,8 +13,6 @@ from pausedesk.store.refunds.ledger import Ledger
 class Payer:
     ledger: Ledger
     provider: Provider
-    policy: Callable[[], Policy]
-    """Gives the one that is in force."""
 
     @property
     def following(self) -> Following:
@@ -44,8 +39,7 @@ class Payer:
                 if (payment := self.following.payment(refund.payment_id)) is None:
                     raise ProviderDeclined("The ledger no longer has its payment")
                 self._require_no_twin(refund, payment)
-                outgrown = None if refund.sent_at else self.outgrown(refund, refund.amount, refund.decided_by)
-                if (sent := payouts.begin_payment(request_id, outgrown)) is None:
+                if (sent := payouts.begin_payment(request_id)) is None:
                     return self.ledger.existing(request_id)
                 payout = self._send(sent, payment)
         except ProviderDeclined as declined:
@@ -56,19 +50,6 @@ class Payer:
             payouts.postpone(request_id, ProviderUnavailable(f"The try ended in {type(crash).__name__}", "error"), sent)
             raise
         return payouts.record_payout(request_id, payout)
-
-    def outgrown(self, refund: Refund, amount: int, approved_by: list[str]) -> str | None:
-        """Why this approval is not enough, if refunds that came to light since its tier was chosen raise the tier."""
-        if (total := self.ledger.taken_before(refund) + amount) <= refund.cumulative:
-            return None
-        policy, flagged = self.policy(), bool(approved_by)
-        old, new = (policy.tier(refund.currency, each, flagged=flagged) for each in (refund.cumulative, total))
-        if new == old or (new[1].approvers <= len(approved_by) and new[1].role in (None, old[1].role)):
-            return None
-        return (
-            f"Refunds on this payment now come to {show(total, refund.currency)} with this one, "
-            f"so it has to be decided again in the tier “{new[0]}”"
-        )
 
     def _require_no_twin(self, refund: Refund, payment: Payment) -> None:
         """A reference can depend on the payment's id, and a ledger that was lost may have used the other one."""

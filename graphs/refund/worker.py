@@ -1,8 +1,9 @@
 """The refund worker: reserve, score, ask, pay, check, reflect, summarise."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
 from langchain_core.runnables import RunnableConfig
@@ -21,6 +22,7 @@ from pausedesk.models.data import now
 from pausedesk.models.money import show, to_major
 from pausedesk.models.refunds import Refund
 from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
+from pausedesk.rules.policy import Policy
 from pausedesk.store.refunds.ledger import Ledger
 
 AUTOMATIC = "Automatic: "
@@ -48,6 +50,7 @@ class WorkerState(WorkerInput, WorkerOutput, total=False):
     risk: Literal["low", "medium", "high"]
     tier: str
     approvers: int
+    asked_again: bool
     tries: int
     last_error: str | None
 
@@ -56,6 +59,8 @@ class WorkerState(WorkerInput, WorkerOutput, total=False):
 class RefundWorker:
     ledger: Ledger
     payer: Payer
+    policy: Callable[[], Policy]
+    """Gives the one that is in force."""
 
     def build(self) -> Graph:
         builder = StateGraph(WorkerState, input_schema=WorkerInput, output_schema=WorkerOutput)
@@ -78,13 +83,16 @@ class RefundWorker:
         if refund.is_undecided:
             self._resume(refund)
             if (refund := self.payer.following.confirm(refund.request_id)).is_undecided and refund.trouble:
-                detail = f"The request waits until the provider says what is left of its payment: {refund.problem}"
+                detail = (
+                    f"The request waits for the provider, and a running desk tries again by itself. {refund.problem}"
+                )
                 raise WorkerFailure("provider_unavailable", detail, retryable=True)
         log.info("the request is %s", refund.status)
         update: dict[str, Any] = {"refund": _row(refund)}
         if balance := self.ledger.balance(refund):
             payment = balance.payment
             update["payment"] = {"customer_id": payment.customer_id, "amount": payment.amount, "left": balance.left}
+            update["payment"]["refunded_elsewhere"] = payment.refunded_elsewhere
         if refund.decision == "reserved":
             return Command(update=update, goto="score_risk")
         # After a retry or a replay the ledger already has the decision, so nobody is asked again.
@@ -92,7 +100,7 @@ class RefundWorker:
 
     def triage(self, state: WorkerState) -> Command[Literal["approve", "pay"]]:
         refund = state["refund"]
-        name, tier = self.payer.policy().tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
+        name, tier = self.policy().tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
         update = {"tier": name, "approvers": tier.approvers}
         if tier.approvers:
             return Command(update=update, goto="approve")
@@ -103,8 +111,8 @@ class RefundWorker:
         answer, request_id = ask_approval(_question(state)), state["request_id"]
         if not answer.approved or answer.amount is None:
             refund = self.payer.following.reject(request_id, answer.decided_by, answer.reason)
-        elif self._is_outgrown(request_id, answer.amount, answer.decided_by, state["refund"]["cumulative"]):
-            return Command(goto="reserve")
+        elif self._is_outdated(state):
+            return Command(update={"asked_again": True}, goto="reserve")
         else:
             refund = self.ledger.decide(request_id, amount=answer.amount, by=answer.decided_by, reason=answer.reason)
         log.info("%s by %s", refund.decision, ", ".join(refund.decided_by))
@@ -133,12 +141,16 @@ class RefundWorker:
         if refund.trouble == "stopped":
             self.ledger.change(refund.request_id, "retried", trouble="no_answer", tries=0, check_at=now())
 
-    def _is_outgrown(self, request_id: str, amount: int, approved_by: list[str], asked_at: int) -> bool:
-        """Whether the question has to be asked again in a higher tier. Paying checks too, where this cannot."""
+    def _is_outdated(self, state: WorkerState) -> bool:
+        """Whether its payment has refunds that the question did not count. Paying checks too, in case of an outage."""
         with suppress(ProviderUnavailable, ProviderDeclined):
-            self.payer.following.payment(self.ledger.existing(request_id).payment_id)
-        refund = replace(self.ledger.existing(request_id), cumulative=asked_at)
-        return refund.is_undecided and bool(self.payer.outgrown(refund, amount, approved_by))
+            self.payer.following.payment(self.ledger.existing(state["request_id"]).payment_id)
+        refund = self.ledger.existing(state["request_id"])
+        if not (refund.is_undecided and (payment := self.ledger.payment(refund.payment_id))):
+            return False
+        # The sum alone would miss one that takes the room of a request which was rejected meanwhile.
+        has_grown = payment.refunded_elsewhere > state["payment"].get("refunded_elsewhere", payment.amount)
+        return bool(has_grown or self.ledger.taken_before(refund) + refund.requested > state["refund"]["cumulative"])
 
 
 def quality_gate(state: WorkerState) -> Command[Literal["pay", "reflect"]]:
@@ -172,6 +184,7 @@ def _question(state: WorkerState) -> ApprovalRequest:
     people = "one reviewer" if approvers == 1 else f"{approvers} different people"
     total = f"Refunds on this payment come to {show(refund['cumulative'], currency)} with this one"
     flagged = " A refund with a risk flag is never automatic." if state["flags"] else ""
+    again = "Asked again, since other refunds came to light after its approval. " * state.get("asked_again", False)
     facts = {
         "request_id": state["request_id"],
         "payment_id": state["payment_id"],
@@ -186,7 +199,7 @@ def _question(state: WorkerState) -> ApprovalRequest:
         currency=currency,
         customer=state["payment"]["customer_id"],
         requested_by=state["requested_by"],
-        why=f"{total}. The tier “{state['tier']}” needs {people}.{flagged}",
+        why=f"{again}{total}. The tier “{state['tier']}” needs {people}.{flagged}",
         flags=state["flags"],
         risk=state["risk"],
         approvers=approvers,

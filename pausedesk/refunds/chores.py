@@ -54,4 +54,4 @@ def finish_threads(database: Database, index: Index, store: str, voting: Voting)
     """Retry each failed thread whose refund the provider has since answered for. It goes on from the ledger's state."""
     for pause_id in failures_that_are_over(database, store, index.view, NAME, LEDGER.name):
         with suppress(Refused):
-            voting.vote(LEDGER, pause_id, Reply(action="continue", reason="The provider has answered"))
+            voting.vote(LEDGER, pause_id, Reply(action="continue", reason="The refund can go on"))

@@ -49,9 +49,9 @@ class RefundPlugin:
     ) -> None:
         self.provider = provider_for(settings, database)
         self.ledger = Ledger(database, audit, store_name, looks_up=self.provider.keeps_payments)
-        self.payer = Payer(self.ledger, self.provider, lambda: settings.policy)
+        self.payer = Payer(self.ledger, self.provider)
         self._database, self._store = database, store_name
-        worker = RefundWorker(self.ledger, self.payer).build()
+        worker = RefundWorker(self.ledger, self.payer, lambda: settings.policy).build()
         self.graphs: Sequence[Attached] = [
             supervisor.attach_refund(worker, model_reader(model) if model else read_sentence),
             *([attach_support(worker, model)] if settings.has_demos else []),

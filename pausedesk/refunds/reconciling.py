@@ -14,7 +14,7 @@ from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund, best_match
 from pausedesk.models.refunds.account import Account, TakenBack, outside
-from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable
+from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable
 from pausedesk.refunds.patience import patiently
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import LOST
@@ -76,7 +76,7 @@ class Reconciliation:
         settled = f"Settled: {len(self.settled):,}. " if self.settled else ""
         if not (self.is_clear or self.differences):
             return f"{settled}Nothing was compared: there is no refund to compare{days}.{notes}"
-        notes += f" Compared{days}." if days else ""
+        notes += f" Compared{days}. Other days' refunds that the ledger lacks are not seen." if days else ""
         return f"{settled}Refunds that match: {self.matched:,}. Differences: {len(self.differences) or 'none'}.{notes}"
 
 
@@ -91,13 +91,14 @@ class Comparison:
     """Those that the ledger lacks, though a desk has refunded them."""
 
     def settle(self, following: Following) -> None:
+        """What the provider does not answer for stays a difference."""
         for refund in self.refunds:
-            with suppress(PaymentUnknown):
+            with suppress(ProviderUnavailable):
                 patiently(partial(following.refund, refund, overrule=True))
         for payment_id, take_over in self.elsewhere.items():
             following.ledger.payments.change(payment_id, take_over, by=following.actor)
         for payment_id in sorted(self.payments):
-            with suppress(PaymentUnknown, ProviderDeclined):
+            with suppress(ProviderUnavailable, ProviderDeclined):
                 patiently(partial(following.payment, payment_id))
 
 
@@ -121,7 +122,7 @@ def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: Re
         if refund.provider not in (None, provider.name) and not payouts:
             result.other_provider += 1
             continue
-        if not payouts and result.days and refund.payment_status not in (None, "failed"):
+        if not payouts and result.days and refund.counts:
             payouts = _made_on_another_day(provider, refund)
         own = best_match(refund, payouts) if payouts else None
         extra = [payout for payout in payouts if payout is not own and payout.status != "failed"]
@@ -140,7 +141,7 @@ def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: Re
 
 
 def _made_on_another_day(provider: Provider, refund: Refund) -> list[Payout]:
-    """A later try may have made it."""
+    """A later try may have made it, or a ledger that was lost, and WeChat Pay lists no refund of today."""
     try:
         payout = patiently(lambda: provider.look_up(refund))
     except ProviderUnavailable as outage:

@@ -66,6 +66,8 @@ class Remedies:
         with self._acting(who, "release", request_id) as refund:
             following = replace(self.payer.following, actor=who.name)
             if "release" in remedies_for(refund):
+                if refund.decision == "waiting" and (asked := following.confirm(request_id)).decision == "waiting":
+                    raise Refused(f"The provider cannot confirm that it has no such refund. {asked.problem}")
                 if refund.is_undecided:
                     following.reject(request_id, [who.name], "Released before it was decided")
                 else:

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from pausedesk.models.refunds import History, Payment, Refund
+from pausedesk.models.refunds import UNRECORDED, History, Refund
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
+from pausedesk.store.refunds.payments import Payments
 from pausedesk.store.refunds.tables import payments, refunds
 
 RECENT = timedelta(days=30)
@@ -35,9 +36,12 @@ _EARLIER = Statement(
 )
 
 
-def history_of(
-    database: Database, refund: Refund, payment: Payment | None, team_of: Callable[[Refund], str | None]
-) -> History:
+def history_of(database: Database, refund: Refund, book: Payments, team_of: Callable[[Refund], str | None]) -> History:
+    payment, entries = book.get(refund.payment_id), book.taken_back(refund.payment_id)
+    others = (each for each in book.refunds(refund.payment_id) if each.seq > refund.seq)
+    is_unseen = any(each.kind in ("refund", "total") and each.amount == refund.requested for each in entries) or any(
+        each.decided_by == [UNRECORDED] and each.amount == refund.requested for each in others
+    )
     keys = {
         "customer": payment.customer_id if payment else None,
         "payment": refund.payment_id,
@@ -56,5 +60,6 @@ def history_of(
             row.request_id if team_of(row) in (None, team_of(refund)) else "another team's request"
             for row in earlier
             if (row.payment_id, row.requested) == (refund.payment_id, refund.requested)
-        ],
+        ]
+        + ["a refund that was made outside the desk"] * is_unseen,
     )

@@ -49,7 +49,7 @@ _OWNER_AND_TEAM = Statement(
 
 
 class Ledger:
-    """With `looks_up`, a request for a payment that is unknown or held waits for the provider's word on it."""
+    """With `looks_up`, a request waits for the provider's word where that could spare it a refusal."""
 
     def __init__(self, database: Database, audit: AuditTrail, store: str, *, looks_up: bool = False) -> None:
         self._looks_up = looks_up
@@ -132,7 +132,7 @@ class Ledger:
         if earlier.decision != "refused":
             return False
         return bool(arrival.differences(request, earlier, balance)) or not (
-            earlier.detail.startswith(arrival.TOO_MUCH) or self.refusal(request, balance) == earlier.detail
+            earlier.detail.startswith(arrival.NOT_REVIVED) or self.refusal(request, balance) == earlier.detail
         )
 
     def review(self, request_id: str, why_not: str = "") -> Refund:
@@ -169,7 +169,7 @@ class Ledger:
         return self.balance_of(refund.payment_id, refund.request_id)
 
     def history(self, refund: Refund) -> History:
-        return history_of(self._database, refund, self.payment(refund.payment_id), lambda row: self._launcher(row)[1])
+        return history_of(self._database, refund, self.payments, lambda row: self._launcher(row)[1])
 
     def decide(self, request_id: str, *, amount: int | None, by: list[str], reason: str) -> Refund:
         """Approve the amount, or reject the refund if it is None. A refund that is already decided stays as it is."""
@@ -210,7 +210,12 @@ class Ledger:
         return record(Refund, changed)
 
     def _waits(self, request: RefundRequest, balance: Balance | None) -> bool:
-        return self._looks_up and bool(request.payment_id) and (balance is None or bool(balance.payment.hold))
+        """A hold can have ended at the provider, and a refund that was made there can have failed."""
+        if not (self._looks_up and request.payment_id):
+            return False
+        if balance is None or balance.payment.hold:
+            return True
+        return balance.left < request.amount <= balance.left + balance.payment.refunded_elsewhere
 
     def _serve_in_order(self, refund: Refund, payment: Payment) -> None:
         """Rule anew on it, on the payment's later requests and on those that wait, in their order of arrival."""

@@ -39,11 +39,14 @@ class Payments:
     def refunds(self, payment_id: str) -> list[Refund]:
         return [record(Refund, row) for row in self._database.rows(_REFUNDS, payment=payment_id)]
 
+    def taken_back(self, payment_id: str) -> list[TakenBack]:
+        return [record(TakenBack, row) for row in self._database.rows(_TAKEN_BACK, payment=payment_id)]
+
     def account(self, payment_id: str) -> Account:
         payment = self.get(payment_id)
-        rows = self._database.rows(_TAKEN_BACK, payment=payment.payment_id if payment else payment_id)
+        entries = self.taken_back(payment.payment_id if payment else payment_id)
         own = [each for each in self.refunds(payment.payment_id) if each.counts and each.sent_at] if payment else []
-        return Account(payment, {row.id: record(TakenBack, row) for row in rows}, own)
+        return Account(payment, {entry.id: entry for entry in entries}, own)
 
     def taken_from(self, name: str) -> str | None:
         """The id of the payment that has a refund or a chargeback with this id."""

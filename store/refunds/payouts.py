@@ -44,13 +44,13 @@ class Payouts:
             tried = "sent to" if refund.sent_at else "tried with"
             raise Refused(f"Refund {refund.request_id} was {tried} {refund.provider}, so {name} cannot pay it")
 
-    def begin_payment(self, request_id: str, obstacle: str | None = None) -> Refund | None:
+    def begin_payment(self, request_id: str) -> Refund | None:
         """Check again that the refund may be sent now, and mark it `unknown`. None if it must not be sent."""
         with self.ledger.transaction():
             refund, at = self.payable(request_id), now()
             if not refund.is_owed or refund.trouble in ("stopped", "differs"):
                 return None
-            if why_not := self._obstacle(refund) or obstacle:
+            if why_not := self._obstacle(refund):
                 self._stop(refund, why_not)
                 return None
             if (turn := self._turn(refund, self.provider.gap, at)) > at:
@@ -186,7 +186,14 @@ class Payouts:
             return _after_all(paid)
         if (balance := self.ledger.balance(refund)) and balance.payment.hold:
             return f"The payment is held: {balance.payment.hold}"
-        return "More than is left of the payment" if balance is None or refund.amount > balance.left else None
+        if balance is None or refund.amount > balance.left:
+            return "More than is left of the payment"
+        if not refund.sent_at and (total := self.ledger.taken_before(refund) + refund.requested) > refund.cumulative:
+            return (
+                "Other refunds of this payment have come to light since it was approved. With this one they come to "
+                f"{show(total, refund.currency)}, so it has to be requested again"
+            )
+        return None
 
     def _stop(self, refund: Refund, why: str) -> None:
         """One that was sent may have arrived, so it stays held until someone releases it."""
@@ -212,7 +219,10 @@ def _surprise(refund: Refund, payout: Payout) -> dict[str, Any]:
     """What to note of a payout that the ledger did not expect. One that goes against a decision is a trouble."""
     if refund.decision == "rejected":
         people = " and ".join(refund.decided_by)
-        return {"trouble": "differs", "detail": f"The provider had paid it already, so {people} could not reject it"}
+        return {
+            "trouble": "differs",
+            "detail": f"The provider had paid it already, so its rejection ({people}) changed nothing",
+        }
     if payout.amount != refund.amount:
         detail = f"The provider has paid this amount, where the ledger had {show(refund.amount, refund.currency)}"
         return {"detail": detail, "trouble": None if refund.decision == "approved" else "differs"}

@@ -12,7 +12,18 @@ from pausedesk.errors import DeskError, Refused
 from pausedesk.models.data import now
 from pausedesk.refunds.remedies import remedies_for
 from tests.contract.test_provider import OnStripe, OnWeChat
-from tests.support.acting import ADMIN, APPROVE, REJECT, REVIEWER_1, add_payment, decide, listed, person, request_refund
+from tests.support.acting import (
+    ADMIN,
+    APPROVE,
+    REJECT,
+    REVIEWER_1,
+    add_payment,
+    decide,
+    listed,
+    pauses,
+    person,
+    request_refund,
+)
 from tests.support.places import Place, eventually
 from tests.support.records import close_records, records
 from tests.support.stripes import catch_up, poll
@@ -96,7 +107,7 @@ def test_rejecting_a_refund_that_was_paid_frees_nothing_and_the_next_one_needs_t
     decide(shop.desk, asked_again, REJECT)
     poll(shop.desk)
     assert (shop.state(), shop.left()) == (("succeeded", "differs"), 1100_00)
-    assert shop.refund().detail == "The provider had paid it already, so reviewer-1 could not reject it"
+    assert shop.refund().detail == "The provider had paid it already, so its rejection (reviewer-1) changed nothing"
     shop.ask("R2", 850)
     assert (shop.needed(), shop.reconcile().differences) == ({"R2": 2}, [])
 
@@ -226,7 +237,53 @@ def test_one_that_comes_to_light_after_the_approval_stops_the_payment(shop):
     shop.set_down(False)
     shop.run_chores()
     assert (shop.state(), shop.server.posts) == (("failed", "failed"), [])
-    assert "now come to CN¥1,750.00" in shop.refund().detail
+    assert "they come to CN¥1,750.00" in shop.refund().detail
+
+
+def test_an_approval_is_asked_for_again_if_the_same_refund_was_made_elsewhere_meanwhile(shop):
+    earlier, first = shop.ask("R0", 400), shop.ask("R1", 300)
+    decide(shop.desk, earlier, REJECT)
+    shop.theirs.refund_outside(300_00)
+    shop.stack.close()
+    shop.open()
+    decide(shop.desk, first)
+    [again] = pauses(shop.desk, "refund-R1")
+    assert (again.value["why"].startswith("Asked again"), shop.server.posts) == (True, [])
+    assert again.value["flags"][0].startswith("Looks like a refund that was made outside the desk")
+
+
+def test_a_small_refund_that_was_made_elsewhere_is_not_repeated_automatically(shop):
+    shop.theirs.refund_outside(10_00)
+    shop.ask("R1", 10)
+    assert (shop.needed(), shop.server.posts) == ({"R1": 1}, [])
+
+
+def test_a_refund_made_elsewhere_that_has_failed_since_refuses_nothing(shop):
+    shop.theirs.refund_outside(2000_00)
+    for refund in shop.server.refunds.values() if isinstance(shop.server.refunds, dict) else ():
+        refund["status_that_day"] = "PROCESSING"
+    shop.ask("R1", 10)
+    shop.theirs.change("failed")
+    shop.ask("R2", 10)
+    assert (shop.state(), shop.state("R2")) == (("refused", None), ("succeeded", None))
+
+
+def test_settling_finds_a_payout_of_today_whose_request_waits(shop, asked_again):
+    for refund in shop.server.refunds.values() if isinstance(shop.server.refunds, dict) else ():
+        refund["day"] = "not billed yet"
+    assert (len(shop.reconcile(settle=True).settled), shop.state()) == (1, ("succeeded", None))
+
+
+def test_a_waiting_request_is_not_released_until_the_provider_answers(shop):
+    shop.back_up()
+    decide(shop.desk, shop.ask("R1", 900))
+    shop.restore()
+    shop.set_down(True)
+    shop.ask("R1", 900)
+    with pytest.raises(Refused, match="cannot confirm"):
+        shop.desk.refunds.remedies.release(REVIEWER_1, "R1")
+    shop.set_down(False)
+    assert shop.desk.refunds.remedies.release(REVIEWER_1, "R1").status == "succeeded"
 
 
 def test_a_refused_release_leaves_the_tries_going(shop):

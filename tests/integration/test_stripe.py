@@ -21,7 +21,7 @@ from tests.support.acting import (
 )
 from tests.support.places import eventually
 from tests.support.records import records
-from tests.support.stripes import KEY, FaultyStripe, catch_up, charge, paying_through, poll, stateful_mock
+from tests.support.stripes import KEY, FaultyStripe, catch_up, charge, environment, paying_through, poll, stateful_mock
 
 
 @pytest.fixture(autouse=True)
@@ -378,3 +378,23 @@ def test_the_key_of_another_account_casts_doubt_on_a_paid_refund_and_frees_nothi
     server.refunds, server.currencies = made, {"P1": "gbp"}
     poll(desk)
     assert (refund(desk).status, refund(desk).trouble) == ("succeeded", None)
+
+
+def test_a_payment_that_was_imported_under_both_ids_has_one_voided_first(desk, server):
+    server.currencies["pi_2"] = "gbp"
+    add_payment(desk, "pi_2")
+    add_payment(desk, "ch_of_pi_2")
+    request_refund(desk, "R1", "10", "pi_2")
+    assert (refund(desk).detail.endswith("Void ch_of_pi_2"), server.posts) == (True, [])
+    desk.refunds.remedies.void(ADMIN, "ch_of_pi_2", "imported twice")
+    request_refund(desk, "R1", "10", "pi_2")
+    request_refund(desk, "R2", "5", "ch_of_pi_2")
+    assert (len(server.paid()), desk.refunds.book.reconcile(ADMIN).differences) == (2, [])
+
+
+def test_the_command_retries_a_request_that_waits_with_no_desk_running(desk, server, place):
+    server.blind = True
+    request_refund(desk, amount="10")
+    server.blind = False
+    said = place.run("remedy", "retry", "R1", "--as", "reviewer-1", env=environment(server.url)).stderr
+    assert "R1: Refunded £10.00, approved automatically" in said

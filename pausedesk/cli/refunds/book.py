@@ -96,13 +96,18 @@ def remedy(
     """Retry a refund now, release its amount, request it again, or take it off the list of troubles."""
     settings.require_refunds()
     who = settings.local_person(name)
-    with opened(settings, runs=action == "again") as desk:
+    with opened(settings, runs=action in ("retry", "again")) as desk:
         from pausedesk.refunds.remedies import remedies_for
 
         if action not in (offered := remedies_for(before := desk.refunds.book.one(who, request_id))):
-            raise Refused(f"{before.summary}. Its remedies are: {', '.join(offered) or 'none'}")
+            new = f" It was requested again as {before.followed_by}." if before.followed_by else ""
+            theirs = ", ".join(offered) or "none"
+            raise Refused(f"{action} does not apply. {before.summary}.{new} Its remedies are: {theirs}")
         refund = getattr(desk.refunds.remedies, action)(who, request_id)
-        if action == "again":
+        if action == "retry":
+            desk.indexer.catch_up()
+            desk.background.chores["finished refunds"].run()
+        if action in ("retry", "again"):
             desk.applier.apply(refund.thread_id)
         say(f"{refund.request_id}: {desk.refunds.book.one(who, refund.request_id).summary}")
 

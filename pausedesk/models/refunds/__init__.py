@@ -162,7 +162,7 @@ class Refund:
             "approved": f"{amount} is {approval}, and not sent yet",
             "unknown": f"{amount} is {approval}{doubt}",
             "succeeded": f"Refunded {amount}, {approval}",
-            "pending": f"Sent {amount}, {approval}; the provider has not confirmed it yet",
+            "pending": f"Sent {amount}, {approval}" + "; the provider has not confirmed it yet" * (not self.problem),
             "failed": f"The payment of {amount} failed: {self.detail}",
             "rejected": f"Rejected by {people}: {self.detail}{held}",
             "refused": f"Refused. {self.detail}",

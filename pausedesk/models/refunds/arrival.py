@@ -6,7 +6,7 @@ from pausedesk.models.money import show
 from pausedesk.models.refunds import Balance, Refund, RefundRequest
 from pausedesk.models.refunds.account import conflict
 
-TOO_MUCH = "More than is left"
+NOT_REVIVED = TOO_MUCH, HELD = "More than is left", "The payment is held"
 
 
 def refusal(request: RefundRequest | Refund, balance: Balance | None) -> str | None:
@@ -15,7 +15,7 @@ def refusal(request: RefundRequest | Refund, balance: Balance | None) -> str | N
     if balance.payment.currency != request.currency:
         return f"The payment is in {balance.payment.currency}, not {request.currency}"
     if balance.payment.hold:
-        return f"{TOO_MUCH}, while the payment is held: {balance.payment.hold}"
+        return f"{HELD}: {balance.payment.hold}"
     if request.amount > balance.left:
         return f"{TOO_MUCH}: {show(max(balance.left, 0), request.currency)} of the payment remains"
     return None
