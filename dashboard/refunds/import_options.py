@@ -1,6 +1,7 @@
 """The controls that say how a file is to be read, and the reader's messages in their terms."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +12,9 @@ from pausedesk.dashboard import render, session
 from pausedesk.dashboard.refunds.draft import Draft, cached
 from pausedesk.refunds.files import ReadOptions
 from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import MANY, Reading
 from pausedesk.refunds.files.table import Table, open_file, table_in
-from pausedesk.refunds.import_questions import MANY, examples, suggestions, values_of
+from pausedesk.refunds.import_questions import examples, legend, suggestions, values_of
 
 # By the command line's name for it, each control's label.
 _LABELS = {
@@ -68,12 +69,14 @@ def choose(draft: Draft, saved: list[Layout]) -> tuple[Table, ReadOptions, bool]
         (draft.id, options.sheet, options.encoding, tuple(tuple(layout.headers) for layout in saved)),
         lambda: table_in(open_file(draft.data, options), draft.kind, options, saved),
     )
-    options, is_confirmed = _columns(draft, Reading(table, options, saved), options)
-    return table, _meanings(draft, Reading(table, options, saved), options), is_confirmed
+    read = partial(Reading, table, saved=saved, masked=session.desk().refunds.imports.mask.keys)
+    options, is_confirmed = _columns(draft, read, options)
+    return table, _meanings(draft, read(options), options), is_confirmed
 
 
-def _columns(draft: Draft, plain: Reading, options: ReadOptions) -> tuple[ReadOptions, bool]:
+def _columns(draft: Draft, read: Callable[[ReadOptions], Reading], options: ReadOptions) -> tuple[ReadOptions, bool]:
     """Answers are kept by place, so that they outlast another encoding."""
+    plain = read(options)
     table, is_asked = plain.table, bool(plain.open_columns)
     titles, shape = table.header.titles, (table.header.row.line, len(table.header.titles))
     names = dict(enumerate(titles)) | {_NONE: "The file has none"}
@@ -90,40 +93,48 @@ def _columns(draft: Draft, plain: Reading, options: ReadOptions) -> tuple[ReadOp
             wording=tuple(titles),
         )
 
-    def several(label: str, what: str) -> tuple[str, ...]:
-        look: dict[str, Any] = {"format_func": names.__getitem__, "placeholder": "None", "help": what, "width": 410}
+    def several(label: str, what: str, offered: dict[int, str], width: Any = 410) -> tuple[str, ...]:
+        look: dict[str, Any] = {"format_func": offered.get, "placeholder": "None", "help": what, "width": width}
+        draft.answers[label, shape] = [at for at in draft.answers.get((label, shape), ()) if at in offered]
         places = draft.ask(
             (label, shape),
-            lambda key: st.multiselect(label, range(len(titles)), key=key, **look),
-            [],
-            wording=str(names),
+            lambda key: st.multiselect(label, offered, key=key, select_all=False, **look),
+            wording=str(offered),
         )
         return tuple(titles[at] for at in places)
 
     if is_asked:
         render.notice("The desk does not know this layout. Say what its columns and values mean.", "blue")
-    with st.expander(_LABELS["column"], expanded=is_asked):
-        masked = session.desk().refunds.imports.mask.keys
-        shown = [(titles[at], examples(plain, at, masked)) for at, cells in enumerate(table.contents) if cells]
+    with st.expander(_LABELS["column"], expanded=is_asked or bool(plain.open_headers)):
         render.text(f"Read as {table.read_as}, with the header on line {table.header.row.line}.", "muted text")
-        with st.container(height=280 if len(shown) > 8 else "content", border=False):
-            render.html(render.facts(dict(shown)))
+        render.html(render.facts({titles[at]: examples(plain, at) for at, cells in enumerate(table.contents) if cells}))
         with st.container(horizontal=True):
             chosen = {name: column(name, what) for name, what in COLUMNS[draft.kind].items()}
+        # An empty box says that there is no such column only where it had one. Otherwise it is no answer.
+        said = {
+            name: at
+            for name, at in chosen.items()
+            if (at is not None or name in given) and (is_asked or at != given.get(name))
+        }
+        columns = tuple((name, "" if at in (None, _NONE) else names[at]) for name, at in said.items())
+        if is_asked or plain.open_headers:
+            render.text("Every other column, and any that is read as a name, a reason or a date, goes in one of these.")
         with st.container(horizontal=True):
-            deciding = several("More columns that decide", "You are asked what each of their values means.")
-            hold_if = several("In doubt if filled", "Anything but nothing or zero there casts doubt on its row.")
+            every = dict(enumerate(titles))
+            deciding = several("Its values decide", "You are asked what each of them means.", every)
+            hold_if = several("In doubt if filled", "Anything but nothing or zero there casts doubt on its row.", every)
+        rest = read(options := replace(options, columns=columns, deciding=deciding, hold_if=hold_if))
+        if left := {at: f"{titles[at]}: {examples(rest, at)}" for at in rest.open_headers if rest.may_be_unrelated(at)}:
+            what = "A saved layout asks again when one that had few values gets another."
+            unrelated = several("Says nothing about whether the money is there", what, left, "stretch")
+            options = replace(options, unrelated=unrelated)
+        if barred := [titles[at] for at in rest.open_headers if at not in left]:
+            amounts = " An amount goes under “Amount refunded” or “Amount back”." * (draft.kind == "payments")
+            render.text(f"These speak of money that went back, so they do matter: {', '.join(barred)}.{amounts}")
         is_confirmed = not is_asked or draft.ask(
             ("confirmed", shape), lambda key: st.checkbox("These columns are right", key=key), False
         )
-    # An empty box says that there is no such column only where it had one. Otherwise it is no answer.
-    said = {
-        name: at
-        for name, at in chosen.items()
-        if (at is not None or name in given) and (is_asked or at != given.get(name))
-    }
-    columns = tuple((name, "" if at in (None, _NONE) else names[at]) for name, at in said.items())
-    return replace(options, columns=columns, deciding=deciding, hold_if=hold_if), is_confirmed
+    return options, is_confirmed
 
 
 def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptions:
@@ -138,7 +149,7 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
 
     is_asked = bool(reading.open_values or reading.answers.values)
     with st.expander("What the values mean", expanded=is_asked):
-        render.html(render.facts(meanings))
+        render.html(render.facts(legend(reading)))
         for at in reading.deciding:
             fixed = reading.documented.get(reading.table.header.keys[at], {})
             render.text(reading.title(at), "section")

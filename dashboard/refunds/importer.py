@@ -88,7 +88,9 @@ def _file(kind: Kind) -> Draft | None:
         draft.begin(Draft(kind, upload.name, upload.getvalue()) if upload else None)
     if not (file := draft.current()) or file.kind != kind:
         return None
-    if not upload:
+    if not upload and file.is_over:
+        render.text(f"Your last import was of {file.name}.")
+    elif not upload:
         with render.bar():
             render.text(f"You were importing {file.name}.")
             if st.button("Discard it"):
@@ -107,7 +109,7 @@ def _read(file: Draft, table: Table, options: ReadOptions, saved: list[Layout], 
             wording=len(earlier),
         )
         options = replace(options, earlier=tuple(chosen))
-    answered = Reading(table, options, saved)
+    answered = Reading(table, options, saved, session.desk().refunds.imports.mask.keys)
     if not (is_confirmed or answered.open_columns):
         raise BadInput("check its columns, and tick the box below them")
     key = (file.id, options, sight(who()), repr(answered.saved))

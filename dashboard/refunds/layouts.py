@@ -25,7 +25,8 @@ def listed(saved: list[Layout]) -> None:
 
 def offer(reading: Reading) -> None:
     """Drawn only where the person has said something that is not saved."""
-    said, name = reading.answers, reading.saved.name if reading.saved else ""
+    said = reading.answers
+    name = reading.saved.name if reading.saved and reading.saved.headers == said.headers else ""
     if said == reading.saved or not summary_of(said):
         return
     with st.form("save-layout", border=False), st.container(horizontal=True, vertical_alignment="bottom"):

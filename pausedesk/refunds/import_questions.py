@@ -8,15 +8,11 @@ from decimal import Decimal
 from pausedesk.errors import BadInput
 from pausedesk.models.data import MASK, cut
 from pausedesk.refunds.files import amounts
-from pausedesk.refunds.files.cells import Row, key
-from pausedesk.refunds.files.layouts import BUILT_IN
+from pausedesk.refunds.files.cells import Row
+from pausedesk.refunds.files.layouts import BUILT_IN, BUILT_IN_MEANINGS, MEANINGS
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.spelling import infer_spelling
-
-FEW = 8
-"""A column with no more values than this is shown with all of them."""
-MANY = 60
-"""No more of a deciding column's values than this are asked about at once."""
+from pausedesk.refunds.files.table import FEW
 
 
 @dataclass(frozen=True)
@@ -44,13 +40,22 @@ def suggestions(reading: Reading) -> dict[str, int]:
     return found
 
 
-def examples(reading: Reading, at: int, masked: frozenset[str]) -> str:
-    cells = reading.table.contents[at]
-    names = [reading.title(at), *(column for column, place in reading.places.items() if place == at)]
-    if not set(map(key, names)).isdisjoint(map(key, masked)):
+def examples(reading: Reading, at: int) -> str:
+    """All of a column's values with their counts, or else the first three."""
+    if reading.is_masked(at):
         return MASK
-    shown = ", ".join(cut(" ".join(str(cell).split()), 30) for cell in cells[: FEW if len(cells) <= FEW else 3])
-    return shown if len(cells) <= FEW else f"{shown} and {len(cells) - 3:,} more"
+    counts, cells = reading.table.counts[at], reading.table.contents[at]
+    texts = {cell: cut(" ".join(str(cell).split()), 30) or "empty" for cell in ["", *cells[:FEW]]}
+    if len(cells) > FEW:
+        return f"{', '.join(texts[cell] for cell in cells[:3])} and {len(cells) - 3:,} more"
+    return ", ".join(f"{texts[cell]} ({count:,})" for cell, count in counts.most_common())
+
+
+def legend(reading: Reading) -> dict[str, str]:
+    """The meanings to choose from, and those others that the file's values have."""
+    used = {reading.deciding[at].get(value) for at, values in reading.values.items() for value in values}
+    fixed = {name: f"{what} (built in, and not to choose)" for name, what in BUILT_IN_MEANINGS.items() if name in used}
+    return MEANINGS[reading.kind] | fixed
 
 
 def values_of(reading: Reading, at: int) -> list[Value]:
@@ -59,7 +64,8 @@ def values_of(reading: Reading, at: int) -> list[Value]:
     money = {places[column]: sign for column, sign in (("amount", 1), ("amount_back", -1)) if column in places}
     try:
         cells = ((0, cell) for place in money for cell in reading.table.contents[place])
-        spelled = mark or infer_spelling(cells, amounts.readings, "") or "point"
+        codes = reading.table.contents[places["currency"]] if "currency" in places else [reading.options.currency]
+        spelled = mark or infer_spelling(cells, amounts.readings_in(map(str, codes)), "") or "point"
     except BadInput:
         money = {}
 

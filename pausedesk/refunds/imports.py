@@ -15,7 +15,7 @@ from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.arrival import same_request
-from pausedesk.refunds.files import Sheet
+from pausedesk.refunds.files import RowError, Sheet
 from pausedesk.refunds.files.payments import payments_in
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.requests import requests_in
@@ -26,6 +26,7 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.ledger import Ledger
+from pausedesk.store.refunds.tables import payments
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -55,7 +56,13 @@ class Imports:
     def read(self, who: Person, reading: Reading) -> Sheet[Any]:
         """The file's records. Money can go back in it from a payment that only the ledger has."""
         self.check(who)
-        return payments_in(reading, self.ledger.payments.get) if reading.kind == "payments" else requests_in(reading)
+        if reading.kind == "refunds":
+            return requests_in(reading)
+        return payments_in(reading, self.ledger.payments.get, self._payment_ids)
+
+    def _payment_ids(self) -> Iterator[str]:
+        for row in self.database.stream(payments.select(), payments.c.payment_id):
+            yield from filter(None, (row.payment_id, row.other_id))
 
     def payments(
         self,
@@ -107,6 +114,11 @@ class Imports:
                 else:
                     self._reserve(who, scope, rows, team, report)
                     self.work_recorded.set()
+        self.check(who)
+        for request_id, line in sheet.not_due.items():
+            if (refund := self.ledger.refund(request_id)) and refund.is_undecided:
+                said = f"request_id {request_id!r} is not to be paid, but the desk still has it open"
+                report.errors.append(RowError(line, f"{said}. Reject it, or it may be paid"))
         return report.finished(self.mask, sheet)
 
     def _reserve(

@@ -17,15 +17,15 @@ MAX_NAME_LENGTH = 60
 
 
 def content_of(layout: Layout) -> dict[str, Any]:
-    return {
-        name: getattr(layout, name) for name in ("kind", "headers", "columns", "values", "filled", "seen", "options")
-    }
+    names = ("kind", "headers", "columns", "values", "filled", "unrelated", "options")
+    return {name: getattr(layout, name) for name in names}
 
 
 def summary_of(layout: Layout) -> str:
     said = [f"{name}={given}" for name, given in (layout.columns | layout.options).items()]
     said += [f"{name}:{value}={means}" for name, values in layout.values.items() for value, means in values.items()]
-    return ", ".join(said + [f"in doubt if {header} is filled" for header in layout.filled])
+    said += [f"in doubt if {header} is filled" for header in layout.filled]
+    return ", ".join(said + [f"{header} is unrelated" for header in layout.unrelated])
 
 
 @dataclass(frozen=True)

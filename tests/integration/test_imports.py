@@ -66,7 +66,7 @@ def test_stripes_export_counts_what_it_has_refunded_and_never_the_desks_own_twic
     request_refund(desk, "R1", "5.00", "ch_1", requested_at="2011-03-26T00:00:00")
     assert payouts(desk) == [("R1", 5_00)]
     assert "0 added, 1 already there" in load("payments", EXPORT.format("15.00"))
-    assert "an admin can reconcile" in load("payments", EXPORT.format("16.00"))
+    assert "`pausedesk reconcile`" in load("payments", EXPORT.format("16.00"))
     request_refund(desk, "R2", "1776.01", "ch_1")
     assert records(desk).ledger.refund("R2").detail == "More than is left: £1,776.00 of the payment remains"
 
@@ -129,9 +129,34 @@ def test_a_refund_in_someone_elses_file_can_name_a_payment_that_only_the_ledger_
     assert records(desk).ledger.payment("P1").refundable == 100_00
 
 
+def test_unrelated_columns_are_listed_in_one_option_and_saved(place, load):
+    text = "Ref,Sum,State,Shop,Result\n{},10.00,paid_out,North,{}\n"
+    assert "money is there: 'Shop', 'Result'" in load("payments", text.format("A1", "OK"), *ANSWERS, status=2)
+    load("payments", text.format("A1", "OK"), *ANSWERS, "--unrelated", "Shop, Result", "--save-layout", "Bank")
+    assert "1 added" in load("payments", text.format("A2", "OK"))
+    assert "'Result' (which now has 'DECLINED')" in load("payments", text.format("A3", "DECLINED"), status=2)
+    assert "result is unrelated" in place.run("layouts").stdout
+
+
+def test_a_refund_of_nearly_an_id_that_the_ledger_has_stops_the_import(load):
+    load("payments", PAYMENTS)
+    text = "id,type,amount,currency,refund_of\nR,refund,5.00,GBP,p-01\n"
+    assert "but there is 'P1'" in load("payments", text, "--earlier", "p-01", status=2)
+
+
+def test_an_open_request_that_a_later_file_says_not_to_pay_is_an_error(load):
+    load("payments", PAYMENTS)
+    load("refunds", REQUESTS)
+    text = "request_id,payment_id,amount,currency,status\nR1,P1,10.00,GBP,done\nR2,P2,45.00,GBP,done\n"
+    answers = [f"--column={name}={name}" for name in ("request_id", "payment_id", "amount")]
+    for more in (["--dry-run"], []):
+        said = load("refunds", text, *answers, "--means", "status:done=skip", *more, status=2)
+        assert "Line 3: request_id 'R2' is not to be paid" in said and "Reject it" in said and "R1" not in said
+
+
 def test_a_column_that_was_empty_when_the_layout_was_saved_is_asked_about_once_it_has_values(load):
     text = "Ref,Sum,State,Returned on\nA1,10.00,paid_out,{}\n"
     load("payments", text.format(""), *ANSWERS, "--save-layout", "Bank")
     said = load("payments", later := text.format("2026-01-01"), status=2)
-    assert "'Returned on' was empty when its layout was saved" in said and "Returned on: 2026-01-01" in said
+    assert "'Returned on' (which now has '2026-01-01')" in said and "Returned on: 2026-01-01 (1)" in said
     assert "is held" in load("payments", later, "--hold-if", "Returned on")

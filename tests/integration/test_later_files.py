@@ -42,6 +42,31 @@ def test_a_later_export_holds_the_payment_and_an_older_one_does_not_free_it(desk
     assert left(desk) == 120_00
 
 
+SHOPIFY = "Id,Financial Status,Total,Refunded Amount,Outstanding Balance\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (SHOPIFY, "P1,refunded,120.00,120.00,120.00"),
+        (SHOPIFY, "P1,partially_refunded,120.00,,15.00"),
+        (HEADER, "P1,120.00,20.00,pending"),
+        (HEADER, "P1,120.00 DR"),
+        (HEADER, "P1,"),
+    ],
+)
+def test_a_row_that_is_left_out_and_may_say_that_money_went_back_holds_the_payment(desk, header, row):
+    load(desk, "P1,120.00")
+    assert "pausedesk lift" in load(desk, row, header=header).warnings[0].cause
+    assert left(desk) == 0
+
+
+def test_a_refund_with_no_id_and_no_date_is_said_to_be_taken_for_one_that_is_counted(desk):
+    assert load(desk, "P1,120.00", "P1,10.00,,,refund").warnings == []
+    [warning] = load(desk, "P1,10.00,,,refund,P1").warnings
+    assert (warning.line, "counted already" in warning.cause, left(desk)) == (2, True, 110_00)
+
+
 def test_a_dispute_that_is_won_ends_the_hold(desk):
     for status, expected in (("", 120_00), ("needs_response", 0), ("won", 120_00)):
         load(desk, f"P1,120.00,gbp,Paid,,{status}", header="id,Amount,Currency,Status,Created (UTC),Dispute Status\n")

@@ -52,6 +52,7 @@ STRIPE = "id,Created date (UTC),Amount,Amount Refunded,Currency,Card Address Sta
     [
         ("Status", "Paid", "Uncaptured"),
         ("Dispute Status", "won", "lost"),
+        ("Dispute Status", "won", "prevented"),
         ("Disputed Amount", "0.00", "5.00"),
         ("Disputed Amount,Dispute Status", "5.00,won", "5.00,needs_response"),
         ("Captured", "TRUE", "FALSE"),
@@ -59,7 +60,7 @@ STRIPE = "id,Created date (UTC),Amount,Amount Refunded,Currency,Card Address Sta
 )
 def test_a_stripe_export_gives_only_what_was_captured_and_is_not_disputed(column, fine, left_out):
     sheet = payments(STRIPE.format(column) + f"a,,5.00,0,gbp,NY,{fine}\nb,,5.00,0,gbp,NY,{left_out}\n")
-    assert (refundable(sheet), sheet.notes[-1].endswith("row was skipped")) == ({"a": 5_00}, True)
+    assert (refundable(sheet), "row was skipped" in sheet.notes[-1]) == ({"a": 5_00}, True)
 
 
 @pytest.mark.parametrize("column", ["Status", "Captured", "Dispute Status", "Type"])
@@ -67,6 +68,11 @@ def test_a_value_that_a_built_in_layout_lacks_is_asked_about(column):
     with pytest.raises(BadInput, match=f"say what the value 'neu' of '{column}' means"):
         payments(text := STRIPE.format(column) + "a,,5.00,0,gbp,NY,Neu\n")
     assert refundable(payments(text, means=((column, "neu", "received"),))) == {"a": 5_00}
+
+
+def test_a_pending_refund_at_stripe_counts():
+    sheet = payments(STRIPE.format("Status") + "a,,5.00,2.00,gbp,NY,Refund pending\nb,,5.00,0,gbp,NY,Refund pending\n")
+    assert ([row.refundable for _, row in sheet.rows], [error.line for error in sheet.errors]) == ([3_00], [3])
 
 
 def test_no_option_hides_what_a_built_in_layout_reads():
@@ -109,6 +115,12 @@ def test_stripes_payouts_are_no_payments_and_its_refunds_no_requests():
         (["Payment Refund,Under review,-20.00,B,A"], 80_00),
         (["Payment Refund,Denied,-20.00,B,A"], 100_00),
         (["Chargeback Fee,Completed,-14.00,B,A"], 100_00),
+        (["Tax collected by partner,Completed,-1.00,B,A", "Payment Fee,Completed,-1.00,C,A"], 100_00),
+        (["Mass Pay Payment,Completed,-9.00,B,", "Postage Payment,Completed,-2.00,C,"], 100_00),
+        (["Auto-sweep,Completed,-5.00,B,", "General Account Correction,Completed,1.00,C,"], 100_00),
+        (["General PayPal Debit Card Transaction,,-3.00,B,", "Debit Card Cash Back Bonus,,0.10,C,"], 100_00),
+        (["General Payment,Placed,5.00,B,", "General Payment,Removed,5.00,C,"], 100_00),
+        (["Hold on Balance for Dispute Investigation,Placed,-100.00,B,A"], 0),
         (["Payment Hold,Completed,-100.00,B,A", "Payment Release,Completed,100.00,C,A"], 100_00),
         (["Hold on Balance for Dispute Investigation,Completed,-100.00,B,A"], 0),
         (["Chargeback,Completed,-100.00,B,A", "Chargeback Reversal,Completed,100.00,C,A"], 100_00),

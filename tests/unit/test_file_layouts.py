@@ -1,5 +1,6 @@
 """A file in no built-in layout is read as a person says. Headers are those of public exports; rows are generated."""
 
+import re
 import shlex
 
 import pytest
@@ -11,9 +12,9 @@ from pausedesk.errors import BadInput
 from pausedesk.models.data import MASK
 from pausedesk.refunds.files import ReadOptions
 from pausedesk.refunds.files.layouts import MEANINGS
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.payments import payments_in
+from pausedesk.refunds.files.reading import MANY, Reading
 from pausedesk.refunds.files.table import open_file, table_in
-from pausedesk.refunds.import_questions import MANY
 from tests.unit.test_file_kinds import refundable
 from tests.unit.test_files import payments, records, requests
 
@@ -24,9 +25,14 @@ def said(means=None, **columns):
     return {"columns": tuple(columns.items()), "means": tuple(triples)}
 
 
-def asked(text, kind="payments", masked=(), **options):
-    table = table_in(open_file(text.encode(), given := ReadOptions(**options)), kind, given)
-    return "\n".join(questions(Reading(table, given), frozenset(masked)))
+def reading(text, kind="payments", saved=(), masked=(), **options):
+    given = ReadOptions(**options)
+    table = table_in(open_file(text if isinstance(text, bytes) else text.encode(), given), kind, given, saved)
+    return Reading(table, given, saved, frozenset(masked))
+
+
+def asked(text, kind="payments", **options):
+    return "\n".join(questions(reading(text, kind, **options)))
 
 
 def export(header, *rows):
@@ -159,12 +165,25 @@ PUBLIC = {
         {"20261": 8_00},
     ),
 }
+UNRELATED = {
+    "Adyen": ("Net Debit (NC)",),
+    "Square": ("Gross Sales",),
+    "Braintree": ("Amount Authorized", "Created Datetime"),
+    "Mollie": ("Payment method", "Description", "Settlement currency", "Settlement amount", "Settlement reference"),
+    "Razorpay": ("method",),
+    "Alipay": ("商品名称", "创建时间", "完成时间", "商家实收（元）"),
+}
 
 
 @pytest.mark.parametrize(("text", "answers", "left"), PUBLIC.values(), ids=PUBLIC)
-def test_a_public_export_loads_once_every_question_is_answered_and_not_before(text, answers, left):
+def test_a_public_export_loads_once_every_question_is_answered_and_not_before(request, text, answers, left):
+    unrelated = UNRELATED[request.node.callspec.id]
+    for missing in unrelated:
+        with pytest.raises(BadInput, match=f"money is there: '{re.escape(missing)}'$"):
+            payments(text, **answers, unrelated=tuple(each for each in unrelated if each != missing))
+    answers = answers | {"unrelated": unrelated}
     assert refundable(payments(text, **answers)) == left
-    with pytest.raises(BadInput, match="Say which column"):
+    with pytest.raises(BadInput, match="say which column"):
         payments(text, **answers | {"columns": ()})
     for missing in answers["means"]:
         with pytest.raises(BadInput, match="say what the value"):
@@ -187,7 +206,7 @@ def test_the_command_shows_each_value_with_its_count_and_total_and_suggests_no_m
 def test_the_options_that_are_shown_keep_a_files_text_as_text():
     shown = asked("No: $(x),amount,it's state\n1,5.00,\"a=`b` 'c':\nd\"\n").rpartition("none of them.")[2]
     assert shlex.split(shown.replace("\\\n", "")) == [
-        *("--column", "payment_id=HEADER", "--column", "amount=HEADER", "--column", "amount_refunded=HEADER"),
+        *("--column", "payment_id=HEADER", "--column", "amount=HEADER", "--unrelated", "HEADERS"),
         *("--means", "it's state:a=`b` 'c': d=MEANING"),
     ]
 
@@ -195,7 +214,7 @@ def test_the_options_that_are_shown_keep_a_files_text_as_text():
 def test_the_amount_is_suggested_only_where_no_other_column_could_be_it():
     assert "--column amount=Montant" in asked("id,Montant\nA1,5.00\n")
     shown = asked("id,Amount,Net,Outcome\nA1,5.00,4.50,Declined\nA2,5.00,4.50,OK\n")
-    assert ("could be: Amount, Net." in shown, "amount=HEADER" in shown, "Outcome: Declined, OK" in shown) == (
+    assert ("could be: Amount, Net." in shown, "amount=HEADER" in shown, "Outcome: Declined (1), OK (1)" in shown) == (
         True,
     ) * 3
 
@@ -215,19 +234,142 @@ def test_a_masked_column_shows_no_examples():
 def test_our_columns_beside_an_unknown_one_are_asked_about_unless_it_is_empty():
     text = "payment_id,amount,currency,Outcome\na,5.00,GBP,{}\nb,5.00,GBP,{}\n"
     assert refundable(payments(text.format("", ""))) == {"a": 5_00, "b": 5_00}
-    with pytest.raises(BadInput, match="Say which column"):
+    with pytest.raises(BadInput, match="say which column"):
         payments(text.format("OK", "Declined"))
     answers = said({"Outcome": {"OK": "received", "Declined": "failed"}}, payment_id="payment_id", amount="amount")
     assert refundable(payments(text.format("OK", "Declined"), **answers)) == {"a": 5_00}
 
 
-@pytest.mark.parametrize("title", ["Status", "order_state", "Txn Type", "交易状态", "Refunded Amount", "Disputed on"])
-def test_a_column_that_casts_doubt_cannot_be_left_out(title):
-    text, answers = f"No,Sum,{title}\na,5.00,0\nb,5.00,2.00\n", said(payment_id="No", amount="Sum", amount_refunded="")
-    with pytest.raises(BadInput, match="say what the value"):
-        payments(text, currency="GBP", **answers)
-    answers["means"] = ((title, "0", "received"), (title, "2.00", "hold"))
-    assert refundable(payments(text, currency="GBP", **answers)) == {"a": 5_00}
+TWO = said(payment_id="No", amount="Sum") | {"currency": "GBP"}
+
+
+@pytest.mark.parametrize(
+    "title", ["Status Code", "order_state", "Type of txn", "交易状态", "Refunded Amount", "Refund ref", "Disputed on"]
+)
+def test_a_column_that_casts_doubt_cannot_be_called_unrelated_or_read_as_a_label(title):
+    text = f"No,Sum,{title}\na,5.00,0\nb,5.00,2.00\n"
+    for answers in (TWO, TWO | said(payment_id="No", amount="Sum", customer_id=title)):
+        for unrelated in ((), (title,)):
+            with pytest.raises(BadInput, match=f"'{title}'"):
+                payments(text, unrelated=unrelated, **answers)
+    assert refundable(payments(text, hold_if=(title,), **TWO)) == {"a": 5_00}
+    means = ((title, "0", "received"), (title, "2.00", "hold"))
+    assert refundable(payments(text, **TWO | {"means": means})) == {"a": 5_00}
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [("Billing State", "s{}"), ("Refund policy", "see page {}"), ("Status date", "2026-01-01"), ("Statement", "Shop")],
+)
+def test_such_a_column_can_be_unrelated_where_no_other_answer_would_do(title, cell):
+    text = f"No,Sum,{title}\n" + "".join(f"p{n},5.00,{cell.format(n)}\n" for n in range(MANY + 1))
+    assert len(payments(text, unrelated=(title,), **TWO).rows) == MANY + 1
+
+
+def test_a_column_of_refund_amounts_is_not_asked_about_amount_by_amount():
+    shown = asked("No,Sum,Order Refund Amount\na,5.00,0\nb,5.00,2.00\n", **TWO)
+    assert shown.endswith("none of them.\n  --column 'NAME=Order Refund Amount'\n") and "amount_back" in shown
+
+
+@pytest.mark.parametrize("title", ["Direction", "状態", "Finance decision", "Paid on"])
+@pytest.mark.parametrize("kind", ["payments", "refunds"])
+def test_the_options_that_are_shown_answer_for_no_column_and_a_label_is_no_answer(kind, title):
+    first, label = ("No", "customer_id") if kind == "payments" else ("request_id", "reason")
+    text = f"{first},payment_id,amount,currency,{title}\n,a,5.00,GBP,good\n,b,5.00,GBP,bad\n"
+    shown = asked(text, kind)
+    assert f"{title}: good (1), bad (1)" in shown and title not in shown.rpartition("none of them.")[2]
+    columns = {"payment_id": "payment_id", "amount": "amount"} | ({first: first} if kind == "refunds" else {})
+    for more in ({}, {label: title}):
+        with pytest.raises(BadInput, match=f"money is there: '{title}'$"):
+            reading(text, kind, **said(**columns, **more)).lines()
+
+
+@pytest.mark.parametrize(
+    ("before", "same", "new"),
+    [
+        ("OK", "ok", "DECLINED"),
+        ("OK", "OK", ""),
+        ("0.00", "", "20.00"),
+        ("", "", "2026-01-02"),
+        ("0.35", "1.20", "-1.20"),
+        ("2026-01-02", "2026-02-03", "never"),
+        ("10000", "10000", "40004"),
+    ],
+)
+def test_a_saved_layout_asks_again_when_an_unrelated_column_changes(before, same, new):
+    text = "No,Sum,Result\nz,1.00," + before + "\na,5.00,{}\n"
+    saved = [reading(text.format(before), unrelated=("Result",) * bool(before), **TWO).answers]
+    assert refundable(payments_in(reading(text.format(same), saved=saved)))["a"] == 5_00
+    with pytest.raises(BadInput, match=rf"'Result' \(which now has '{new}'\)$"):
+        reading(text.format(new), saved=saved).lines()
+    saved = [reading(text.format(new), saved=saved, unrelated=("Result",)).answers]
+    assert [reading(text.format(cell), saved=saved).open_headers for cell in (before, new)] == [[], []]
+
+
+def test_a_layout_neither_keeps_nor_shows_what_a_masked_column_held():
+    layout = reading("No,Sum,Email\na,5.00,secret\n", unrelated=("Email",), **TWO).answers
+    with pytest.raises(BadInput, match="'Email'") as question:
+        reading("No,Sum,Email\na,5.00,secret2\n", saved=[layout], masked=["email"]).lines()
+    assert "secret" not in f"{layout} {question.value}"
+
+
+def test_a_file_with_more_headers_starts_from_the_saved_layout():
+    means = {"means": (("Outcome", "ok", "received"), ("Outcome", "no", "failed"))}
+    saved = [reading("No,Sum,Outcome\na,5.00,ok\n", **TWO | means).answers]
+    text = "No,Sum,Outcome,Note\nb,5.00,no,hi\nc,5.00,ok,\n"
+    assert asked(text, saved=saved).endswith("none of them.\n  --unrelated HEADERS\n")
+    assert refundable(payments_in(reading(text, saved=saved, unrelated=("Note",)))) == {"c": 5_00}
+
+
+def test_a_refunds_own_reason_does_not_hold_the_rest_of_its_payment():
+    text = "No,Sum,Kind,Refund reason\na,5.00,sale,\na,-2.00,back,late\nb,5.00,sale,broken\n"
+    means = {"means": (("Kind", "sale", "received"), ("Kind", "back", "refund"))}
+    assert refundable(payments(text, hold_if=("Refund reason",), **TWO | means)) == {"a": 3_00}
+
+
+def test_a_skipped_row_that_takes_out_a_whole_payment_holds_it_and_a_smaller_one_is_named():
+    text = "No,Sum,Kind\na,20.00,sale\na,-20.00,other\nb,20.00,sale\nb,-0.30,other\nb,-5.00,soon\nx,-9.00,other\n"
+    answers = said({"Kind": {"sale": "received", "other": "skip", "soon": "pending"}}, payment_id="No", amount="Sum")
+    sheet = payments(text, currency="GBP", **answers)
+    assert (refundable(sheet), [warning.line for warning in sheet.warnings]) == ({"a": 0, "b": 15_00}, [5])
+
+
+@pytest.mark.parametrize("statuses", [("paid", "voided"), ("voided", "paid"), ("paid", "failed")])
+def test_a_payment_that_is_voided_or_fails_later_in_our_own_columns_is_held(statuses):
+    text = "id,amount,status\nA,20.00,{}\nA,20.00,{}\n".format(*statuses)
+    assert refundable(payments(text, currency="GBP")) == {"A": 0}
+
+
+@pytest.mark.parametrize("amount", ["20.00 DR", "▲20.00", "△2600", "", "0"])
+def test_a_second_row_that_cannot_be_read_leaves_out_its_payment_and_no_other(amount):
+    sheet = payments(f"No,Sum\nC,20.00\nC,{amount}\nD,20.00\n", **TWO)
+    assert ([row.payment_id for _, row in sheet.rows], [error.line for error in sheet.errors]) == (["D"], [2, 3])
+
+
+def test_money_paid_out_in_a_column_of_its_own_needs_no_type():
+    text = "No,Sum,Paid out\nA,20.00,\nA,,15.00\n"
+    assert "amount_back" in asked(text, **TWO)
+    assert payments(text, unrelated=("Paid out",), **TWO).rows == []
+    answers = TWO | said(payment_id="No", amount="Sum", amount_back="Paid out")
+    assert refundable(payments(text, **answers)) == {"A": 5_00}
+
+
+@pytest.mark.parametrize(("listed", "named"), [("#1001", "1001"), ("AB-7", "ab7"), ("INV-007", "INV-7")])
+def test_an_id_that_is_nearly_a_listed_one_is_no_earlier_payment(listed, named):
+    text = f"id,type,amount,refund_of\n{listed},payment,20.00,\nR,refund,-20.00,{named}\n"
+    with pytest.raises(BadInput, match=f"but there is '{listed}'") as stop:
+        payments(text, currency="GBP", earlier=(named,))
+    assert "--earlier" not in str(stop.value)
+
+
+def test_an_empty_status_beside_our_own_words_is_asked_about():
+    with pytest.raises(BadInput, match=r"the value '' of 'status' means$"):
+        payments("id,amount,currency,status\na,5,GBP,paid\nb,5,GBP,\n")
+
+
+def test_every_meaning_that_is_shown_is_in_the_legend():
+    shown = asked("id,amount,currency,status\na,5,GBP,refunded\nb,5,GBP,dispute won\nc,5,GBP,new\n")
+    assert {"refunded", "won"} <= set(re.findall(r"(?m)^  ([\w-]+):", shown.partition("A MEANING")[2]))
 
 
 def test_a_status_still_decides_when_it_is_read_as_another_column():
@@ -237,7 +379,7 @@ def test_a_status_still_decides_when_it_is_read_as_another_column():
 
 def test_a_column_of_figures_is_asked_about_since_it_may_be_what_was_refunded():
     text, columns = "Nr,Betrag,Erstattet,Storniert am\na,5.00,2.00,\nb,5.00,0,2026-01-01\n", {"payment_id": "Nr"}
-    with pytest.raises(BadInput, match="which column is amount_refunded"):
+    with pytest.raises(BadInput, match="'Erstattet', 'Storniert am'"):
         payments(text, currency="EUR", **said(**columns, amount="Betrag"))
     answers = said(**columns, amount="Betrag", amount_refunded="Erstattet")
     assert refundable(payments(text, currency="EUR", hold_if=("Storniert am",), **answers)) == {"a": 3_00}
@@ -295,13 +437,14 @@ def test_a_row_that_cannot_be_read_holds_the_payment_that_it_may_be_about(row):
 
 def test_a_refund_of_an_earlier_payment_is_kept_only_if_the_person_names_it_and_it_is_no_order_of_the_file():
     text = "No,Kind,Sum,Of,Order\nO-1,order,100.00,,X-7\nR-1,refund,-5.00,{},\n"
+    answers = ORDERS_SAID | {"unrelated": ("Order",)}
     with pytest.raises(BadInput, match=r"--earlier 'O 0'$"):
-        payments(text.format("O 0"), **ORDERS_SAID)
-    sheet = payments(text.format("O 0"), earlier=("O 0",), **ORDERS_SAID)
+        payments(text.format("O 0"), **answers)
+    sheet = payments(text.format("O 0"), earlier=("O 0",), **answers)
     assert [(entry.payment_id, entry.amount) for _, entry in sheet.taken_back] == [("O 0", 5_00)]
     for name in ("X-7", "--"):
         with pytest.raises(BadInput, match="refund_of=HEADER"):
-            payments(text.format(name), earlier=(name,), **ORDERS_SAID)
+            payments(text.format(name), earlier=(name,), **answers)
 
 
 def test_refunds_that_share_a_stand_in_for_an_id_all_count():

@@ -51,7 +51,9 @@ def amounts(*cells, currency="GBP", **options):
 
 
 def dated(*cells, **options):
-    return payments("id;amount;date\n" + "".join(f"p;1;{cell}\n" for cell in cells), currency="GBP", **options)
+    return payments(
+        "id;amount;date\n" + "".join(f"p{n};1;{cell}\n" for n, cell in enumerate(cells)), currency="GBP", **options
+    )
 
 
 def records(sheet):
@@ -233,9 +235,23 @@ def test_stripes_export_loads_as_it_is():
     ids=lambda value: ascii(value[:16]),
 )
 def test_a_bad_row_costs_only_itself(row, cause):
-    sheet = payments(f"id,amount,currency,refunded,status\n{row}\ngood,5,GBP,,\n")
+    text = f"id,amount,currency,refunded,status\n{row}\ngood,5,GBP,,paid\n"
+    sheet = payments(text, means=(("status", "", "received"),))
     assert [(line, payment.payment_id) for line, payment in sheet.rows] == [(3, "good")]
     assert [(error.line, cause in error.cause) for error in sheet.errors] == [(2, True)]
+
+
+def test_a_currency_with_no_decimals_leaves_no_doubt_about_a_separator():
+    assert [payment.amount for payment in records(amounts("1,200円", "3,000", currency="JPY"))] == [1200, 3000]
+    with pytest.raises(BadInput, match="--decimal"):
+        payments("id;amount;currency\na;1,200;JPY\nb;1,200;KWD\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_no_mark_asks_for_the_encoding(encoding):
+    with pytest.raises(BadInput, match="with --encoding"):
+        requests(CLEAN.encode(encoding))
+    assert records(requests(CLEAN.encode(encoding), encoding=encoding)) == EXPECTED
 
 
 def test_lines_are_numbered_as_an_editor_shows_them():

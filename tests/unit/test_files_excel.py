@@ -120,7 +120,8 @@ def test_hidden_requests_are_left_out_and_counted(save):
 def test_a_hidden_row_adds_no_money_and_still_takes_it_back(save):
     rows = [["id", "amount", "type", "refund_of", "status"], *([name, 100, "", "", ""] for name in "ABCD")]
     rows += [["r", 30, "refund", "A", ""], ["c", 60, "chargeback", "B", ""], ["v", 60, "reversal", "B", ""]]
-    sheet = payments(save([*rows, ["C", 100, "", "", "disputed"]], hidden=range(5, 10)), currency="GBP")
+    data = save([*rows, ["C", 100, "", "", "disputed"]], hidden=range(5, 10))
+    sheet = payments(data, currency="GBP", means=(("status", "", "received"),))
     assert (refundable(sheet), sheet.notes[0][:13]) == ({"A": 70_00, "B": 40_00, "C": 0}, "5 hidden rows")
 
 
@@ -132,6 +133,11 @@ def test_a_hidden_payment_that_has_a_refund_is_doubted_in_case_the_ledger_has_it
 def test_a_column_with_no_header_is_asked_about():
     with pytest.raises(BadInput, match="which column is"):
         payments(xlsx([["id", "amount", "currency"], ["a", 9, "GBP", "bounced"]]))
+
+
+def test_the_other_sheets_that_hold_anything_are_named():
+    sheet = payments(workbook(In=[HEADER, ROW], Refunds=[["Of", "Back"], ["p", 5]], Blank=[]))
+    assert sheet.notes == ["Only the sheet 'In' was read, and not 'Refunds'"]
 
 
 def test_each_reader_finds_its_own_sheet():

@@ -35,6 +35,9 @@ def import_file(
     hold_if: Annotated[
         list[str] | None, typer.Option(metavar="HEADER", help="Anything under it casts doubt on its row; repeatable.")
     ] = None,
+    unrelated: Annotated[
+        list[str] | None, typer.Option(metavar="HEADER,...", help="Columns that say nothing of the money; repeatable.")
+    ] = None,
     earlier: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="A refunded payment from before the file; repeatable.")
     ] = None,
@@ -61,6 +64,7 @@ def import_file(
         columns=tuple(map(_column, columns or ())),
         means=tuple(map(_meaning, means or ())),
         hold_if=tuple(hold_if or ()),
+        unrelated=tuple(header for headers in unrelated or () for header in headers.split(",")),
         earlier=tuple(earlier or ()),
     )
     try:
@@ -73,9 +77,10 @@ def import_file(
         imports, layouts = desk.refunds.imports, desk.refunds.layouts
         imports.check(who)
         with errors_prefixed(file.name):
-            reading = Reading(table_in(content, kind, options, saved := layouts.all(who)), options, saved)
-            if reading.open_columns or reading.open_values:
-                say("\n".join(questions(reading, imports.mask.keys)))
+            table = table_in(content, kind, options, saved := layouts.all(who))
+            reading = Reading(table, options, saved, imports.mask.keys)
+            if reading.open_columns or reading.open_headers or reading.open_values:
+                say("\n".join(questions(reading)))
             found = imports.read(who, reading)
         if save_layout is not None and not dry_run:
             layouts.save(who, save_layout, reading.answers)

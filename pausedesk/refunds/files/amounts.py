@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
@@ -11,7 +12,7 @@ from babel.numbers import get_currency_symbol
 from iso4217 import Currency
 
 from pausedesk.errors import BadInput
-from pausedesk.models.money import WITHDRAWN, to_minor
+from pausedesk.models.money import WITHDRAWN, exponent, to_minor
 from pausedesk.refunds.files.cells import Cell, key, quoted
 
 CODES = frozenset(currency.code for currency in Currency) | WITHDRAWN
@@ -55,6 +56,19 @@ def readings(cell: Cell) -> dict[str, Decimal]:
         for mark, pattern in FIGURES.items()
         if (match := pattern.fullmatch(parts["figure"]))
     }
+
+
+def readings_in(currencies: Iterable[str]) -> Callable[[Cell], dict[str, Decimal]]:
+    """Where no currency has decimals, `1,200` reads only one way."""
+
+    def whole(cell: Cell) -> dict[str, Decimal]:
+        sizes = readings(cell)
+        return {mark: size for mark, size in sizes.items() if size.as_tuple().exponent == 0} or sizes
+
+    with suppress(BadInput):
+        if not any(exponent(currency.upper()) for currency in set(currencies)):
+            return whole
+    return readings
 
 
 def read_amount(cell: Cell, currency: str, mark: str | None, *, allow_zero: bool = False) -> int:
@@ -119,13 +133,22 @@ def is_figure(cell: Cell) -> bool:
     return bool(readings(cell)) and (not letters or letters in CODES or letters.endswith("$"))
 
 
+def has_stray_mark(cell: Cell) -> bool:
+    """Whether anything but a currency stands beside the figure. `DR` and `▲` are some people's minus."""
+    marks = (parts["before"], parts["after"]) if (parts := _parts(cell)) else ()
+    return not all(not mark.strip("+ ") or _is_unit(mark.strip("+ ")) for mark in marks)
+
+
+def _is_unit(text: str) -> bool:
+    is_sign = any(unicodedata.category(c) == "Sc" for c in text) or any(text in each for each in _WORDS.values())
+    return is_sign or text.upper() in CODES
+
+
 def without_unit(title: str) -> tuple[str, str]:
     """The header's key without the currency or the minor unit that it names, and that unit."""
     if match := re.fullmatch("(.+?)(?:in)?(cents|pence|fen|minor|minorunits|分)", key(title)):
         return match[1], MINOR
-    if match := re.fullmatch(r"(.+?)(?:[(\[（](.+)[)\]）]|[ _]([A-Za-z]{3})|([^\x00-\x7f]|\$))", title):
-        unit = match[match.lastindex or 0].strip()
-        is_sign = any(unicodedata.category(c) == "Sc" for c in unit) or any(unit in each for each in _WORDS.values())
-        if is_sign or unit.upper() in CODES:
-            return key(match[1]), unit
+    match = re.fullmatch(r"(.+?)(?:[(\[（](.+)[)\]）]|[ _]([A-Za-z]{3})|([^\x00-\x7f]|\$))", title)
+    if match and _is_unit(unit := match[match.lastindex or 0].strip()):
+        return key(match[1]), unit
     return key(title), ""

@@ -47,6 +47,8 @@ class ReadOptions:
     """More headers whose values need a meaning."""
     hold_if: tuple[str, ...] = ()
     """Headers under which anything but nothing or zero casts doubt on its row."""
+    unrelated: tuple[str, ...] = ()
+    """Headers that say nothing about whether the money is there."""
     earlier: tuple[str, ...] = ()
     """The ids of payments that the file takes money back from, and that neither it nor the ledger has."""
 
@@ -67,6 +69,9 @@ class Sheet(Generic[T]):
     """What else a file of payments says of them, or of others: refunds, chargebacks and causes for a hold."""
     other_ids: dict[str, str] = field(default_factory=dict)
     """The second id of each payment that those speak of, where the file gives one."""
+    warnings: list[RowError] = field(default_factory=list)
+    not_due: dict[str, int] = field(default_factory=dict)
+    """The requests that a file says not to pay, with the line that says so."""
     read_as: str = field(default="", compare=False)
     """Names the encoding and the layout."""
 

@@ -22,9 +22,11 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
             raise BadInput(f"--encoding {encoding!r} is not an encoding; try utf-8 or cp1252") from error
     # These come after a byte-order mark, and before the guess of any detector that happens to be installed.
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    if read.contains_replacement_characters or not re.match("utf|windows-1252", name := read.original_encoding or ""):
-        raise BadInput("its text cannot be decoded; name the encoding with --encoding, such as --encoding gb18030")
-    return read.unicode_markup or "", name
+    text, name = read.unicode_markup or "", read.original_encoding or ""
+    # UTF-16 without its mark passes for those, with a NUL beside each letter.
+    if read.contains_replacement_characters or not re.match("utf|windows-1252", name) or re.match("[^\n]*\0", text):
+        raise BadInput("its text cannot be decoded; name its encoding, such as gb18030 or utf-16-le, with --encoding")
+    return text, name
 
 
 def separators(text: str) -> str:

@@ -101,7 +101,8 @@ def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fi
     units = {name: amounts.without_unit(reading.title(at))[1] for name, at in places if name.startswith("amount")}
     currency, sound = _default_currency(reading, units["amount"].upper()), [line for line in lines if not line.fault]
     money = [(line.row.line, line.cells[column]) for line in sound for column in units]
-    mark = options.decimal or infer_spelling(money, amounts.readings, "--decimal")
+    readings = amounts.readings_in(str(line.cells["currency"]) or currency for line in sound)
+    mark = options.decimal or infer_spelling(money, readings, "--decimal")
     days = ((line.row.line, line.cells[dated]) for line in sound)
     order = options.date_order or infer_spelling(days, dates.readings, "--date-order")
     # A program that holds cents as floats writes 4071 as 4071.0.
@@ -150,7 +151,8 @@ def _check_unit(line: Line, currency: str, date: Cell, is_own: bool) -> None:
 
 
 def skipped(count: int, why: str) -> str:
-    return f"{count:,} {why} {'row was' if count == 1 else 'rows were'} skipped"
+    """`why` has `{}` for the words "row was skipped"."""
+    return f"{count:,} " + why.format(f"{'row was' if count == 1 else 'rows were'} skipped")
 
 
 def names_in(line: Line, reading: Reading, *columns: str) -> list[str]:

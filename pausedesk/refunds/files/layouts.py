@@ -19,8 +19,8 @@ COLUMNS = {
         "paid_at": "when",
         "other_id": "a second id that only this payment has",
         "refund_of": "in a row of money that went back, the id of its payment",
-        "amount_back": "in such a row, its amount, if that has a column of its own",
-        "refund_id": "in such a row, its own id, if that has a column of its own",
+        "amount_back": "money that went back, if it has a column of its own, such as Paid out",
+        "refund_id": "a refund's own id, if that has a column of its own",
     },
     "refunds": {
         "request_id": "the request's id",
@@ -49,6 +49,10 @@ MEANINGS = {
         "skip": "not to be paid: paid already, not approved or withdrawn",
     },
 }
+BUILT_IN_MEANINGS = {
+    "refunded": "a payment that is refunded, by as much as the file says",
+    "won": "a dispute that was won, which ends its hold",
+}
 _SAVED_OPTIONS = ("currency", "unit", "decimal", "date_order")
 
 
@@ -59,14 +63,14 @@ class Layout:
     name: str = ""
     kind: Kind = "payments"
     headers: list[str] = field(default_factory=list)
-    """A saved layout is for files with exactly these, and a built-in one for those that have at least these."""
+    """It is for files that have at least these."""
     columns: dict[str, str] = field(default_factory=dict)
     values: dict[str, dict[str, str]] = field(default_factory=dict)
     """By header, the meaning of each value."""
     filled: dict[str, str] = field(default_factory=dict)
     """By header, the meaning of anything but nothing or zero."""
-    seen: list[str] = field(default_factory=list)
-    """The headers that had values when someone pointed out the columns. Nobody has judged the others."""
+    unrelated: dict[str, list[str] | None] = field(default_factory=dict)
+    """By header that says nothing of the money, digests of the few `Table.sorts` that it had, or None for many."""
     options: dict[str, Any] = field(default_factory=dict)
     hours: int = 0
     """How far its times are ahead of UTC."""

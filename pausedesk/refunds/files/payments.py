@@ -3,23 +3,30 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from pausedesk.errors import BadInput
 from pausedesk.models.data import cut, digest, storable
+from pausedesk.models.money import to_major
 from pausedesk.models.refunds import Payment
 from pausedesk.models.refunds.account import NAMELESS, PARTLY_REFUNDED, Kind, TakenBack
 from pausedesk.refunds.files import amounts
-from pausedesk.refunds.files.cells import Cell, RowError, Sheet, quoted, word
+from pausedesk.refunds.files.cells import Cell, RowError, Sheet, key, quoted, word
 from pausedesk.refunds.files.fields import MADE_REFUND, Fields, names_in, read_lines, skipped
 from pausedesk.refunds.files.reading import Line, Reading
 
 _BACK: dict[str, Kind] = {"chargeback": "chargeback", "refund": "refund"}
 _REFUNDED = ("refunded", "received-less-refunds")
 _RECEIVED = (*_REFUNDED, "won", "received")
-_SKIPPED = {"hold": "doubted", "failed": "unpaid", "pending": "unpaid", "skip": "non-payment"}
+_SKIPPED = {
+    "hold": "{} because the file casts doubt on the payment",
+    "failed": "unpaid {}",
+    "pending": "unpaid {}",
+    "skip": "non-payment {}",
+}
 # Of a row's meanings, the first in this order is the row's.
 _ORDER = (*_BACK, *_SKIPPED, "reversal", *_RECEIVED)
 # Stripe's credit notes, payouts, disputes and fees.
@@ -32,13 +39,18 @@ class Strays(BadInput):
     ids: list[str]
 
 
-def payments_in(reading: Reading, in_ledger: Callable[[str], object] = lambda name: False) -> Sheet[Payment]:
-    return _Payments(reading, in_ledger).read()
+Find = Callable[[str], Payment | None]
+
+
+def payments_in(
+    reading: Reading, in_ledger: Find = lambda name: None, ledger_ids: Callable[[], Iterable[str]] = tuple
+) -> Sheet[Payment]:
+    return _Payments(reading, in_ledger, ledger_ids).read()
 
 
 class _Payments:
-    def __init__(self, reading: Reading, in_ledger: Callable[[str], object]) -> None:
-        self.reading, self.in_ledger, self.lines = reading, in_ledger, reading.lines()
+    def __init__(self, reading: Reading, in_ledger: Find, ledger_ids: Callable[[], Iterable[str]]) -> None:
+        self.reading, self.in_ledger, self.ledger_ids, self.lines = reading, in_ledger, ledger_ids, reading.lines()
         self.sheet = Sheet[Payment]([], [], [*reading.notes()], read_as=reading.read_as)
         self.alike, self.doubted = Counter[tuple[str, str]](), dict[str, str]()
         self.meanings = {line.row.line: _meaning(line) for line in self.lines}
@@ -56,7 +68,7 @@ class _Payments:
                 strays.append(line)
             self._note_what_it_says(line, meaning)
             if meaning in _SKIPPED or (meaning in (*_BACK, "reversal") and not self.names(line)):
-                counts[_SKIPPED.get(meaning, "non-payment")] += not line.row.hidden
+                counts[_SKIPPED.get(meaning, _SKIPPED["skip"])] += not line.row.hidden
             elif not line.row.hidden or meaning in (*_BACK, "unread"):
                 kept.append(line)
             elif meaning in _RECEIVED and (meaning in _REFUNDED or not _is_plain(line)):
@@ -82,6 +94,8 @@ class _Payments:
         """A negative amount is never money received. In a built-in layout, one with an id of its own is a bad row."""
         if (meaning := self.meanings[line.row.line]) == "reversal" and _is_out(line):
             return "chargeback"
+        if meaning == "pending" and "skip" not in line.says and _is_out(line):
+            return "refund" if any(map(self._is_known, self.names(line))) else meaning
         if meaning not in _RECEIVED or not _is_out(line):
             return meaning
         has_own_id = self.names(line) and not self.names(line, "refund_of")
@@ -92,13 +106,21 @@ class _Payments:
         if not (named := self.names(line, "refund_of")):
             return any(map(self._is_known, self.names(line)))
         # A provider's export names real payments. In the desk's own columns, a slip could be meant for one beside it.
-        is_vouched = self.reading.is_built_in and (bool(self.reading.base.headers) or not self.paid)
-        is_earlier = named[0] in self.reading.options.earlier and self._may_be_earlier(line)
-        return is_vouched or is_earlier or self._is_known(named[0])
+        if (self.reading.is_built_in and self.reading.base.headers) or self._is_known(named[0]):
+            return True
+        is_vouched = (self.reading.is_built_in and not self.paid) or named[0] in self.reading.options.earlier
+        return is_vouched and self._may_be_earlier(line)
 
     def _may_be_earlier(self, line: Line) -> bool:
-        """Not if a payment of this file has that text in another column, as when it is the number of its order."""
-        return bool(self.names(line, "refund_of")) and line.cells["refund_of"] not in self._cells_of_payments
+        """Not if a payment has nearly that id, or has that text in another column, such as the number of its order."""
+        named = self.names(line, "refund_of")
+        return (
+            bool(named) and line.cells["refund_of"] not in self._cells_of_payments and _loose(named[0]) not in self._ids
+        )
+
+    @cached_property
+    def _ids(self) -> dict[str, str]:
+        return {_loose(name): name for name in (*self.ledger_ids(), *self.listed)}
 
     @cached_property
     def _cells_of_payments(self) -> set[Cell]:
@@ -111,6 +133,7 @@ class _Payments:
         whose = f"neither the file nor the ledger has a payment {quoted(names[0])}" if names else "it names none"
         said = f"line {line.row.line} has {says}, and does not say which payment that is about: {whose}"
         if not self._may_be_earlier(line):
+            said += f", but there is {quoted(like)}" if names and (like := self._ids.get(_loose(names[0]))) else ""
             is_own_row = names and not _is_out(line) and "refund_of" not in self.reading.places
             return BadInput(
                 f"{said}. Write the payment's id in that row, or name the column that has it with --column "
@@ -128,11 +151,34 @@ class _Payments:
             self._note(line, self.names(line), "dispute", "hold", f"a file has {line.says['hold']}")
         elif "won" in line.says and meaning in _RECEIVED and not line.row.hidden:
             self._note(line, self.names(line, "payment_id"), "dispute", "hold", "")
-        for name in self.names(line, "payment_id") if meaning == "failed" else ():
-            # In a built-in layout, that is a try that failed beside one that did not. In another, it may have bounced.
-            if name not in self.paid or not self.reading.is_built_in:
+        own = self.names(line, "payment_id")
+        for name in own if meaning == "failed" else ():
+            if name not in self.paid or not self._is_failed_try(line, self.paid[name]):
                 kind: Kind = "hold" if name in self.paid else "doubt"
                 self._note(line, [name], "unpaid", kind, f"a file has {line.says['failed']}")
+        if meaning in _SKIPPED and (_has_refunds(line.cells) or line.says.keys() & {*_REFUNDED}):
+            why = f"a file says that some of it was refunded, in a row that is skipped for {line.says[meaning]}"
+            self._note(line, own, "skipped", "hold", why)
+        if meaning in _SKIPPED and "skip" in line.says and _is_out(line) and not self.reading.base.headers:
+            for name in filter(self._is_known, self.names(line)):
+                self._note_money_out(line, name)
+
+    def _is_failed_try(self, line: Line, paid: Line) -> bool:
+        """Otherwise the payment may have bounced, or been voided."""
+        is_before = line.row.line < paid.row.line and line.says["failed"].casefold().endswith("'failed'")
+        return self.reading.is_built_in and (bool(self.reading.base.headers) or is_before)
+
+    def _note_money_out(self, line: Line, name: str) -> None:
+        """A skipped row that takes out less than its payment may be a fee. One that takes it all is not."""
+        column = "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
+        whole = _sizes(self.paid[name].cells["amount"]) if name in self.paid else set()
+        if payment := self.in_ledger(name):
+            whole |= {to_major(payment.amount, payment.currency), Decimal(payment.amount)}
+        if whole & _sizes(line.cells[column]):
+            self._note(line, [name], "taken out", "hold", f"a file takes all of it out, under {line.says['skip']}")
+        else:
+            said = f"this row takes money out under payment_id {quoted(name)}, and is skipped for {line.says['skip']}"
+            self.sheet.warnings.append(RowError(line.row.line, f"{said}. If the customer got it, that means refund"))
 
     def _note(self, line: Line, names: list[str], entry_id: str, kind: Kind, note: str) -> None:
         for name in names:
@@ -167,18 +213,25 @@ class _Payments:
     def _doubt_unread(self, line: Line, error: RowError) -> None:
         """A row that cannot be read holds the payments that it may be about, or else stops the import."""
         meaning, reading = self.meanings[error.line], self.reading
-        if meaning == "reversal" or (meaning in _RECEIVED and meaning not in _REFUNDED and _is_plain(line)):
+        names = self.names(line)
+        is_ordinary = meaning in _RECEIVED and meaning not in _REFUNDED and _is_plain(line)
+        # A payment's only row, with a sound amount, says nothing against it. Nor does a row with no id and no amount.
+        is_only_row, amount = all(self._rows_with[name] == 1 for name in names), line.cells["amount"]
+        if meaning == "reversal" or (is_ordinary and is_only_row and (amounts.is_something(amount) or not names)):
             return
         could_be_back = any(each in _BACK for known in reading.deciding.values() for each in known.values())
-        names = self.names(line)
         if not names or (meaning == "unread" and could_be_back and not any(map(self._is_known, names))):
             raise BadInput(f"line {error.line} may take money back from any payment, and cannot be read: {error.cause}")
         what = "its refund on" if meaning in _BACK else "what may be about it on"
         self._doubt(line, f"{what} line {error.line} cannot be read")
-        if meaning in _RECEIVED and _is_out(line):
+        if meaning in _RECEIVED and (_is_out(line) or (is_only_row and amounts.has_stray_mark(amount))):
             # With an id of its own it names no payment. It may refund one that it has something in common with.
             for other in (other for trait in _traits(line) for other in self._paid_by_trait.pop(trait, ())):
-                self._doubt(other, f"the negative amount on line {error.line} may be its refund")
+                self._doubt(other, f"the amount on line {error.line} may be its refund")
+
+    @cached_property
+    def _rows_with(self) -> Counter[str]:
+        return Counter(name for line in self.lines for name in self.names(line))
 
     @cached_property
     def _paid_by_trait(self) -> dict[object, list[Line]]:
@@ -221,14 +274,23 @@ def _is_out(line: Line) -> bool:
 
 def _traits(line: Line) -> set[object]:
     """Its customer, and the size of its amount."""
-    return {str(line.cells["customer_id"]), *amounts.readings(amounts.unsigned(line.cells["amount"])).values()} - {""}
+    return {str(line.cells["customer_id"]), *_sizes(line.cells["amount"])} - {""}
+
+
+def _sizes(cell: Cell) -> set[Decimal]:
+    return set(amounts.readings(amounts.unsigned(cell)).values())
+
+
+def _loose(name: str) -> str:
+    """An id without case, punctuation and leading zeros."""
+    return key(re.sub("(?<![0-9])0+(?=[0-9])", "", name))
 
 
 def _is_plain(line: Line) -> bool:
     """Whether its amounts show that nothing went back."""
     amount = line.cells["amount"]
-    is_positive = amount == "" or (amounts.readings(amount) and not _is_out(line))
-    return bool(is_positive) and not _has_refunds(line.cells)
+    is_positive = amount == "" or (amounts.readings(amount) and not amounts.has_stray_mark(amount))
+    return bool(is_positive) and not _is_out(line) and not _has_refunds(line.cells)
 
 
 def _has_refunds(cells: dict[str, Cell]) -> bool:

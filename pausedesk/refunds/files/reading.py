@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from pausedesk.errors import BadInput
+from pausedesk.models.data import MASK, digest
 from pausedesk.refunds.files import amounts
 from pausedesk.refunds.files.cells import ERROR, UNCALCULATED, Cell, ReadOptions, Row, key, quoted, word
 from pausedesk.refunds.files.layouts import COLUMNS, REQUIRED, Layout
-from pausedesk.refunds.files.table import Table
+from pausedesk.refunds.files.table import A_DATE, FEW, Table
 
-# A column with such a header always decides. One with the second kind does unless it is read as one of the desk's.
-_DECIDES = re.compile("(status|state|type|状态|类型)$")
-_DECIDES_UNLESS_READ = re.compile("refund(ed|s?$|amount)|disput|charged?back|退款|approved$")
+MANY = 60
+"""No more of a deciding column's values than this are asked about at once."""
 # Where these are changes nothing about money.
-_LABELS = {"customer_id", "paid_at", "reason", "requested_at"}
+LABELS = {"customer_id", "paid_at", "reason", "requested_at"}
+# Headers that nobody may call unrelated. In a file of requests, any header may speak of the refund that is asked for.
+_STATUS = re.compile("status|state(?!ment)|type|状态|类型")
+_BACK = {"payments": "refund|disput|charged?back|退款", "refunds": "refunded|disput|charged?back"}
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "summe", "gesamt", "合计", "总计")
 
 
@@ -31,14 +34,14 @@ class Line:
 
 
 class Reading:
-    def __init__(self, table: Table, options: ReadOptions, saved: Sequence[Layout] = ()) -> None:
-        self.table, header = table, table.header
+    def __init__(
+        self, table: Table, options: ReadOptions, saved: Sequence[Layout] = (), masked: frozenset[str] = frozenset()
+    ) -> None:
+        self.table, header, self._masked = table, table.header, set(map(key, masked))
         self.kind, self.base, self.saved = header.kind, header.built_in, header.saved(saved)
-        self.answers = (self.saved or Layout(kind=self.kind, headers=header.signature)).plus(options)
+        self.answers = replace(self.saved or Layout(kind=self.kind), headers=header.signature).plus(options)
         """All that people have said of files with these headers."""
-        if {column for column, name in options.columns if name} >= {*REQUIRED[self.kind]}:
-            shown = {name for name, cells in zip(header.keys, table.contents, strict=True) if cells}
-            self.answers = replace(self.answers, seen=sorted(shown.union(self.answers.seen)))
+        self.answers = replace(self.answers, unrelated=self._remembering(options.unrelated))
         self.options = replace(options, **self.base.options | self.answers.options)
         chosen, keys = self.answers.columns, header.keys
         self.places = header.places(self.base, chosen)
@@ -46,16 +49,15 @@ class Reading:
         self.is_foreign = not self.base.headers and any(
             keys[at] not in self.base.values and table.contents[at] for at in unread
         )
-        self.is_built_in = not self.is_foreign and chosen.keys() <= _LABELS and not self._missing_columns()
+        self.is_built_in = not self.is_foreign and chosen.keys() <= LABELS and not self._missing_columns()
         """Whether a built-in layout vouches for its ids and amounts."""
         self.documented = dict(self.base.values if self.base.headers or self.is_built_in else {})
         for at, name in enumerate(keys):
-            # Among someone else's words, an empty cell need not mean what it does among the desk's.
+            # Beside other statuses, or someone else's words, an empty cell need not mean what it does alone.
             if not self.base.headers and (known := self.documented.get(name)):
-                is_theirs = any(
-                    word(cell) not in known and not ERROR.fullmatch(str(cell)) for cell in table.contents[at]
-                )
-                self.documented[name] = {value: known[value] for value in known if value or not is_theirs}
+                words = {word(cell) for cell in table.contents[at] if not ERROR.fullmatch(str(cell))}
+                is_unclear = words if name == "status" else words - known.keys()
+                self.documented[name] = {value: known[value] for value in known if value or not is_unclear}
         filled = self.base.filled | self.answers.filled
         self.filled = {at: filled[name] for at, name in enumerate(keys) if name in filled}
         self.deciding = {
@@ -65,6 +67,10 @@ class Reading:
         }
         """By place, the meaning of each value."""
         self.unread = [at for at in unread if at not in self.deciding and at not in self.filled]
+        named = header.places(self.base, {})
+        read = {at for column, at in self.places.items() if column not in LABELS or named.get(column) == at}
+        told = {*read, *self.deciding, *self.filled}
+        self._untold = [at for at, cells in enumerate(table.contents) if cells and at not in told]
         self._check()
 
     @property
@@ -113,13 +119,17 @@ class Reading:
         """Those of the desk's columns that someone has yet to point out."""
         if not self.is_foreign:
             return self._missing_columns()
-        given, is_outgrown = self.answers.columns, self.saved and self._unseen
-        needed = [column for column in REQUIRED[self.kind] if is_outgrown or not given.get(column)]
-        may_be_there = {"currency": set(self.currencies), "amount_refunded": set(self.figures)}
-        for column in (column for column in may_be_there if column in COLUMNS[self.kind] and column not in given):
-            is_named = column == "currency" and column in self.places
-            needed += [column] if may_be_there[column].intersection(self.unread) and not is_named else []
-        return needed
+        given = self.answers.columns
+        needed = (
+            self._missing_columns() if self.saved else [name for name in REQUIRED[self.kind] if not given.get(name)]
+        )
+        has_currency = "currency" in given or "currency" in self.places
+        return needed + ["currency"] * (not has_currency and not set(self.currencies).isdisjoint(self.unread))
+
+    @cached_property
+    def open_headers(self) -> list[int]:
+        """The columns of which nobody has said whether they bear on the money. Reading one as a label does not."""
+        return [] if self.base.headers else [at for at in self._untold if self._news(at)]
 
     @property
     def open_values(self) -> list[tuple[int, str]]:
@@ -127,14 +137,15 @@ class Reading:
 
     def lines(self) -> list[Line]:
         """Raises `BadInput` while any question is open."""
+        unknown = "" if self.saved else "it is in no layout that the desk knows; "
         if columns := self.open_columns:
-            why = "it is in no layout that the desk knows"
-            if self.saved and self._unseen:
-                why = f"{quoted(self.title(self._unseen[0]))} was empty when its layout was saved, and may matter"
-            raise BadInput(f"{why}. Say which column is {', '.join(columns)}")
+            raise BadInput(f"{unknown}say which column is {', '.join(columns)}")
         if values := self.open_values:
-            (at, value), more = values[0], f", and {len(values) - 1:,} more," if len(values) > 1 else ""
-            raise BadInput(f"say what the value {quoted(value)} of {quoted(self.title(at))}{more} means")
+            (at, value), more = values[0], f" ({len(values):,} values have no meaning yet)" * (len(values) > 1)
+            raise BadInput(f"say what the value {quoted(value)} of {quoted(self.title(at))} means{more}")
+        if self.open_headers:
+            titles = ", ".join(map(self._asked, self.open_headers))
+            raise BadInput(f"{unknown}say whether these columns tell if the money is there: {titles}")
         empty: dict[str, Cell] = dict.fromkeys((*COLUMNS[self.kind], *self.base.columns), "")
         return [self._line(row, empty | {name: row.at(at) for name, at in self.places.items()}) for row in self.rows]
 
@@ -151,12 +162,29 @@ class Reading:
     def title(self, place: int) -> str:
         return self.table.header.titles[place]
 
+    def is_masked(self, at: int) -> bool:
+        names = [self.title(at), *(column for column, place in self.places.items() if place == at)]
+        return not self._masked.isdisjoint(map(key, names))
+
+    def speaks_of_refunds(self, at: int) -> bool:
+        return bool(re.search(_BACK[self.kind], self.table.header.keys[at]))
+
+    def may_be_unrelated(self, at: int) -> bool:
+        """A header that speaks of a status or of refunds may be only where no other answer could load the file."""
+        is_endless = len(self.table.contents[at]) > MANY
+        if self.speaks_of_refunds(at):
+            return is_endless and all(map(amounts.is_something, self.table.counts[at])) and at not in self.figures
+        return not _STATUS.search(self.table.header.keys[at]) or is_endless or [*self.table.sorts[at]] == [A_DATE]
+
     def _line(self, row: Row, cells: dict[str, Cell]) -> Line:
         deciding = {at: row.at(at) for at in (*self.deciding, *self.filled)}
         if fault := row.fault or "".join(error_in(self.title(at), cell) for at, cell in deciding.items()):
             return Line(row, cells, {}, fault)
         meanings = [(at, known[_word(row.at(at))]) for at, known in self.deciding.items()]
-        meanings += [(at, meaning) for at, meaning in self.filled.items() if amounts.is_something(row.at(at))]
+        # A refund's own row is counted, so its "Refund reason" casts no more doubt.
+        is_refund, keys = any(meaning == "refund" for _, meaning in meanings), self.table.header.keys
+        filled = (at for at in self.filled if not (is_refund and "refund" in keys[at]))
+        meanings += [(at, self.filled[at]) for at in filled if amounts.is_something(row.at(at))]
         return Line(row, cells, {meaning: f"{self.title(at)} {quoted(row.at(at))}" for at, meaning in meanings}, "")
 
     @cached_property
@@ -165,10 +193,24 @@ class Reading:
         labels = ((row.line, row.at(at) or next((cell for cell in row.cells if cell), "")) for row in self.table.rows)
         return [line for line, label in labels if key(label) in _TOTALS]
 
-    @property
-    def _unseen(self) -> list[int]:
-        keys = self.table.header.keys
-        return [at for at in self.unread if self.table.contents[at] and keys[at] not in self.answers.seen]
+    def _remembering(self, headers: Sequence[str]) -> dict[str, list[str] | None]:
+        """As digests, since all who may import can read a layout, and a column can hold customers' names."""
+        known, names = dict(self.answers.unrelated), set(map(key, headers))
+        for at, name in enumerate(self.table.header.keys):
+            if name in names and (before := known.get(name, [])) is not None:
+                sorts = {*before, *map(digest, self.table.sorts[at])}
+                known[name] = sorted(sorts) if len(sorts) <= FEW else None
+        return known
+
+    def _news(self, at: int) -> list[Cell]:
+        """What the column has that nobody saw when they called it unrelated. What is filled comes first."""
+        seen, sorts = self.answers.unrelated.get(self.table.header.keys[at], []), self.table.sorts[at]
+        new = [sort for sort in sorts if seen is not None and digest(sort) not in seen]
+        return [sorts[sort] for sort in sorted(new, key=lambda sort: not sort)]
+
+    def _asked(self, at: int) -> str:
+        value = MASK if self.is_masked(at) else quoted(self._news(at)[0])
+        return quoted(self.title(at)) + f" (which now has {value})" * bool(self.saved)
 
     def _missing_columns(self) -> list[str]:
         return [column for column in REQUIRED[self.kind] if column not in self.places]
@@ -178,23 +220,27 @@ class Reading:
         if self.base.headers:
             # Its other columns are known to be about cards, addresses and shipping.
             return name in ("status", "type")
-        is_told = at in self.places.values() or at in self.filled
-        return bool(
-            (_DECIDES.search(name) or (_DECIDES_UNLESS_READ.search(name) and not is_told)) and self.table.contents[at]
-        )
+        columns = {column for column, place in self.places.items() if place == at}
+        if at in self.filled or columns & {*REQUIRED[self.kind], "amount_refunded", "amount_back"}:
+            return False
+        is_status = _STATUS.search(name) and not (self.speaks_of_refunds(at) and at in self.figures)
+        return bool(is_status and self.table.contents[at] and self._news(at) and not self.may_be_unrelated(at))
 
     def _check(self) -> None:
         header, answers = self.table.header, self.answers
         where = f"the header on line {header.row.line}"
-        for name in filter(None, (*answers.columns.values(), *answers.values, *answers.filled)):
+        unrelated = [*map(key, self.options.unrelated)]
+        for name in filter(None, (*answers.columns.values(), *answers.values, *answers.filled, *unrelated)):
             if name not in header.keys:
                 found = ", ".join(map(quoted, header.titles[:30]))
                 raise BadInput(f"{where} has no column {quoted(name)}; read as {self.table.read_as}, it has {found}")
+        for at in (at for at in self._untold if header.keys[at] in unrelated and not self.may_be_unrelated(at)):
+            raise BadInput(f"{quoted(self.title(at))} cannot be unrelated: it speaks of a status, a type or a refund")
         for at in (*self.places.values(), *self.deciding, *self.filled):
             if header.keys.count(header.keys[at]) > 1:
                 raise BadInput(f"{where} has the column {quoted(self.title(at))} more than once; rename one")
         for column, at in header.places(self.base, {}).items() if self.base.headers else ():
-            if column not in {*_LABELS, "payment_id", "other_id"} and self.places.get(column) != at:
+            if column not in {*LABELS, "payment_id", "other_id"} and self.places.get(column) != at:
                 raise BadInput(f"in {self.base.name} layout, {column} is always {quoted(self.title(at))}")
         for name, known in self.documented.items():
             for value, meaning in answers.values.get(name, {}).items():

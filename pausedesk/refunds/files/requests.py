@@ -23,8 +23,9 @@ def requests_in(reading: Reading) -> Sheet[RefundRequest]:
         rows.append((line.row.line, request))
 
     errors, count = read_lines(reading, wanted, read), len(lines) - len(wanted)
-    notes = [*reading.notes(), *[skipped(count, "paid or unapproved")] * (count > 0)]
-    return Sheet(rows, errors, notes, read_as=reading.read_as)
+    notes = [*reading.notes(), *[skipped(count, "paid or unapproved {}")] * (count > 0)]
+    not_due = {name: line.row.line for line in others if line.says for name in names_in(line, reading, "request_id")}
+    return Sheet(rows, errors, notes, not_due=not_due, read_as=reading.read_as)
 
 
 def _request(fields: Fields) -> RefundRequest:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +11,15 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 from pausedesk.errors import BadInput
-from pausedesk.refunds.files import amounts, delimited, workbook
-from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Cell, Kind, ReadOptions, Row, key
+from pausedesk.refunds.files import amounts, dates, delimited, workbook
+from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Cell, Kind, ReadOptions, Row, key, word
 from pausedesk.refunds.files.layouts import BUILT_IN, OWN, REQUIRED, Layout
 
 HEADER_ROWS = 50
 MAX_COLUMNS = 1000
+FEW = 8
+"""A column with no more values than this is shown with all of them, and a layout remembers them."""
+A_DATE = "A date"
 GZIP = b"\x1f\x8b"
 # Opens the two rows of totals that end a WeChat Pay bill.
 _BILL_SUMMARY = "总交易单数"
@@ -56,7 +60,15 @@ class Header:
         return self.kind == "payments" and {"requestid", "requestedat"} & set(self.keys) != set()
 
     def saved(self, layouts: Iterable[Layout]) -> Layout | None:
-        return next((each for each in layouts if (each.kind, each.headers) == (self.kind, self.signature)), None)
+        """The one that has the most of these headers and no other, unless two have as many."""
+        fitting = [
+            each
+            for each in layouts
+            if each.kind == self.kind and each.is_in(self.signature)
+            if not self.built_in.headers or self.built_in.is_in(each.headers)
+        ]
+        best = [each for each in fitting if len(each.headers) == max(len(other.headers) for other in fitting)]
+        return best[0] if len(best) == 1 else None
 
     def places(self, layout: Layout, chosen: dict[str, str]) -> dict[str, int]:
         """Where each column is: as the person has chosen, or else as the layout names it."""
@@ -80,11 +92,35 @@ class Table:
     notes: list[str]
 
     @cached_property
+    def counts(self) -> list[Counter[Cell]]:
+        """How often each column has each value."""
+        rows = [row for row in self.rows if not row.fault]
+        return [Counter(row.at(place) for row in rows) for place in range(len(self.header.titles))]
+
+    @cached_property
     def contents(self) -> list[list[Cell]]:
         """The different values in each column, in the order of the file."""
-        rows = [row for row in self.rows if not row.fault]
-        columns = (dict.fromkeys(row.at(place) for row in rows) for place in range(len(self.header.titles)))
-        return [[cell for cell in cells if cell != ""] for cells in columns]
+        return [[cell for cell in cells if cell != ""] for cells in self.counts]
+
+    @cached_property
+    def sorts(self) -> list[dict[str, Cell]]:
+        """Each column's sorts of value, with a cell of each, up to one more than a few."""
+        found: list[dict[str, Cell]] = [{} for _ in self.counts]
+        for sorts, cells in zip(found, self.counts, strict=True):
+            for cell in cells:
+                sorts.setdefault(_sort(cell), cell)
+                if len(sorts) > FEW:
+                    break
+        return found
+
+
+def _sort(cell: Cell) -> str:
+    """Dates are all alike, and so are amounts of one sign. A whole number may be a code, and stands for itself."""
+    if not amounts.is_something(cell):
+        return ""
+    if re.search(r"[0-9][.,][0-9]", str(cell)) and amounts.is_figure(cell):
+        return "A negative amount" if amounts.is_negative(cell) else "An amount"
+    return A_DATE if not str(cell).isdigit() and dates.readings(cell) else word(cell)
 
 
 def open_file(data: bytes, options: ReadOptions) -> Opened:
@@ -137,7 +173,8 @@ def table_in(
     # A column can have values and no header.
     unnamed = max((len(row.cells) for row in body), default=0) - len(header.row.cells)
     header = Header(replace(header.row, cells=header.row.cells + [""] * unnamed), kind)
-    return Table(header, body, "a workbook", [f"Only the sheet {part!r} was read"] * (len(content) > 1))
+    others = ", ".join(repr(name) for name in content if name != part and content[name])
+    return Table(header, body, "a workbook", [f"Only the sheet {part!r} was read, and not {others}"] * bool(others))
 
 
 def _with_shifts(header: Header, rows: list[Row]) -> list[Row]:
