@@ -26,7 +26,6 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.ledger import Ledger
-from pausedesk.store.refunds.tables import payments
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -58,11 +57,7 @@ class Imports:
         self.check(who)
         if reading.kind == "refunds":
             return requests_in(reading)
-        return payments_in(reading, self.ledger.payments.get, self._payment_ids)
-
-    def _payment_ids(self) -> Iterator[str]:
-        for row in self.database.stream(payments.select(), payments.c.payment_id):
-            yield from filter(None, (row.payment_id, row.other_id))
+        return payments_in(reading, self.ledger.payments.get, self.ledger.payments.every_id)
 
     def payments(
         self,

@@ -1,6 +1,6 @@
 """The ledger's payments, and what was taken back of them outside the desk."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from datetime import datetime
 
@@ -31,6 +31,10 @@ class Payments:
 
     def get(self, payment_id: str) -> Payment | None:
         return next((record(Payment, row) for row in self._database.rows(_PAYMENT, payment=payment_id)), None)
+
+    def every_id(self) -> Iterator[str]:
+        for row in self._database.stream(payments.select(), payments.c.payment_id):
+            yield from filter(None, (row.payment_id, row.other_id))
 
     def has_any_but(self, prefix: str) -> bool:
         others = sa.select(payments.c.payment_id).where(~payments.c.payment_id.startswith(prefix))

@@ -420,6 +420,13 @@ def test_a_negative_row_with_its_own_id_leaves_out_the_payments_that_it_may_refu
     assert ([row.payment_id for _, row in sheet.rows], [error.line for error in sheet.errors]) == (["P3"], [2, 3, 5, 6])
 
 
+def test_a_column_of_chargebacks_that_was_added_to_a_providers_export_is_asked_about():
+    text = "id,Created date (UTC),Amount,Amount Refunded,Currency,Status,Chargeback\nch_1,,20.00,0.00,gbp,Paid,yes\n"
+    with pytest.raises(BadInput, match="Chargeback"):
+        payments(text)
+    assert payments(text, hold_if=("Chargeback",)).rows == []
+
+
 def test_a_column_of_currencies_is_asked_about_even_if_a_currency_is_given():
     with pytest.raises(BadInput, match="which column is currency"):
         payments(text := "No,Sum,Ccy\na,5.00,EUR\n", currency="GBP", **said(payment_id="No", amount="Sum"))

@@ -218,8 +218,9 @@ class Reading:
     def _must_decide(self, at: int) -> bool:
         name = self.table.header.keys[at]
         if self.base.headers:
-            # Its other columns are known to be about cards, addresses and shipping.
-            return name in ("status", "type")
+            # Its other columns are known to be about cards, addresses and shipping, unless someone has added one.
+            is_added = name in ("refunded", "disputed", "chargeback", "chargedback") and self.table.contents[at]
+            return name in ("status", "type") or bool(is_added and at not in self.filled)
         columns = {column for column, place in self.places.items() if place == at}
         if at in self.filled or columns & {*REQUIRED[self.kind], "amount_refunded", "amount_back"}:
             return False
