@@ -29,7 +29,7 @@ KINDS = {
     "Exports of Stripe, PayPal and Shopify, and WeChat Pay's trade bills, load as they are. "
     "Any other file is asked about.",
     "Refund requests": "Columns: request_id, payment_id, amount, currency, and optionally reason and requested_at. "
-    "Import the payments first: a request for an unknown payment is refused, until it is imported again.",
+    "Import the payments first, unless the provider has them: a request for an unknown payment is refused.",
 }
 _WIDTHS = "3rem minmax(0, 2fr) minmax(0, 2fr) minmax(0, 1.4fr) minmax(0, 2.6fr) 10.5rem"
 

@@ -150,7 +150,7 @@ class RefundWorker:
             return False
         # The sum alone would miss one that takes the room of a request which was rejected meanwhile.
         has_grown = payment.refunded_elsewhere > state["payment"].get("refunded_elsewhere", payment.amount)
-        return bool(has_grown or self.ledger.taken_before(refund) + refund.requested > state["refund"]["cumulative"])
+        return bool(has_grown or self.ledger.cumulative(refund) > state["refund"]["cumulative"])
 
 
 def quality_gate(state: WorkerState) -> Command[Literal["pay", "reflect"]]:

@@ -1,26 +1,34 @@
 """Stripe as the payment provider, through its official SDK."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, timedelta, tzinfo
 from fractions import Fraction
 from functools import partial
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Any
 
 import stripe
-from pydantic import Field
 
 from pausedesk.errors import NotAllowed
-from pausedesk.models.data import cut, digest
+from pausedesk.models.data import digest
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import Payment, PaymentStatus, Payout, Refund
 from pausedesk.models.refunds.account import TakenBack
-from pausedesk.models.refunds.interfaces import KeySpent, PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
-from pausedesk.refunds.patience import Busy, patiently
-from pausedesk.refunds.replies import Amount, Currency, Name, Reply, expect, well_formed
+from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.refunds.patience import patiently
+from pausedesk.refunds.replies import expect, well_formed
+from pausedesk.refunds.stripe_api import (
+    Charge,
+    Dispute,
+    Intent,
+    StripeRefund,
+    Transaction,
+    fetch,
+    fetch_all,
+    translated_errors,
+)
 
 REQUEST_KEY = "pausedesk_request_id"
 TIMEOUT_SECONDS = 30
@@ -33,58 +41,6 @@ _ACTIONS = {
     ("pending", "insufficient_funds"): "insufficient funds. Top up the Stripe balance, and Stripe pays it",
     ("requires_action", None): "requires action. Open the refund in Stripe's Dashboard to see what it waits for",
 }
-_Time = Annotated[datetime, Field(strict=False)]
-
-
-class _Object(Reply):
-    id: Name
-
-
-class _Intent(_Object):
-    status: Name
-    latest_charge: Name | None
-
-
-class _Charge(_Object):
-    amount: Amount
-    amount_captured: Amount
-    currency: Currency
-    created: _Time
-    status: Name
-    captured: bool
-    disputed: bool
-    customer: Name | None = None
-    payment_intent: Name | None = None
-
-
-class _Dispute(_Object):
-    status: Name
-    is_charge_refundable: bool
-
-
-class _Transaction(Reply):
-    reporting_category: Name
-
-
-class _Refund(_Object):
-    amount: Amount
-    currency: Currency
-    created: _Time
-    status: Name
-    charge: _Charge | Name | None
-    metadata: dict[str, str] | None
-    payment_intent: Name | None = None
-    balance_transaction: _Transaction | Name | None = None
-    failure_reason: str | None = None
-    pending_reason: str | None = None
-
-
-T = TypeVar("T", bound=_Object)
-
-
-class _Page(Reply, Generic[T]):
-    data: list[T]
-    has_more: bool
 
 
 class Stripe:
@@ -110,9 +66,9 @@ class Stripe:
 
     def record_of(self, payment_id: str, known: Payment | None) -> Record:
         charge = self._payment(payment_id)
-        if isinstance(charge, _Intent) and charge.latest_charge:
-            charge = _get(self._api.charges, _Charge, charge.latest_charge)
-        if isinstance(charge, _Intent) or charge.status != "succeeded":
+        if isinstance(charge, Intent) and charge.latest_charge:
+            charge = fetch(self._api.charges, Charge, charge.latest_charge)
+        if isinstance(charge, Intent) or charge.status != "succeeded":
             raise ProviderDeclined(f"At Stripe the payment is not paid. Its status is: {_words(charge.status)}")
         if not (charge.captured and charge.amount_captured):
             raise ProviderDeclined("At Stripe the payment was never captured, so there is nothing to refund")
@@ -127,7 +83,7 @@ class Stripe:
         authorised = _minor(charge.amount, charge.currency)
         # A ledger that has the authorised amount needs the uncaptured rest taken off it.
         is_gross = known is not None and known.amount == authorised
-        refunds = _listed(self._api.refunds, _Refund, {"charge": charge.id})
+        refunds = fetch_all(self._api.refunds, StripeRefund, {"charge": charge.id})
         return Record(
             payment=payment,
             other_amounts=[authorised] if authorised != payment.amount else [],
@@ -146,19 +102,20 @@ class Stripe:
         # Never change how this key is made: a refund that is retried across an upgrade must send the same one.
         key = f"pausedesk-{digest([refund.request_id, refund.payment_id])}"
         key += f"-{refund.spent_keys}" if refund.spent_keys else ""
-        with _translated_errors(may_decline=True):
+        with translated_errors(may_decline=True):
             made = self._api.refunds.create(parameters, {"idempotency_key": key})
-            payout = _payout(_Refund.model_validate(made.to_dict()), refund.payment_id)
+            payout = _payout(StripeRefund.model_validate(made.to_dict()), refund.payment_id)
             expect(payout.request_id == refund.request_id)
         return payout
 
     def look_up(self, refund: Refund) -> Payout | None:
         if refund.provider_id:
             with suppress(PaymentUnknown):
-                return _payout(_get(self._api.refunds, _Refund, refund.provider_id), refund.payment_id)
+                return _payout(fetch(self._api.refunds, StripeRefund, refund.provider_id), refund.payment_id)
         self._payment(refund.payment_id)
         listed = (
-            _payout(r, refund.payment_id) for r in _listed(self._api.refunds, _Refund, _target(refund.payment_id))
+            _payout(r, refund.payment_id)
+            for r in fetch_all(self._api.refunds, StripeRefund, _target(refund.payment_id))
         )
         found = [payout for payout in listed if payout.request_id == refund.request_id]
         return min(found, key=lambda payout: payout.status == "failed", default=None)
@@ -170,8 +127,8 @@ class Stripe:
         ends = (("gte", days.start, 0), ("lte", days.end, 1))
         created = {bound: int(at.timestamp()) - before for bound, at, before in ends if at}
         where = {"expand": ["data.charge"]} | ({"created": created} if created else {})
-        for each in _listed(self._api.refunds, _Refund, where, patiently):
-            if not (isinstance(each.charge, _Charge) and patiently(partial(self._is_rest, each, each.charge))):
+        for each in fetch_all(self._api.refunds, StripeRefund, where, patiently):
+            if not (isinstance(each.charge, Charge) and patiently(partial(self._is_rest, each, each.charge))):
                 yield _payout(each)
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> list[str]:
@@ -190,29 +147,29 @@ class Stripe:
             about = json.loads(body).get("data", {}).get("object", {})
             return [name for key in ("id", "charge", "payment_intent") if isinstance(name := about.get(key), str)]
 
-    def _payment(self, payment_id: str) -> _Charge | _Intent:
+    def _payment(self, payment_id: str) -> Charge | Intent:
         if "charge" in _target(payment_id):
-            return _get(self._api.charges, _Charge, payment_id)
-        return _get(self._api.payment_intents, _Intent, payment_id)
+            return fetch(self._api.charges, Charge, payment_id)
+        return fetch(self._api.payment_intents, Intent, payment_id)
 
-    def _is_rest(self, refund: _Refund, charge: _Charge) -> bool:
+    def _is_rest(self, refund: StripeRefund, charge: Charge) -> bool:
         """Older API versions list what was not captured as a refund. A real refund can have the same amount."""
         if refund.amount != charge.amount - charge.amount_captured or REQUEST_KEY in (refund.metadata or {}):
             return False
         if not charge.amount_captured:
             return True
-        entry = _get(self._api.refunds, _Refund, refund.id, expand=["balance_transaction"]).balance_transaction
-        if isinstance(entry, _Transaction):
+        entry = fetch(self._api.refunds, StripeRefund, refund.id, expand=["balance_transaction"]).balance_transaction
+        if isinstance(entry, Transaction):
             return entry.reporting_category == "partial_capture_reversal"
         # The rest always has an entry. A server that cannot expand it leaves only the amount to go by.
         return entry is not None
 
-    def _dispute(self, charge: _Charge) -> str:
+    def _dispute(self, charge: Charge) -> str:
         """Why the charge is held, if it is. It stays `disputed` after a dispute has ended."""
         if not charge.disputed:
             return ""
         try:
-            disputes = list(_listed(self._api.disputes, _Dispute, {"charge": charge.id}))
+            disputes = list(fetch_all(self._api.disputes, Dispute, {"charge": charge.id}))
         except ProviderUnavailable as outage:
             if outage.trouble != "set_up":
                 raise
@@ -223,74 +180,6 @@ class Stripe:
             ):
                 return f"it is disputed at Stripe ({_words(each.status)})"
         return "" if disputes else "it is disputed at Stripe"
-
-
-def _get(service: Any, kind: type[T], name: str, **parameters: Any) -> T:
-    # Other characters could make the path that of something else.
-    if not re.fullmatch(r"[\w-]{1,255}", name, re.ASCII):
-        raise PaymentUnknown("Stripe has no such id. That of a payment starts with ch_, py_ or pi_")
-    with _translated_errors():
-        found = kind.model_validate(service.retrieve(name, parameters).to_dict())
-        expect(found.id == name)
-    return found
-
-
-def _listed(
-    service: Any,
-    kind: type[T],
-    where: Mapping[str, Any],
-    calling: Callable[[Callable[[], _Page[T]]], _Page[T]] = lambda call: call(),
-) -> Iterator[T]:
-    """It pages by itself, so that `calling` can repeat one page."""
-    parameters = {**where, "limit": 100}
-
-    @_translated_errors()
-    def read() -> _Page[T]:
-        page: _Page[T] = _Page[kind].model_validate(service.list(parameters).to_dict())  # type: ignore[valid-type]
-        expect(not page.has_more or page.data[-1].id != parameters.get("starting_after"))
-        return page
-
-    while True:
-        yield from (page := calling(read)).data
-        if not page.has_more:
-            return
-        parameters["starting_after"] = page.data[-1].id
-
-
-@contextmanager
-def _translated_errors(*, may_decline: bool = False) -> Iterator[None]:
-    """Translate Stripe's errors. Only the refusal of a refund is final."""
-    try:
-        with well_formed("Stripe"):
-            yield
-    except stripe.RateLimitError:
-        raise Busy("Stripe asks for fewer calls") from None
-    except (stripe.InvalidRequestError, stripe.CardError) as error:
-        if error.code == "balance_insufficient":
-            # Stripe would go on replaying this refusal for a day, however much is paid in meanwhile.
-            is_replay = (error.headers or {}).get("Idempotent-Replayed") == "true"
-            raise (KeySpent if is_replay else ProviderUnavailable)(
-                f"The Stripe balance is short: {_message(error)}", "balance"
-            ) from None
-        # This is also how Stripe answers a key for the other mode, or for another account.
-        if error.code == "resource_missing":
-            why = f"{_message(error)}. Check the id, and that stripe.api_key is for the right account and mode"
-            raise PaymentUnknown(f"Stripe does not have it. {why}") from None
-        is_meant = isinstance(error.user_message, str)
-        if may_decline and is_meant and error.http_status != 404:
-            raise ProviderDeclined(f"Stripe refused: {_message(error)}") from None
-        why = f"Stripe answered {error.http_status}: {_message(error)}"
-        raise ProviderUnavailable(why, "set_up" if is_meant and error.http_status == 404 else "error") from None
-    except (stripe.AuthenticationError, stripe.PermissionError):
-        raise ProviderUnavailable("Stripe does not accept the key for this: check stripe.api_key", "set_up") from None
-    except stripe.APIConnectionError:
-        raise ProviderUnavailable("Stripe could not be reached, or its reply was lost") from None
-    except stripe.StripeError as error:
-        raise ProviderUnavailable(f"Stripe answered {error.http_status}: {_message(error)}", "error") from None
-
-
-def _message(error: stripe.StripeError) -> str:
-    return cut(str(error.user_message or "no reason given"), 300) + (f" ({error.code})" if error.code else "")
 
 
 def _words(code: str) -> str:
@@ -310,9 +199,9 @@ def _minor(amount: int, currency: str) -> int:
     return round(amount / _scale(currency))
 
 
-def _payout(refund: _Refund, payment_id: str | None = None) -> Payout:
+def _payout(refund: StripeRefund, payment_id: str | None = None) -> Payout:
     """With `payment_id`, it must be a refund of that payment."""
-    charge = refund.charge.id if isinstance(refund.charge, _Charge) else refund.charge
+    charge = refund.charge.id if isinstance(refund.charge, Charge) else refund.charge
     with well_formed("Stripe"):
         expect(payment_id in (None, charge, refund.payment_intent))
     status = _STATUSES.get(refund.status, "pending")

@@ -147,10 +147,7 @@ class Ledger:
             if refund.decision == "waiting" or refund.amount > balance.left:
                 self._serve_in_order(refund, balance.payment)
                 refund = self.existing(request_id)
-            if (
-                refund.decision == "reserved"
-                and (total := self.taken_before(refund) + refund.amount) > refund.cumulative
-            ):
+            if refund.decision == "reserved" and (total := self.cumulative(refund)) > refund.cumulative:
                 refund = self.note(request_id, cumulative=total)
             return self.confirmed(refund)
 
@@ -158,12 +155,12 @@ class Ledger:
         """End its wait for the provider's answer."""
         return self.change(refund.request_id, "confirmed", **_ANSWERED) if refund.next_try else refund
 
-    def taken_before(self, refund: Refund) -> int:
-        """What counts towards its tier besides itself. A later request has counted this one towards its own."""
+    def cumulative(self, refund: Refund) -> int:
+        """The sum that would decide its tier now. A later request has counted this one towards its own."""
         payment = self.payment(refund.payment_id)
         others = (each for each in self.payments.refunds(refund.payment_id) if each.counts and each.seq != refund.seq)
         own = sum(r.amount + r.surplus for r in others if r.seq < refund.seq or r.decided_by == [UNRECORDED])
-        return own + (payment.refunded_elsewhere if payment else 0)
+        return refund.requested + own + (payment.refunded_elsewhere if payment else 0)
 
     def balance(self, refund: Refund) -> Balance | None:
         return self.balance_of(refund.payment_id, refund.request_id)

@@ -188,7 +188,7 @@ class Payouts:
             return f"The payment is held: {balance.payment.hold}"
         if balance is None or refund.amount > balance.left:
             return "More than is left of the payment"
-        if not refund.sent_at and (total := self.ledger.taken_before(refund) + refund.requested) > refund.cumulative:
+        if not refund.sent_at and (total := self.ledger.cumulative(refund)) > refund.cumulative:
             return (
                 "Other refunds of this payment have come to light since it was approved. With this one they come to "
                 f"{show(total, refund.currency)}, so it has to be requested again"

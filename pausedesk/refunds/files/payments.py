@@ -170,11 +170,10 @@ class _Payments:
 
     def _note_money_out(self, line: Line, name: str) -> None:
         """A skipped row that takes out less than its payment may be a fee. One that takes it all is not."""
-        column = "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
         whole = _sizes(self.paid[name].cells["amount"]) if name in self.paid else set()
         if payment := self.in_ledger(name):
             whole |= {to_major(payment.amount, payment.currency), Decimal(payment.amount)}
-        if whole & _sizes(line.cells[column]):
+        if whole & _sizes(line.cells[_column_out(line)]):
             self._note(line, [name], "taken out", "hold", f"a file takes all of it out, under {line.says['skip']}")
         else:
             said = f"this row takes money out under payment_id {quoted(name)}, and is skipped for {line.says['skip']}"
@@ -195,8 +194,7 @@ class _Payments:
             self.sheet.rows.append((line.row.line, _payment(fields, is_built_in=self.reading.is_built_in)))
             return
         kind, payment_id, has_failed = _BACK.get(meaning, "reversal"), self.names(line)[0], "failed" in line.says
-        column = "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
-        amount, at = 0 if has_failed else fields.amount(column, any_sign=True), fields.moment("paid_at")
+        amount, at = 0 if has_failed else fields.amount(_column_out(line), any_sign=True), fields.moment("paid_at")
         own = next((name for name in self.names(line, "refund_id", "payment_id") if name != payment_id), "")
         if has_failed and not own:
             return
@@ -270,6 +268,11 @@ def _meaning(line: Line) -> str:
 
 def _is_out(line: Line) -> bool:
     return amounts.is_negative(line.cells["amount"]) or amounts.is_something(line.cells["amount_back"])
+
+
+def _column_out(line: Line) -> str:
+    """The one that has the amount which went out."""
+    return "amount_back" if amounts.is_something(line.cells["amount_back"]) else "amount"
 
 
 def _traits(line: Line) -> set[object]:
