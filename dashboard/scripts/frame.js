@@ -10,7 +10,10 @@ for (const name of ["focus", "beforeunload", "pagehide"]) addEventListener(name,
 addEventListener(
   "click",
   (event) => {
-    if (event.detail < 2 || !around(event, ".stButton, .stFormSubmitButton, .stSidebar :is(a, summary)")) return;
+    // The second click can also land beside the dialog that the first has opened, which would close it.
+    const isBesideDialog = document.querySelector(".stDialog") && !around(event, '[role="dialog"]');
+    const isOnButton = around(event, ".stButton, .stFormSubmitButton, .stSidebar :is(a, summary)");
+    if (event.detail < 2 || !(isOnButton || isBesideDialog)) return;
     event.preventDefault();
     event.stopPropagation();
   },

@@ -165,8 +165,13 @@ def test_an_admin_ends_anyones_session_on_the_page(place, desk, issuer, new_page
         admin = sign_in(new_page(url + "/sessions?person-named=reviewer"), "analyst")
         dialog = admin.get_by_role("dialog")
         for label in ("End", "Untie"):
-            double_click(button(admin, f"{label}…"), gap=20)
+            # The second click of a double click lands on the dialog's backdrop, if the dialog is quick.
+            click(admin, f"{label}…")
             sees(dialog, "reviewer-1@desk.example")
+            admin.mouse.down(click_count=2)
+            admin.mouse.up(click_count=2)
+            admin.wait_for_timeout(500)
+            assert dialog.count() == 1
             click(dialog, "Cancel")
             expect(dialog).to_have_count(0)
         assert len(desk.sessions.open(ADMIN)) == len(desk.sessions.accounts(ADMIN)) == 2
