@@ -21,14 +21,14 @@ from typing import Any
 
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.bootstrap.wiring import open_desk
+from pausedesk.connections.server import runs
+from pausedesk.connections.server.resumer import ServerResumer
+from pausedesk.connections.server.sendings import Sendings
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.models.decisions import Decision, Reply
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.rules.access import OPERATOR
 from pausedesk.sections import ServerSettings
-from pausedesk.server import runs
-from pausedesk.server.resumer import ServerResumer
-from pausedesk.server.sendings import Sendings
 from pausedesk.settings import Settings
 from pausedesk.store.desk.locks import ThreadLocks
 from tests.support.proxy import DROP_REPLY, DROP_REQUEST, PASS, Proxy, starts_a_run

@@ -7,10 +7,10 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
-from pausedesk.desk.sessions import Sessions
 from pausedesk.errors import Refused
 from pausedesk.models.people import Person
 from pausedesk.models.search import finds
+from pausedesk.people.sessions import Sessions
 
 SHOWN = 50
 _WIDTHS = "minmax(0, 2fr) minmax(0, 2fr) minmax(0, 2fr)"

@@ -21,10 +21,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from pausedesk.dashboard.gate import SESSION_COOKIE
-from pausedesk.desk.claims import completed, is_complete
-from pausedesk.desk.sessions import Sessions
 from pausedesk.errors import DeskError, Unavailable
 from pausedesk.models.data import cut, now
+from pausedesk.people.openid import completed, is_complete
+from pausedesk.people.sessions import Sessions
 from pausedesk.sections import OidcSettings
 
 CALLBACK = "/oauth2callback"

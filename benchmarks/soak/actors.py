@@ -23,13 +23,13 @@ from filelock import FileLock
 
 from benchmarks.soak.interviews import interview
 from benchmarks.soak.running import announced
-from pausedesk.applying.runners import Runners
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.bootstrap.wiring import open_desk
+from pausedesk.connections.attached.resumer import LocalResumer
+from pausedesk.connections.attached.runners import Runners
 from pausedesk.desk.inbox import Review
 from pausedesk.errors import AlreadyDecided, Refused, Unavailable
 from pausedesk.formats import Approval
-from pausedesk.graphs.resumer import LocalResumer
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pausedesk.applying.hand_off.follower import Follower
 from pausedesk.applying.resumer import Resumer
-from pausedesk.applying.runners import Died, Runners
 from pausedesk.applying.steps import Progress, Steps
+from pausedesk.connections.attached.runners import Died, Runners
+from pausedesk.connections.hand_off.follower import Follower
 from pausedesk.errors import Unavailable
 from pausedesk.sections import TIME_LIMIT
 from pausedesk.store.desk.launches import Launches

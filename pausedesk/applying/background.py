@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
 from pausedesk.applying.applier import Applier
-from pausedesk.applying.local import LocalDriver
+from pausedesk.applying.dispatcher import Dispatcher
 from pausedesk.applying.loops import Activity, Loop
 from pausedesk.applying.slots import Slots
 from pausedesk.plugin import Chore
@@ -39,17 +39,17 @@ class Background:
         """
         loops = [Loop("index", max(poll_seconds, self.least_poll_seconds), self.indexer.poll)]
         loops += [Loop(name, *duty) for name, duty in self.duties.items()]
-        driver: LocalDriver | None = None
+        driver: Dispatcher | None = None
         if apply:
             slots = Slots(self.applier, concurrency, self.room)
-            driver = LocalDriver(self.applier, self.work_recorded, slots)
+            driver = Dispatcher(self.applier, self.work_recorded, slots)
             loops += [Loop(name, *chore) for name, chore in self.chores.items()]
             slots.warm_up()
         else:
             # With no worker at all, this is the only process that can tell anyone so.
             loops.append(Loop("notifications", *self.chores["notifications"]))
         with self.announced(), ExitStack() as stack:
-            parts: list[Loop | LocalDriver] = [*loops, driver] if driver else [*loops]
+            parts: list[Loop | Dispatcher] = [*loops, driver] if driver else [*loops]
             for part in parts:
                 part.start()
                 stack.callback(part.stop)

@@ -12,17 +12,18 @@ from functools import partial
 from anyio.from_thread import start_blocking_portal
 
 from pausedesk.applying.applier import Applier
-from pausedesk.applying.hand_off.follower import Follower
-from pausedesk.applying.hand_off.resumer import HandOffResumer
 from pausedesk.applying.outcomes import Outcomes
 from pausedesk.applying.resumer import Resumer
-from pausedesk.applying.runners import Runners, abandon
 from pausedesk.applying.steps import Steps
 from pausedesk.bootstrap.access import access_for
 from pausedesk.bootstrap.graphs import load_graphs
 from pausedesk.bootstrap.home import Home, open_home
 from pausedesk.bootstrap.server import connect
 from pausedesk.bootstrap.tables import Tables
+from pausedesk.connections.attached.resumer import LocalResumer
+from pausedesk.connections.attached.runners import Runners, abandon
+from pausedesk.connections.hand_off.follower import Follower
+from pausedesk.connections.hand_off.resumer import HandOffResumer
 from pausedesk.desk.custody import Custody, Mark
 from pausedesk.desk.open_pauses import escalations
 from pausedesk.graphs.chat import chat_model
@@ -30,7 +31,6 @@ from pausedesk.graphs.demos.code_change import attach_code_change
 from pausedesk.graphs.demos.editorial import attach_editorial
 from pausedesk.graphs.demos.sticker import attach_sticker
 from pausedesk.graphs.registry import Attached, Registry
-from pausedesk.graphs.resumer import LocalResumer
 from pausedesk.graphs.runner import Runner
 from pausedesk.models.data import digest
 from pausedesk.plugin import Plugin, Rulebook
@@ -40,18 +40,18 @@ from pausedesk.rules.masking import Mask
 from pausedesk.sections import TIME_LIMIT
 from pausedesk.settings import Settings
 from pausedesk.store.checkpoints import marks
+from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE
 from pausedesk.store.checkpoints.locks import Locks, locks_for
-from pausedesk.store.checkpoints.source import StoreSource
 from pausedesk.store.checkpoints.store import CheckpointStore
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.stores import KnownStores
+from pausedesk.threads.backend import Backend
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.run_records import RunRecords
 from pausedesk.threads.secrets import Secrets
-from pausedesk.threads.source import ThreadSource
 
 # Raise this when a release changes what the index holds, so that it is read again.
 INDEX_FORMAT = 8
@@ -75,7 +75,7 @@ class Core:
     registry: Registry
     rulebook: Rulebook
     mask: Mask
-    source: ThreadSource
+    source: Backend
     resumer: Resumer
     reader: ThreadReader
     index: Index
@@ -107,7 +107,7 @@ def open_core(
     rulebook = Rulebook(settings.policy, owners, lambda voter: settings.person(voter).roles)
     mask = Mask(settings.mask)
 
-    source: ThreadSource
+    source: Backend
     resumer: Resumer
     if store is None:
         locks, (registry, source, resumer) = (
@@ -115,7 +115,7 @@ def open_core(
             connect(settings.server, database, name, stack, settings.any_question),
         )
     else:
-        source = StoreSource(store, only_read=settings.hands_off)
+        source = StoreBackend(store, only_read=settings.hands_off)
         locks = stack.enter_context(closing(locks_for(store, abandon if in_runner else None)))
         resumer = (
             HandOffResumer(registry, tables.takes, settings.any_question)
@@ -194,7 +194,7 @@ def open_core(
     )
 
 
-def _custody(home: Home, source: ThreadSource, index: Index, trail: AuditTrail, access: Access) -> Custody:
+def _custody(home: Home, source: Backend, index: Index, trail: AuditTrail, access: Access) -> Custody:
     known, host = home.known, None if home.database.is_postgres else socket.gethostname()
     return Custody(
         mine=Mark(desk=known.desk, host=host, database=known.database, address=known.address),
@@ -202,7 +202,7 @@ def _custody(home: Home, source: ThreadSource, index: Index, trail: AuditTrail, 
         in_store=marks.in_the_store(home.store) if home.store else None,
         only_reads=home.settings.hands_off,
         stores=KnownStores(home.database),
-        source=source,
+        backend=source,
         index=index,
         trail=trail,
         access=access,

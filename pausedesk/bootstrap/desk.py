@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from pausedesk.applying.applier import Applier
 from pausedesk.applying.background import Background
+from pausedesk.channels.notices import Notices
+from pausedesk.channels.webhooks import Webhooks
+from pausedesk.connections.hand_off.reports import Reports
 from pausedesk.desk.automatic import AutomaticRules
 from pausedesk.desk.bulk import Bulk
 from pausedesk.desk.custody import Custody
@@ -13,15 +16,10 @@ from pausedesk.desk.inbox import Inbox
 from pausedesk.desk.launcher import Launcher
 from pausedesk.desk.live_settings import LiveSettings
 from pausedesk.desk.monitor import Monitor
-from pausedesk.desk.notices import Notices
 from pausedesk.desk.queue import Queue
-from pausedesk.desk.reports import Reports
 from pausedesk.desk.reruns import Reruns
 from pausedesk.desk.results import Results
-from pausedesk.desk.sessions import Sessions
-from pausedesk.desk.tokens import Tokens
 from pausedesk.desk.voting import Voting
-from pausedesk.desk.webhooks import Webhooks
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Registry
 from pausedesk.history.audit import Audit
@@ -32,6 +30,8 @@ from pausedesk.history.record import Record
 from pausedesk.history.replay import Replays
 from pausedesk.history.suggestions import Suggestions
 from pausedesk.history.thread import History
+from pausedesk.people.sessions import Sessions
+from pausedesk.people.tokens import Tokens
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.imports import Imports
 from pausedesk.refunds.receipts import Receipts

@@ -83,11 +83,11 @@ class Naming:
     def _read(self, thread_ids: list[str]) -> list[Thread]:
         """Its imports are slow, and seldom needed."""
         if self.store:
-            from pausedesk.store.checkpoints.source import StoreSource
+            from pausedesk.store.checkpoints.backend import StoreBackend
 
-            return StoreSource(self.store).read(thread_ids)
-        from pausedesk.server.client import Server
-        from pausedesk.server.source import ServerSource
+            return StoreBackend(self.store).read(thread_ids)
+        from pausedesk.connections.server.backend import ServerBackend
+        from pausedesk.connections.server.client import Server
 
         with closing(Server(self.settings.server)) as server:
-            return ServerSource(server).read(thread_ids)
+            return ServerBackend(server).read(thread_ids)

@@ -7,10 +7,10 @@ from functools import cache
 
 from pausedesk.bootstrap.access import access_for
 from pausedesk.bootstrap.home import open_home
-from pausedesk.desk.guard import Guard
-from pausedesk.desk.sessions import Sessions
-from pausedesk.desk.tokens import Tokens
 from pausedesk.history.audit import Audit
+from pausedesk.people.permits import Permits
+from pausedesk.people.sessions import Sessions
+from pausedesk.people.tokens import Tokens
 from pausedesk.refunds.audit_sentences import describe
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.providers import provider_for
@@ -36,7 +36,7 @@ def open_records(settings: Settings) -> Iterator[Records]:
         home = open_home(settings, stack, to_run=False, only_follows=True)
         database, name, in_force = home.database, home.known.name, home.settings
         trail, access, mask = AuditTrail(database, name), access_for(in_force), Mask(in_force.mask)
-        guard, ledger = Guard(access, trail, mask), Ledger(database, trail, name)
+        permits, ledger = Permits(access, trail, mask), Ledger(database, trail, name)
 
         @cache
         def masks_of_a_whole_desk() -> Masks:
@@ -50,7 +50,7 @@ def open_records(settings: Settings) -> Iterator[Records]:
 
         yield Records(
             audit=Audit(access, trail, masks, [describe] if settings.has_refunds else []),
-            tokens=Tokens(in_force, access, guard, database, trail),
-            sessions=Sessions(in_force, access, guard, SessionRows(database), trail),
+            tokens=Tokens(in_force, access, permits, database, trail),
+            sessions=Sessions(in_force, access, permits, SessionRows(database), trail),
             book=RefundBook(access, database, ledger, lambda: provider_for(settings, database), mask, masks),
         )

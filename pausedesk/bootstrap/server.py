@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from contextlib import ExitStack, closing
 
+from pausedesk.connections.server.assistants import Assistants
+from pausedesk.connections.server.backend import ServerBackend
+from pausedesk.connections.server.client import Server
+from pausedesk.connections.server.resumer import ServerResumer
+from pausedesk.connections.server.sendings import Sendings
 from pausedesk.models.data import digest
 from pausedesk.sections import ServerSettings
-from pausedesk.server.assistants import Assistants
-from pausedesk.server.client import Server
-from pausedesk.server.resumer import ServerResumer
-from pausedesk.server.sendings import Sendings
-from pausedesk.server.source import ServerSource
 from pausedesk.store.desk.attempts import Attempts
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
@@ -22,7 +22,7 @@ TIMEOUTS_UNTIL_LOST = 6
 
 def connect(
     settings: ServerSettings, database: Database, name: str, stack: ExitStack, any_question: Collection[str] = ()
-) -> tuple[Assistants, ServerSource, ServerResumer]:
+) -> tuple[Assistants, ServerBackend, ServerResumer]:
     """Makes no request, so that a desk opens while its server is down."""
     server = stack.enter_context(closing(Server(settings)))
     identity = digest({key.lower(): value.get_secret_value() for key, value in settings.headers.items()})
@@ -31,6 +31,6 @@ def connect(
     sendings = Sendings(*records, settings.timeout * TIMEOUTS_UNTIL_LOST)
     return (
         assistants,
-        ServerSource(server, assistants.refresh),
+        ServerBackend(server, assistants.refresh),
         ServerResumer(server, assistants, locks, sendings, any_question),
     )

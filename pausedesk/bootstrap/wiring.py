@@ -6,31 +6,27 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from pausedesk.applying.background import Background
-from pausedesk.applying.hand_off.resumer import NO_LAUNCHES
-from pausedesk.applying.runners import Runners
 from pausedesk.bootstrap.core import Core, open_core
 from pausedesk.bootstrap.desk import Desk, RefundDesk
+from pausedesk.channels.notices import Notices
+from pausedesk.channels.webhooks import Webhooks
+from pausedesk.connections.attached.runners import Runners
+from pausedesk.connections.hand_off.reports import Reports
+from pausedesk.connections.hand_off.resumer import NO_LAUNCHES
 from pausedesk.desk.automatic import AutomaticRules
 from pausedesk.desk.ballot_box import BallotBox
 from pausedesk.desk.bulk import Bulk
 from pausedesk.desk.deadlines import Deadlines
 from pausedesk.desk.doctor import Doctor
 from pausedesk.desk.feed import Feed
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.inbox import Inbox
 from pausedesk.desk.launcher import Launcher, LaunchRecorder
 from pausedesk.desk.monitor import Monitor
-from pausedesk.desk.notices import Notices
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.desk.queue import Queue
-from pausedesk.desk.reports import Reports
 from pausedesk.desk.reruns import Reruns
 from pausedesk.desk.results import Results
-from pausedesk.desk.sessions import Sessions
-from pausedesk.desk.staffing import Staffing
-from pausedesk.desk.tokens import Tokens
 from pausedesk.desk.voting import Voting
-from pausedesk.desk.webhooks import Webhooks
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Audit
 from pausedesk.history.consequences import Consequences
@@ -40,6 +36,10 @@ from pausedesk.history.record import Record
 from pausedesk.history.replay import Replays
 from pausedesk.history.suggestions import Suggestions
 from pausedesk.history.thread import History
+from pausedesk.people.permits import Permits
+from pausedesk.people.sessions import Sessions
+from pausedesk.people.staffing import Staffing
+from pausedesk.people.tokens import Tokens
 from pausedesk.plugin import Chore
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.chores import finish_threads
@@ -83,11 +83,11 @@ class _Services:
         database, name, decisions, trail = tables.database, tables.store_name, tables.decisions, tables.trail
         self.core, self.recorded = core, threading.Event()
         self.access = access = core.access
-        self.guard = Guard(access, trail, mask)
+        self.permits = Permits(access, trail, mask)
         self.listing = Listing(database, core.index, name)
         live, self.custody = core.home.live, core.custody
         self.pauses = OpenPauses(
-            database, core.index, core.reader, decisions, self.guard, rulebook, mask, live, self.custody
+            database, core.index, core.reader, decisions, self.permits, rulebook, mask, live, self.custody
         )
         decided_elsewhere = partial(KnownStores(database).decided_elsewhere, name)
         self.box = BallotBox(
@@ -99,7 +99,7 @@ class _Services:
         )
         self.automatic = AutomaticRules(
             access,
-            self.guard,
+            self.permits,
             self.listing,
             core.index,
             self.pauses,
@@ -120,11 +120,11 @@ class _Services:
         self.webhooks = Webhooks(settings.webhooks, tables.events)
 
     def desk(self) -> Desk:
-        core, access, guard, pauses, recorded = self.core, self.access, self.guard, self.pauses, self.recorded
+        core, access, permits, pauses, recorded = self.core, self.access, self.permits, self.pauses, self.recorded
         settings, tables, rulebook, mask, reader = core.settings, core.tables, core.rulebook, core.mask, core.reader
         database, name, trail, registry = tables.database, tables.store_name, tables.trail, core.registry
         decisions, launches, attempts, takes = tables.decisions, tables.launches, tables.attempts, tables.takes
-        states, tokens = StateReader(core.source, registry), Tokens(settings, access, guard, database, trail)
+        states, tokens = StateReader(core.source, registry), Tokens(settings, access, permits, database, trail)
         history = History(
             access, core.source, reader, states, decisions, launches, attempts, trail, mask, registry.task_names
         )
@@ -144,9 +144,9 @@ class _Services:
             queue=Queue(access, pauses, rulebook, decisions, trail, reader),
             results=self.results,
             launcher=Launcher(
-                access, guard, registry, self.recorder, database, launches, reader, recorded, no_launches
+                access, permits, registry, self.recorder, database, launches, reader, recorded, no_launches
             ),
-            reruns=Reruns(guard, registry, reader, database, launches, trail, recorded, runs_graphs),
+            reruns=Reruns(permits, registry, reader, database, launches, trail, recorded, runs_graphs),
             feed=Feed(
                 access,
                 database,
@@ -193,7 +193,7 @@ class _Services:
                 mask,
             ),
             tokens=tokens,
-            sessions=Sessions(settings, access, guard, SessionRows(database), trail),
+            sessions=Sessions(settings, access, permits, SessionRows(database), trail),
             notices=self.notices,
             webhooks=self.webhooks,
             monitor=Monitor(access, database, name, core.source),
@@ -228,15 +228,17 @@ class _Services:
         )
 
     def _refund_desk(self, refunds: RefundPlugin) -> RefundDesk:
-        access, guard, recorder, recorded = self.access, self.guard, self.recorder, self.recorded
+        access, permits, recorder, recorded = self.access, self.permits, self.recorder, self.recorded
         tables, mask, ledger, provider = self.core.tables, self.core.mask, refunds.ledger, refunds.provider
         book = RefundBook(access, tables.database, ledger, lambda: refunds.provider, mask, self.core.reader.masks)
         return RefundDesk(
             book=book,
-            imports=Imports(access, guard, tables.database, ledger, tables.trail, recorder, mask, recorded),
-            layouts=SavedLayouts(guard, tables.database, tables.trail),
-            samples=Samples(access, guard, tables.database, ledger, provider, recorder, recorded),
-            remedies=Remedies(guard, tables.database, ledger, refunds.payer, book, recorder, tables.launches, recorded),
+            imports=Imports(access, permits, tables.database, ledger, tables.trail, recorder, mask, recorded),
+            layouts=SavedLayouts(permits, tables.database, tables.trail),
+            samples=Samples(access, permits, tables.database, ledger, provider, recorder, recorded),
+            remedies=Remedies(
+                permits, tables.database, ledger, refunds.payer, book, recorder, tables.launches, recorded
+            ),
             receipts=Receipts(book, ledger, self.audit),
             provider_name=provider.name,
             is_live=provider.live,

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from pausedesk.applying.resumer import Resumer
 from pausedesk.desk.ballot_box import BallotBox
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.voting import may_be_running
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.decisions import BY_RULE, Reply
 from pausedesk.models.people import Person
+from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.audit import AuditTrail
@@ -23,7 +23,7 @@ from pausedesk.store.desk.suspensions import Suspension, Suspensions
 @dataclass(frozen=True)
 class AutomaticRules:
     access: Access
-    guard: Guard
+    permits: Permits
     listing: Listing
     index: Index
     pauses: OpenPauses
@@ -50,7 +50,7 @@ class AutomaticRules:
         return self.suspensions.all()
 
     def lift(self, who: Person, rule: str) -> None:
-        with self.guard.attempt(who, "administer", "lift a rule's suspension"), self.suspensions.database.write():
+        with self.permits.attempt(who, "administer", "lift a rule's suspension"), self.suspensions.database.write():
             if not self.suspensions.remove(rule):
                 raise NotFound(f"No rule named {rule!r} is suspended")
             self.audit.append(who.name, "rule lifted", {"rule": rule})

@@ -16,7 +16,7 @@ from pausedesk.store.checkpoints.marks import MarkPlace
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.stores import KnownStores
-from pausedesk.threads.source import ThreadSource
+from pausedesk.threads.backend import Backend
 
 WITNESSES = 3
 
@@ -49,7 +49,7 @@ class Custody:
     only_reads: bool
     """Under the hand-off the store is not the desk's to write, and the application names the one desk that it obeys."""
     stores: KnownStores
-    source: ThreadSource
+    backend: Backend
     index: Index
     trail: AuditTrail
     access: Access
@@ -115,7 +115,7 @@ class Custody:
         return mark.desk != self.mine.desk or (mark.address == self.mine.address and bool(mark.exists))
 
     def _is_for_this_store(self, mark: Mark) -> bool:
-        return not mark.threads or bool(self.source.read(mark.threads))
+        return not mark.threads or bool(self.backend.read(mark.threads))
 
 
 def _read(place: MarkPlace | None) -> Mark | None:

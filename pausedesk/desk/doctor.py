@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from langgraph.store.memory import InMemoryStore
 
 from pausedesk.applying.resumer import Resumer
-from pausedesk.desk.notices import Notices
+from pausedesk.channels.notices import Notices
+from pausedesk.channels.webhooks import Webhooks
 from pausedesk.desk.open_pauses import OpenPauses
-from pausedesk.desk.staffing import Staffing
-from pausedesk.desk.webhooks import Webhooks
 from pausedesk.errors import Finding
 from pausedesk.formats import format_of
 from pausedesk.graphs.attached import Attached
@@ -19,13 +18,14 @@ from pausedesk.graphs.registry import Registry
 from pausedesk.models.data import now
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
+from pausedesk.people.staffing import Staffing
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE, PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
 from pausedesk.store.desk.index import Index
+from pausedesk.threads.backend import Backend
 from pausedesk.threads.isolation import isolated
-from pausedesk.threads.source import ThreadSource
 
 BATCH = 200
 REPORT = "use the hand-off (--resume application), and have the application report its threads"
@@ -50,7 +50,7 @@ class Checkup:
 class Doctor:
     access: Access
     registry: Registry
-    source: ThreadSource
+    backend: Backend
     resumer: Resumer
     index: Index
     pauses: OpenPauses
@@ -82,7 +82,12 @@ class Doctor:
                     what, fix = self.mask.within(thread)([finding.what, finding.fix])
                     affected[Finding(finding.level, what, fix)][thread.id] = None
         findings += [Finding(f.level, f"{_threads(list(ids))}: {f.what}", f.fix) for f, ids in affected.items()]
-        findings += [*self.source.check(), *self.webhooks.check(), *self.notices.findings(), *self.staffing.of_policy()]
+        findings += [
+            *self.backend.check(),
+            *self.webhooks.check(),
+            *self.notices.findings(),
+            *self.staffing.of_policy(),
+        ]
         if names := [graph.name for graph in runs if not (graph.built_in or graph.prepare)]:
             findings.append(Finding("advice", _UNNOTICED.format(", ".join(names)), _RESTORE))
         return Checkup(graphs=len(self.registry.graphs), pauses=count, findings=findings)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pausedesk.applying import planning
-from pausedesk.applying.hand_off.follower import Follower
 from pausedesk.applying.judging import MOVED_ON, RESUMING, Outcome
+from pausedesk.connections.hand_off.follower import Follower
 from pausedesk.desk.custody import Custody
 from pausedesk.errors import NotAllowed, NotFound, Refused, Stale, Taken
 from pausedesk.models.data import digest, now, storable

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
-from pausedesk.desk.guard import Guard
 from pausedesk.errors import BadInput, KeyReused, NotFound, Refused
 from pausedesk.graphs.inputs import checked_input
 from pausedesk.graphs.registry import Attached, Registry
@@ -14,6 +13,7 @@ from pausedesk.models.data import MAX_NAME_LENGTH, cut, digest, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
+from pausedesk.people.permits import Permits
 from pausedesk.plugin import Plugin, Repeated
 from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
@@ -102,7 +102,7 @@ class LaunchRecorder:
 @dataclass(frozen=True)
 class Launcher:
     access: Access
-    guard: Guard
+    permits: Permits
     registry: Registry
     recorder: LaunchRecorder
     database: Database
@@ -133,7 +133,7 @@ class Launcher:
         if self.off:
             raise Refused(self.off)
         permission = self.registry.graphs[graph].permission if graph in self.registry.graphs else "launch"
-        with self.guard.attempt(who, permission, "launch", graph=cut(graph, MAX_NAME_LENGTH)) as scope:
+        with self.permits.attempt(who, permission, "launch", graph=cut(graph, MAX_NAME_LENGTH)) as scope:
             check_team(scope, team or None)
             for name, text in (("A thread id", thread_id), ("An idempotency key", key)):
                 if text is not None and not (0 < len(text) <= MAX_NAME_LENGTH and storable(text) == text):

@@ -7,7 +7,7 @@ from pausedesk.models.people import Person
 from pausedesk.rules.access import Access
 from pausedesk.store.desk import gauges
 from pausedesk.store.desk.database import Database
-from pausedesk.threads.source import ThreadSource
+from pausedesk.threads.backend import Backend
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Monitor:
     access: Access
     database: Database
     store_name: str
-    source: ThreadSource
+    backend: Backend
 
     def work(self, who: Person) -> gauges.Work:
         return gauges.work(self.database, self.store_name, self.access.require(who, "read"))
@@ -24,7 +24,7 @@ class Monitor:
         """Whether each can be read now."""
         return {
             "desk database": _works(lambda: gauges.ping(self.database)),
-            "checkpoint store": _works(lambda: self.source.scan(None, 1)),
+            "checkpoint store": _works(lambda: self.backend.scan(None, 1)),
         }
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pausedesk.desk.custody import Custody
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.live_settings import LiveSettings
 from pausedesk.errors import AlreadyDecided, NotFound, Refused, Stale
 from pausedesk.formats import Format, format_of
@@ -16,6 +15,7 @@ from pausedesk.models.decisions import Decision, Vote
 from pausedesk.models.inbox import Claim
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Pause, Thread, run_together
+from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.database import Database
@@ -51,7 +51,7 @@ class OpenPauses:
     index: Index
     reader: ThreadReader
     decisions: Decisions
-    guard: Guard
+    permits: Permits
     rulebook: Rulebook
     mask: Mask
     live: LiveSettings
@@ -96,7 +96,7 @@ class OpenPauses:
     def acting(self, who: Person, permission: str, tried: str, pause_id: str) -> Iterator[OpenPause]:
         """The transaction of a person's action on a pause."""
         with (
-            self.guard.attempt(who, permission, tried, lambda: self._about(storable(cut(pause_id, 64)))) as scope,
+            self.permits.attempt(who, permission, tried, lambda: self._about(storable(cut(pause_id, 64)))) as scope,
             self.locked(scope, pause_id) as found,
         ):
             yield found

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from pausedesk.desk.guard import Guard
 from pausedesk.errors import BadInput, KeyReused, Refused
 from pausedesk.formats.base import check_storable
 from pausedesk.graphs.editing import state_keys, unknown_way
@@ -17,12 +16,13 @@ from pausedesk.models.data import MASK, MAX_NAME_LENGTH, as_text, cut, digest
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, covers
 from pausedesk.models.threads import Thread
+from pausedesk.people.permits import Permits
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
+from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.reader import ThreadReader
-from pausedesk.threads.source import CheckpointLog
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Detour:
 
 @dataclass(frozen=True)
 class Reruns:
-    guard: Guard
+    permits: Permits
     registry: Registry
     reader: ThreadReader
     database: Database
@@ -47,10 +47,10 @@ class Reruns:
 
     def detour(self, who: Person, thread_id: str, checkpoint_id: str) -> Detour | None:
         """None if the thread can be re-run from this checkpoint."""
-        original = self.reader.visible(self.guard.access.require(who, "read"), thread_id)
+        original = self.reader.visible(self.permits.access.require(who, "read"), thread_id)
         if why := self._obstacle(original.graph):
             return Detour(why)
-        with self.reader.source.checkpoints(original.id) as log:
+        with self.reader.backend.checkpoints(original.id) as log:
             return _detour(log, self._graph(original), found_in(log, checkpoint_id))
 
     def _obstacle(self, graph: str | None) -> str | None:
@@ -69,7 +69,7 @@ class Reruns:
         self, who: Person, thread_id: str, checkpoint_id: str, update: dict[str, Any], key: str | None = None
     ) -> Launch:
         """The new thread is this person's, and in the original's team. The same person and key give the same launch."""
-        with self.guard.attempt(who, "launch", "re-run a thread") as scope:
+        with self.permits.attempt(who, "launch", "re-run a thread") as scope:
             original = self.reader.visible(scope, thread_id)
             if why := self._obstacle(original.graph) or (not covers(scope, original) and "It is another team's thread"):
                 raise Refused(why)
@@ -94,7 +94,7 @@ class Reruns:
         return self.registry.get(original.graph or "").as_built_for(original).graph
 
     def _check(self, original: Thread, checkpoint_id: str, update: dict[str, Any]) -> None:
-        with self.reader.source.checkpoints(original.id) as log:
+        with self.reader.backend.checkpoints(original.id) as log:
             row = found_in(log, checkpoint_id)
             if detour := _detour(log, self._graph(original), row):
                 way = f". Re-run from step {detour.step}, the checkpoint {detour.checkpoint_id}"

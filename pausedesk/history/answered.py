@@ -11,7 +11,7 @@ from pausedesk.graphs.subgraphs import Graph, family, subgraphs
 from pausedesk.models.threads import RERUN_KEY
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.tasks import INTERRUPT, NULL_TASK, RESUME, Head, Task
-from pausedesk.threads.source import CheckpointLog
+from pausedesk.threads.backend import CheckpointLog
 
 
 def last_unanswered(log: CheckpointLog, graph: Graph, row: Saved) -> Saved | None:

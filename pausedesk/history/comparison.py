@@ -48,7 +48,7 @@ def compare(history: History, who: Person, thread_id: str) -> Comparison:
         )
 
     def state(thread: Thread) -> dict[str, Any]:
-        with history.source.checkpoints(thread.id) as log:
+        with history.backend.checkpoints(thread.id) as log:
             head = log.find(thread.head)
         return values_of(history.states, thread, head) if head else {}
 

@@ -18,8 +18,8 @@ from pausedesk.rules.access import Access
 from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
+from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.reader import ThreadReader
-from pausedesk.threads.source import CheckpointLog
 from pausedesk.threads.state import StateReader
 
 # How many checkpoints after its question a call's result is looked for.
@@ -86,7 +86,7 @@ class Consequences:
         if not (case and case.is_whole and isinstance(question := format_of(case.pause), ToolCalls)):
             return []
         thread = self.reader.visible(self.access.require(who, "read"), decision.thread_id)
-        with self.states.source.checkpoints(thread.id) as log:
+        with self.states.backend.checkpoints(thread.id) as log:
             choices, results = question.decode(case.answer), _results(question, self._messages(log, thread, case.pause))
         mask = self.reader.mask_of(thread.id).knowing(case.pause.value, case.answer, results)
         return [

@@ -18,7 +18,7 @@ from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.tasks import NULL_TASK, RESUME, Task
 from pausedesk.store.desk.attempts import Attempts, Work
 from pausedesk.store.desk.audit import AuditQuery, AuditTrail
-from pausedesk.threads.source import CheckpointLog
+from pausedesk.threads.backend import CheckpointLog
 
 Kind = Literal["question", "answer", "breakpoint", "error", "retry", "vote", "comment", "decision", "unreadable"]
 _RUN_FAILED = "The run failed"

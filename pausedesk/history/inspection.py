@@ -13,7 +13,7 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.snapshot import MALFORMED
 from pausedesk.store.checkpoints.tasks import START, state_of
-from pausedesk.threads.source import CheckpointLog
+from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.state import StateReader
 
 Path = tuple[str | int, ...]

@@ -19,8 +19,8 @@ from pausedesk.store.desk.attempts import Attempts
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.launches import Launches
+from pausedesk.threads.backend import Backend, CheckpointLog
 from pausedesk.threads.reader import ThreadReader
-from pausedesk.threads.source import CheckpointLog, ThreadSource
 from pausedesk.threads.state import StateReader
 
 PAGE_SIZE = 25
@@ -57,7 +57,7 @@ class Story:
 @dataclass(frozen=True)
 class History:
     access: Access
-    source: ThreadSource
+    backend: Backend
     reader: ThreadReader
     states: StateReader
     decisions: Decisions
@@ -76,7 +76,7 @@ class History:
     ) -> Story:
         """`part` keeps the timeline to one subgraph, as `outer|inner`. The page defaults to `at`'s, or the last."""
         thread = self.thread(who, thread_id)
-        with self.source.checkpoints(thread.id) as log:
+        with self.backend.checkpoints(thread.id) as log:
             events, counts = self._events(thread, log), log.namespaces()
             within = _within(counts, part)
             pages = max(1, -(-sum(counts[ns] for ns in (counts if within is None else within)) // PAGE_SIZE))
@@ -114,7 +114,7 @@ class History:
     ) -> Iterator[timeline.Step]:
         """The timeline after a checkpoint, or all of it, read a batch at a time."""
         thread = self.thread(who, thread_id)
-        with self.source.checkpoints(thread.id) as log:
+        with self.backend.checkpoints(thread.id) as log:
             keys = log.keys(within=_within(log.namespaces(), part), after=after)
             return self._steps(thread, keys, _waits(self._events(thread, log)))
 
@@ -123,7 +123,7 @@ class History:
     ) -> inspection.Inspection:
         """A checkpoint's state, compared with that of any other, or else with its parent's."""
         thread = self.thread(who, thread_id)
-        with self.source.checkpoints(thread.id) as log:
+        with self.backend.checkpoints(thread.id) as log:
             row = found_in(log, checkpoint_id)
             other = found_in(log, against) if against else log.find(row.parent) if row.parent else None
             try:
@@ -134,7 +134,7 @@ class History:
     def state(self, who: Person, thread_id: str, checkpoint_id: str) -> Any:
         """One checkpoint's state, masked. None if it cannot be read."""
         thread = self.thread(who, thread_id)
-        with self.source.checkpoints(thread.id) as log:
+        with self.backend.checkpoints(thread.id) as log:
             row = found_in(log, checkpoint_id)
         return next(self._checkpoint_objects(thread, [(row.ns, row.id)]))["state"]
 
@@ -154,7 +154,7 @@ class History:
         thread = self.thread(who, thread_id)
         if limit is not None and limit < 0:
             raise BadInput("A limit cannot be negative")
-        with self.source.checkpoints(thread.id) as log:
+        with self.backend.checkpoints(thread.id) as log:
             within = None if part is None else _within(log.namespaces(), part)
             return self._checkpoint_objects(thread, log.keys(within=within, after=storable(after or ""), limit=limit))
 
@@ -162,7 +162,7 @@ class History:
         mask = self.mask.within(thread)
         for start in range(0, len(keys), STATE_BATCH):
             # Read each batch in a transaction of its own, so that none stays open during a slow download.
-            with self.source.checkpoints(thread.id) as log:
+            with self.backend.checkpoints(thread.id) as log:
                 rows = log.loaded(log.saved(keys[start : start + STATE_BATCH]))
             for row in rows:
                 try:
@@ -181,7 +181,7 @@ class History:
 
     def _steps(self, thread: Thread, keys: Sequence[Key], waits: list[durations.Span]) -> Iterator[timeline.Step]:
         for end in range(STEP_BATCH, len(keys) + STEP_BATCH, STEP_BATCH):
-            with self.source.checkpoints(thread.id) as log:
+            with self.backend.checkpoints(thread.id) as log:
                 beyond = keys[end] if end < len(keys) else None
                 batch = timeline.steps(
                     self._events(thread, log), self.task_names, keys[end - STEP_BATCH : end], beyond, waits

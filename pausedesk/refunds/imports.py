@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.supervisor import NAME, thread_of
@@ -15,6 +14,7 @@ from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.arrival import same_request
+from pausedesk.people.permits import Permits
 from pausedesk.refunds.files import RowError, Sheet
 from pausedesk.refunds.files.payments import payments_in
 from pausedesk.refunds.files.reading import Reading
@@ -40,7 +40,7 @@ class Imports:
     """With `dry_run`, an import gives the report that it would give now, and changes nothing."""
 
     access: Access
-    guard: Guard
+    permits: Permits
     database: Database
     ledger: Ledger
     audit: AuditTrail
@@ -68,16 +68,16 @@ class Imports:
         *,
         dry_run: bool = False,
     ) -> Report:
-        with self.guard.attempt(who, PERMISSION, "import payments"):
+        with self.permits.attempt(who, PERMISSION, "import payments"):
             run = PaymentImport(self.ledger.payments, sheet, who.name, dry_run=dry_run)
         for batch in _batches(sheet.rows, advance):
-            with self.guard.attempt(who, PERMISSION, "import payments"), self._writing(dry_run):
+            with self.permits.attempt(who, PERMISSION, "import payments"), self._writing(dry_run):
                 added = [payment.payment_id for line, payment in batch if run.add(line, payment)]
                 if added and not dry_run:
                     detail = {"file": name, "payment_ids": added}
                     self.audit.append(who.name, "import payments", detail, owner=who.name, team=team_for(who, None))
         for payment_ids in _batches(run.others(), lambda rows: None):
-            with self.guard.attempt(who, PERMISSION, "import payments"), self._writing(dry_run):
+            with self.permits.attempt(who, PERMISSION, "import payments"), self._writing(dry_run):
                 for payment_id in payment_ids:
                     run.amend(payment_id)
         return run.report.finished(self.mask, sheet)
@@ -95,7 +95,7 @@ class Imports:
         report, first = Report(list(sheet.errors)), dict[str, tuple[int, RefundRequest]]()
         reserved, team = Counter[str](), team_for(who, team)
         for batch in _batches(sheet.rows, advance):
-            with self.guard.attempt(who, PERMISSION, "import refunds") as scope:
+            with self.permits.attempt(who, PERMISSION, "import refunds") as scope:
                 check_team(scope, team)
                 rows = []
                 for line, request in batch:

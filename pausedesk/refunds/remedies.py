@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import LaunchRecorder
 from pausedesk.errors import BadInput, NotAllowed, Refused
 from pausedesk.graphs.refund.following import Following
@@ -15,6 +14,7 @@ from pausedesk.models.data import MAX_REASON_LENGTH, digest, now
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import MAX_ID_LENGTH, MEND, PERMISSION, Payment, Refund, RefundRequest
 from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderUnavailable
+from pausedesk.people.permits import Permits
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.imports import draft_request
 from pausedesk.store.desk.database import Database
@@ -40,7 +40,7 @@ def remedies_for(refund: Refund) -> list[Remedy]:
 class Remedies:
     """Each remedy gives the refund that results. One that no longer applies, as on a second click, changes nothing."""
 
-    guard: Guard
+    permits: Permits
     database: Database
     ledger: Ledger
     payer: Payer
@@ -94,11 +94,11 @@ class Remedies:
         return self.book.one(who, request_id)
 
     def void(self, who: Person, payment_id: str, reason: str) -> Payment:
-        with self.guard.attempt(who, MEND, "void a payment"):
+        with self.permits.attempt(who, MEND, "void a payment"):
             return self.ledger.payments.void(payment_id.strip(), by=who.name, reason=_reason(reason))
 
     def lift(self, who: Person, payment_id: str, reason: str) -> Payment:
-        with self.guard.attempt(who, MEND, "lift a payment's hold"):
+        with self.permits.attempt(who, MEND, "lift a payment's hold"):
             return self.ledger.payments.lift(payment_id.strip(), by=who.name, reason=_reason(reason))
 
     def notified(self, headers: Mapping[str, str], body: bytes) -> None:
@@ -107,7 +107,7 @@ class Remedies:
 
     @contextmanager
     def _acting(self, who: Person, remedy: Remedy, request_id: str) -> Iterator[Refund]:
-        with self.guard.attempt(who, PERMISSIONS[remedy], f"{remedy} a refund"):
+        with self.permits.attempt(who, PERMISSIONS[remedy], f"{remedy} a refund"):
             refund = self.book.one(who, request_id)
             if not self.book.is_own(who, request_id):
                 raise NotAllowed("This refund is another team's")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import uuid4
 
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.worker import MAX_TRIES
@@ -15,6 +14,7 @@ from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.interfaces import Provider
+from pausedesk.people.permits import Permits
 from pausedesk.refunds.imports import draft_request
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.database import Database
@@ -61,7 +61,7 @@ def sample_payments(dice: random.Random | None = None) -> list[Payment]:
 @dataclass(frozen=True)
 class Samples:
     access: Access
-    guard: Guard
+    permits: Permits
     database: Database
     ledger: Ledger
     provider: Provider
@@ -77,7 +77,7 @@ class Samples:
 
     def scenario(self, who: Person, name: str, key: str | None = None) -> Launch:
         """Launch a refund on a new payment of a new customer. The same person, name and key give the same launch."""
-        with self.guard.attempt(who, PERMISSION, "scenario"):
+        with self.permits.attempt(who, PERMISSION, "scenario"):
             sandbox, tag = self._sandbox(), digest([who.name, name, key or uuid4().hex])[:8].upper()
             if (scenario := SCENARIOS.get(name)) is None:
                 raise BadInput(f"There is no scenario {name!r}")
@@ -98,7 +98,7 @@ class Samples:
 
     def load(self, who: Person) -> list[Launch]:
         """Load 40 payments and 30 requests. Their ids are fixed, so a second call adds nothing."""
-        with self.guard.attempt(who, PERMISSION, "load samples"):
+        with self.permits.attempt(who, PERMISSION, "load samples"):
             self._sandbox()
             dice, drafts = random.Random(SEED), []
             payments = sample_payments(dice)

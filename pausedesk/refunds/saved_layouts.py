@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pausedesk.desk.guard import Guard
 from pausedesk.desk.launcher import team_for
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import PERMISSION
+from pausedesk.people.permits import Permits
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
@@ -30,17 +30,17 @@ def summary_of(layout: Layout) -> str:
 
 @dataclass(frozen=True)
 class SavedLayouts:
-    guard: Guard
+    permits: Permits
     database: Database
     audit: AuditTrail
 
     def all(self, who: Person) -> list[Layout]:
-        self.guard.access.require(who, PERMISSION)
+        self.permits.access.require(who, PERMISSION)
         return [Layout(**row) for row in layouts.every(self.database)]
 
     def save(self, who: Person, name: str, layout: Layout) -> None:
         """It takes the place of any other for the same headers."""
-        with self.guard.attempt(who, PERMISSION, "save a layout"), self.database.write():
+        with self.permits.attempt(who, PERMISSION, "save a layout"), self.database.write():
             if not (name.isprintable() and 0 < len(name := name.strip()) <= MAX_NAME_LENGTH):
                 raise BadInput(f"A layout's name has 1 to {MAX_NAME_LENGTH} characters, all visible")
             content = content_of(layout)
@@ -55,7 +55,7 @@ class SavedLayouts:
             self._record(who, "layout saved", {"name": name, **content})
 
     def remove(self, who: Person, name: str) -> None:
-        with self.guard.attempt(who, PERMISSION, "remove a layout"), self.database.write():
+        with self.permits.attempt(who, PERMISSION, "remove a layout"), self.database.write():
             if name not in (layout.name for layout in self.all(who)):
                 raise NotFound(f"No layout is saved as {name!r}")
             layouts.remove(self.database, name)

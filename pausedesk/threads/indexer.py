@@ -17,11 +17,11 @@ from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.index import Index, ThreadRow
 from pausedesk.store.desk.owners import Owners
+from pausedesk.threads.backend import Backend
 from pausedesk.threads.index_rows import pause_row, thread_row
 from pausedesk.threads.isolation import alias_of, apart, stand_in
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.run_records import RunRecords
-from pausedesk.threads.source import ThreadSource
 
 BATCH = 500
 # How many batches one poll of the first reading looks through, at most, for threads that it has to read.
@@ -53,7 +53,7 @@ class _Sweep:
 class Indexer:
     database: Database
     index: Index
-    source: ThreadSource
+    backend: Backend
     reader: ThreadReader
     records: RunRecords
     decisions: Decisions
@@ -63,7 +63,7 @@ class Indexer:
     owners: Owners
 
     def __post_init__(self) -> None:
-        self._feed = self.source.follow()
+        self._feed = self.backend.follow()
         self._polling = threading.Lock()
         self._sweeps = (_Sweep(unfinished=True), _Sweep(unfinished=False))
         self._view = -1
@@ -174,7 +174,7 @@ class Indexer:
         if (took := time.monotonic() - began) > SLOW_SECONDS:
             self._rests_until = time.monotonic() + REST * took
         if changes is None:
-            cursor, total = self._feed.start(), self.source.count()
+            cursor, total = self._feed.start(), self.backend.count()
             with self.database.write():
                 self.index.clear()
                 self.index.advance(cursor=cursor, scan={"after": None, "done": 0, "total": total, "pauses_first": True})
@@ -193,9 +193,9 @@ class Indexer:
         pauses_first, after = scan.get("pauses_first"), scan["after"]
         batch: list[str] = []
         for _ in range(SCREENED_AT_ONCE):
-            thread_ids = self.source.scan(after, BATCH)
+            thread_ids = self.backend.scan(after, BATCH)
             batch += apart(
-                thread_ids, self.source.unfinished if pauses_first else self.index.missing, lambda key: [key]
+                thread_ids, self.backend.unfinished if pauses_first else self.index.missing, lambda key: [key]
             )
             after = thread_ids[-1] if thread_ids else None
             if after is None or len(batch) >= BATCH / 2:

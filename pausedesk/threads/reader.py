@@ -10,16 +10,16 @@ from pausedesk.models.people import Scope, covers, same_name
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Thread
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.owners import Owners
+from pausedesk.threads.backend import Backend
 from pausedesk.threads.isolation import ALIAS, apart, isolated, stand_in
 from pausedesk.threads.run_records import RunRecords
 from pausedesk.threads.secrets import Secrets
-from pausedesk.threads.source import ThreadSource
 from pausedesk.threads.traces import Trace, trace_at
 
 
 @dataclass(frozen=True)
 class ThreadReader:
-    source: ThreadSource
+    backend: Backend
     examine: Callable[[Thread], None]
     """The resumer's method of that name."""
     records: RunRecords
@@ -66,7 +66,7 @@ class ThreadReader:
         return apart(thread_ids, self._read, lambda thread_id: self.owners.recall([stand_in(thread_id)]))
 
     def _read(self, thread_ids: Sequence[str]) -> list[Thread]:
-        threads = self.source.read(thread_ids, self.task_names)
+        threads = self.backend.read(thread_ids, self.task_names)
         if aliases := {key for key in thread_ids if key.startswith(ALIAS)}:
             threads += map(stand_in, aliases.difference(thread.id for thread in threads))
         for thread in threads:
@@ -87,5 +87,5 @@ class ThreadReader:
         return self.trace_at(thread_id, place).answers
 
     def trace_at(self, thread_id: str, place: dict[str, Any]) -> Trace:
-        with self.source.checkpoints(thread_id) as log:
+        with self.backend.checkpoints(thread_id) as log:
             return trace_at(log, place)

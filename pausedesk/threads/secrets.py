@@ -9,7 +9,7 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditQuery, AuditTrail
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.launches import Launches
-from pausedesk.threads.source import CheckpointLog, ThreadSource
+from pausedesk.threads.backend import Backend, CheckpointLog
 
 BATCH = 50
 THREADS_KEPT = 5000
@@ -18,7 +18,7 @@ THREADS_KEPT = 5000
 @dataclass(frozen=True)
 class Secrets:
     mask: Mask
-    source: ThreadSource
+    backend: Backend
     decisions: Decisions
     launches: Launches
     audit: AuditTrail
@@ -31,7 +31,7 @@ class Secrets:
     def of(self, thread: Thread) -> frozenset[str]:
         head, was_done, found = self._read.get(key := (thread.id, self.mask.keys), ("", False, frozenset()))
         if not (was_done and head == thread.head):
-            with self.source.checkpoints(thread.id) as log:
+            with self.backend.checkpoints(thread.id) as log:
                 # The last head is read again, since its tasks may have written more.
                 found = found.union(*map(self.mask.secrets_in, _stored(log, after=head[:-1])))
             if len(self._read) >= THREADS_KEPT:

@@ -9,12 +9,12 @@ from pausedesk.graphs.registry import Registry
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.models.data import UNKNOWN, plain
 from pausedesk.models.threads import Level, Pause, Thread
-from pausedesk.threads.source import ThreadSource
+from pausedesk.threads.backend import Backend
 
 
 @dataclass(frozen=True)
 class StateReader:
-    source: ThreadSource
+    backend: Backend
     registry: Registry
 
     def graph(self, thread: Thread, levels: Sequence[Level]) -> Graph | None:
@@ -28,7 +28,7 @@ class StateReader:
         if graph := self.graph(thread, levels):
             state |= derived_state.initial(graph, level.channels)
             if level.deltas:
-                with self.source.checkpoints(thread.id) as log:
+                with self.backend.checkpoints(thread.id) as log:
                     state |= derived_state.rebuild(
                         graph, log.deltas(level.checkpoint_ns, level.checkpoint_id, level.deltas)
                     )

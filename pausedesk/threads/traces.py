@@ -5,7 +5,7 @@ from typing import Any
 
 from pausedesk.models.data import plain
 from pausedesk.store.checkpoints.tasks import RESUME, Task
-from pausedesk.threads.source import CheckpointLog
+from pausedesk.threads.backend import CheckpointLog
 
 
 @dataclass(frozen=True)

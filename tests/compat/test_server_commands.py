@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from pausedesk.errors import Refused
+from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.decode import Decoder
-from pausedesk.store.checkpoints.source import StoreSource
 from pausedesk.store.checkpoints.store import CheckpointStore
 from tests.support.acting import REVIEWER_2, decide, listed
 from tests.support.browsing import act_as, click, open_section, sees, sidebar
@@ -55,7 +55,7 @@ def test_aegras_own_database_is_read_only(servers):
     with closing((app := Application(servers["aegra"])).http):
         thread_id = app.start("nested")
     with closing(CheckpointStore(servers["aegra"].database_url, Decoder(None))) as store:
-        [finding], [thread] = StoreSource(store).check(), StoreSource(store).read([thread_id])
+        [finding], [thread] = StoreBackend(store).check(), StoreBackend(store).read([thread_id])
     assert "--server" in thread.pauses[0].obstacle
     assert (finding.level, "Aegra's own database" in finding.what, "--server" in finding.fix) == ("problem", True, True)
 

@@ -1,4 +1,4 @@
-"""The contract suites of `ThreadSource` and `Resumer`, on real servers."""
+"""The contract suites of `Backend` and `Resumer`, on real servers."""
 
 import inspect
 from contextlib import ExitStack, closing
@@ -9,13 +9,13 @@ import pytest
 from pausedesk.bootstrap.server import connect
 from pausedesk.sections import ServerSettings
 from pausedesk.store.desk.database import Database
-from tests.contract import test_resumer, test_thread_source
-from tests.contract.test_thread_source import nested  # noqa: F401
+from tests.contract import test_backend, test_resumer
+from tests.contract.test_backend import nested  # noqa: F401
 from tests.support.servers import PROGRAMS, Application
 
 globals().update(
     (name, test)
-    for suite in (test_thread_source, test_resumer)
+    for suite in (test_backend, test_resumer)
     for name, test in vars(suite).items()
     if name.startswith("test_")
     and "world" in inspect.signature(test).parameters
@@ -33,4 +33,4 @@ def world(request, guarded_servers, migrated_sqlite):
         def connected():
             return connect(ServerSettings(**app.settings()), database, "server", stack)
 
-        yield SimpleNamespace(app=app, source=connected()[1], resumer=lambda graph: connected()[2])
+        yield SimpleNamespace(app=app, backend=connected()[1], resumer=lambda graph: connected()[2])

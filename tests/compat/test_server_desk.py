@@ -7,13 +7,13 @@ from uuid import uuid4
 
 import pytest
 
+from pausedesk.connections.server import feed
 from pausedesk.errors import BadInput, NotAllowed, Unavailable
 from pausedesk.graphs.drawing import drawing_of, flatten, xray
 from pausedesk.graphs.inputs import input_schema
 from pausedesk.models.approval import ApprovalRequest
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import PauseQuery
-from pausedesk.server import feed
 from tests.integration.test_formats import CALL, INBOX
 from tests.support.acting import (
     ADMIN,

@@ -7,16 +7,16 @@ from uuid import uuid4
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from pausedesk.applying.hand_off.resumer import HandOffResumer
+from pausedesk.connections.attached.resumer import LocalResumer
+from pausedesk.connections.hand_off.resumer import HandOffResumer
 from pausedesk.errors import Unavailable
 from pausedesk.graphs.registry import Attached, Registry
-from pausedesk.graphs.resumer import LocalResumer
 from pausedesk.graphs.runner import Runner
 from pausedesk.models.data import now
 from pausedesk.models.runs import Resumption
+from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.locks import locks_for
-from pausedesk.store.checkpoints.source import StoreSource
 from pausedesk.store.checkpoints.store import CheckpointStore
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.takes import Takes
@@ -26,7 +26,7 @@ from tests.support.shapes import ORDER, asks, chain, notes
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def world(request):
-    """An application, a source, and a way to make a resumer of a graph. tests/compat gives real servers instead."""
+    """An application, a backend, and a way to make a resumer of a graph. tests/compat gives real servers instead."""
     place = request.getfixturevalue(f"{request.param}_place")
     with ExitStack() as stack:
         app = LocalApplication(stack.enter_context(place.app_saver()))
@@ -37,11 +37,11 @@ def world(request):
             locks = stack.enter_context(closing(locks_for(store)))
             return LocalResumer(registry, locks, Runner(stack.enter_context(start_blocking_portal())))
 
-        yield SimpleNamespace(app=app, source=StoreSource(store), resumer=resumer)
+        yield SimpleNamespace(app=app, backend=StoreBackend(store), resumer=resumer)
 
 
 def read(world, resumer, thread_id):
-    [thread] = world.source.read([thread_id])
+    [thread] = world.backend.read([thread_id])
     resumer.examine(thread)
     return thread
 
@@ -132,7 +132,10 @@ def test_the_hand_off_examines_with_or_without_a_graph_and_never_holds_a_thread(
         closing(Database(str(migrated_sqlite))) as database,
     ):
         for graphs in ([], [Attached(name="app", graph=graph)]):
-            resumer, [thread] = HandOffResumer(Registry(graphs), Takes(database, "app")), StoreSource(store).read(["t"])
+            resumer, [thread] = (
+                HandOffResumer(Registry(graphs), Takes(database, "app")),
+                StoreBackend(store).read(["t"]),
+            )
             resumer.examine(thread)
             with resumer.hold("t") as held:
                 found.append(

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from pausedesk.applying.child import Child, Ended, Overran
+from pausedesk.connections.attached.child import Child, Ended, Overran
 from pausedesk.errors import Stale
 
 

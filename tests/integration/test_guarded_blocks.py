@@ -14,7 +14,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from pausedesk.applying.hand_off import follower
+from pausedesk.connections.hand_off import follower
 from pausedesk.models.data import now
 from pausedesk.models.decisions import Reply
 from pausedesk_client import AsyncDesk, Desk, DeskError, Refused, _flows, _resuming

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from langgraph.types import Command, interrupt
 
-from pausedesk.applying.hand_off import follower
+from pausedesk.connections.hand_off import follower
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, NotFound, Refused, Stale, Taken
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Filter

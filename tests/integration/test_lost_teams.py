@@ -6,7 +6,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from pausedesk.desk import notices
+from pausedesk.channels import notices
 from pausedesk.errors import NotFound
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.threads import UNKNOWN_TEAM

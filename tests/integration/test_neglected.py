@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.desk import notices
+from pausedesk.channels import notices
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now
 from pausedesk.store.desk import decisions

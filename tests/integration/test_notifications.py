@@ -9,7 +9,7 @@ import pytest
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from pausedesk.desk import notices
+from pausedesk.channels import notices
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now

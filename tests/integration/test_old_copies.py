@@ -8,9 +8,9 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
+from pausedesk.connections.server.pauses import Walk
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.decisions import Reply
-from pausedesk.server.pauses import Walk
 from pausedesk.store.checkpoints.pauses import STATELESS
 from tests.support.acting import ADMIN, decide, pauses, value
 from tests.support.foreign import config

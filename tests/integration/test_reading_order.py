@@ -7,7 +7,7 @@ import pytest
 from langgraph.types import Command
 
 from pausedesk.errors import AlreadyDecided, Refused
-from pausedesk.store.checkpoints.source import StoreSource
+from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.desk.database import Database
 from tests.support.acting import (
     ADMIN,
@@ -30,7 +30,7 @@ pytestmark = pytest.mark.both_databases
 @pytest.fixture
 def after_the_next_reading(monkeypatch):
     """Has something happen on another thread, between the next reading of the source and its use."""
-    read, waiting = StoreSource.read, []
+    read, waiting = StoreBackend.read, []
 
     def slow(*given):
         threads = read(*given)
@@ -39,12 +39,12 @@ def after_the_next_reading(monkeypatch):
                 pool.submit(waiting.pop()).result(60)
         return threads
 
-    monkeypatch.setattr(StoreSource, "read", slow)
+    monkeypatch.setattr(StoreBackend, "read", slow)
     return waiting.append
 
 
 def test_no_action_reads_the_source_under_the_writers_lock(desk, monkeypatch):
-    read, write, writing, readings = StoreSource.read, Database.write, [], []
+    read, write, writing, readings = StoreBackend.read, Database.write, [], []
 
     @contextmanager
     def noted(database, **options):
@@ -54,7 +54,7 @@ def test_no_action_reads_the_source_under_the_writers_lock(desk, monkeypatch):
             writing.pop()
 
     monkeypatch.setattr(Database, "write", noted)
-    monkeypatch.setattr(StoreSource, "read", lambda *given: readings.append(bool(writing)) or read(*given))
+    monkeypatch.setattr(StoreBackend, "read", lambda *given: readings.append(bool(writing)) or read(*given))
     add_payment(desk)
     pause_id = request_refund(desk)
     desk.queue.claim(REVIEWER_1, pause_id)

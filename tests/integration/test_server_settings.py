@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from pausedesk.connections.server.client import Server
 from pausedesk.errors import BadInput, Unavailable
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.sections import ServerSettings
-from pausedesk.server.client import Server
 from pausedesk.settings import FILE, load_settings
 from tests.support.acting import ADMIN
 from tests.support.postgres import free_port

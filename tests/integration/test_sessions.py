@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.desk.claims import completed
 from pausedesk.errors import BadInput, NotAllowed
 from pausedesk.history.audit import Filter
+from pausedesk.people.openid import completed
 from pausedesk.settings import load_settings
 from pausedesk.store.desk.tables import sessions
 from tests.support.acting import ADMIN, ANALYST

@@ -6,8 +6,8 @@ from itertools import product
 
 import pytest
 
+from pausedesk.connections.server import sendings
 from pausedesk.models.data import now
-from pausedesk.server import sendings
 from tests.support.proxy import Proxy
 from tests.support.servers import PROGRAMS, Application, serving
 

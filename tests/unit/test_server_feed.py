@@ -7,7 +7,7 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pausedesk.server import feed
+from pausedesk.connections.server import feed
 
 # A thread is written some seconds after the last write. Its time can be that of a moment ago, as in a late commit.
 WRITE = st.tuples(st.integers(0, 11), st.sampled_from([0.001, 1, 100]), st.sampled_from([0, 0, 5]))

@@ -8,10 +8,10 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from pausedesk.connections.server import unguarded
+from pausedesk.connections.server.client import Server
+from pausedesk.connections.server.runs import ServerRun, carrying, signed
 from pausedesk.sections import ServerSettings
-from pausedesk.server import unguarded
-from pausedesk.server.client import Server
-from pausedesk.server.runs import ServerRun, carrying, signed
 from tests.support.handing import serving_app
 
 

@@ -6,6 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pausedesk.connections.server import evidence, unguarded
+from pausedesk.connections.server.assistants import Assistants
+from pausedesk.connections.server.client import Json, Rejected, Server
+from pausedesk.connections.server.log import ServerLog
+from pausedesk.connections.server.reading import Reading, read_thread
+from pausedesk.connections.server.runs import ServerRun, carrying, oldest_first, signed
+from pausedesk.connections.server.sendings import Sendings, mark_of
 from pausedesk.errors import BadInput, Refused, ShuttingDown, Unavailable
 from pausedesk.guard.orders import CHANGED, Order
 from pausedesk.guard.questions import is_same
@@ -14,13 +21,6 @@ from pausedesk.models.data import UNKNOWN, digest, now
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure, OnStep, Resumption, Run
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, Pause, Thread
-from pausedesk.server import evidence, unguarded
-from pausedesk.server.assistants import Assistants
-from pausedesk.server.client import Json, Rejected, Server
-from pausedesk.server.log import ServerLog
-from pausedesk.server.reading import Reading, read_thread
-from pausedesk.server.runs import ServerRun, carrying, oldest_first, signed
-from pausedesk.server.sendings import Sendings, mark_of
 from pausedesk.store.advisory import Confirm
 from pausedesk.store.checkpoints.tasks import START
 

@@ -10,7 +10,7 @@ from pausedesk.applying.loops import RETRY_SECONDS, Loop
 from pausedesk.applying.slots import Slots
 
 
-class LocalDriver:
+class Dispatcher:
     def __init__(self, applier: Applier, wake: threading.Event, slots: Slots) -> None:
         self._applier, self._wake, self._slots = applier, wake, slots
         self._resting: dict[str, float] = {}

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pausedesk.applying import planning
-from pausedesk.applying.hand_off.judging import Evidence, judge
 from pausedesk.applying.judging import Outcome
 from pausedesk.applying.outcomes import ACTOR, Outcomes
+from pausedesk.connections.hand_off.judging import Evidence, judge
 from pausedesk.models import ids
 from pausedesk.models.data import now
 from pausedesk.models.decisions import RUNS_NOTHING, Decision

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from pausedesk.desk.guard import Guard
 from pausedesk.errors import BadInput, NotAllowed, NotFound
 from pausedesk.models.people import Person, same_name
+from pausedesk.people.permits import Permits
 from pausedesk.rules.access import Access, check_team
 from pausedesk.settings import Settings
 from pausedesk.store.desk import tokens
@@ -17,7 +17,7 @@ from pausedesk.store.desk.tokens import Token
 class Tokens:
     settings: Settings
     access: Access
-    guard: Guard
+    permits: Permits
     database: Database
     audit: AuditTrail
 
@@ -30,7 +30,7 @@ class Tokens:
 
         If the holder has no roles, or no teams, the token's follow the settings.
         """
-        with self.guard.attempt(who, "administer", "create a token"), self.database.write():
+        with self.permits.attempt(who, "administer", "create a token"), self.database.write():
             if not (holder.roles or self.settings.person(holder.name).roles) or holder.roles - self.access.roles:
                 raise BadInput(f"A token needs one or more of the roles {', '.join(sorted(self.access.roles))}")
             for team in holder.teams:
@@ -47,7 +47,7 @@ class Tokens:
         return [self._today(token) for token in tokens.every(self.database)]
 
     def revoke(self, who: Person, token_id: str) -> Token:
-        with self.guard.attempt(who, "administer", "revoke a token"), self.database.write():
+        with self.permits.attempt(who, "administer", "revoke a token"), self.database.write():
             # The error never quotes the id, which could be a secret that was pasted in its place.
             if (token := tokens.revoke(self.database, token_id)) is None:
                 raise NotFound("No token has that id, or it is already revoked")

@@ -14,7 +14,7 @@ from pausedesk.store.desk.audit import AuditTrail
 
 
 @dataclass(frozen=True)
-class Guard:
+class Permits:
     access: Access
     audit: AuditTrail
     mask: Mask

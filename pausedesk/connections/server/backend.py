@@ -1,4 +1,4 @@
-"""A server as a `ThreadSource`."""
+"""A server as a `Backend`."""
 
 import threading
 from bisect import bisect_left
@@ -8,23 +8,23 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 
+from pausedesk.connections.server.client import PAGE, Broken, Forbidden, Rejected, Server
+from pausedesk.connections.server.feed import ServerFeed, all_thread_ids
+from pausedesk.connections.server.log import ServerLog
+from pausedesk.connections.server.pauses import place_of
+from pausedesk.connections.server.reading import read_thread, stamp_of
+from pausedesk.connections.server.unguarded import ADD_GUARD
 from pausedesk.errors import Finding
 from pausedesk.guard.orders import EVIDENCE
 from pausedesk.models.data import now
 from pausedesk.models.threads import Thread
-from pausedesk.server.client import PAGE, Broken, Forbidden, Rejected, Server
-from pausedesk.server.feed import ServerFeed, all_thread_ids
-from pausedesk.server.log import ServerLog
-from pausedesk.server.pauses import place_of
-from pausedesk.server.reading import read_thread, stamp_of
-from pausedesk.server.unguarded import ADD_GUARD
 
 READERS = 4
 HISTORIES_KEPT = 8
 LONG_RUN = timedelta(minutes=15)
 
 
-class ServerSource:
+class ServerBackend:
     def __init__(self, server: Server, each_round: Callable[[], None] = lambda: None) -> None:
         """A feed calls `each_round` at its first poll, and every few minutes."""
         self._server, self._each_round = server, each_round

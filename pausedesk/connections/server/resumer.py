@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from pausedesk.connections.server.assistants import Assistants
+from pausedesk.connections.server.client import Server
+from pausedesk.connections.server.held import HeldOnServer
+from pausedesk.connections.server.reading import read_thread
+from pausedesk.connections.server.sendings import Sendings
 from pausedesk.errors import Finding, ShuttingDown, Unavailable
 from pausedesk.models.threads import Pause, Thread
-from pausedesk.server.assistants import Assistants
-from pausedesk.server.client import Server
-from pausedesk.server.held import HeldOnServer
-from pausedesk.server.reading import read_thread
-from pausedesk.server.sendings import Sendings
 from pausedesk.store.desk.locks import ThreadLocks
 
 # A command that waits for a thread asks again at once, so the resumer sets the pace at which the server is asked.

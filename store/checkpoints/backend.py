@@ -1,4 +1,4 @@
-"""A SQLite or PostgreSQL checkpoint store as a `ThreadSource`."""
+"""A SQLite or PostgreSQL checkpoint store as a `Backend`."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ _AEGRAS = "This is Aegra's own database, and a thread that is resumed through it
 _USE_SERVER = "Give the desk Aegra's address with --server, in place of --checkpoints."
 
 
-class StoreSource:
+class StoreBackend:
     def __init__(self, store: CheckpointStore, *, only_read: bool = False) -> None:
         """`only_read` says that the desk resumes nothing there."""
         self._store = store

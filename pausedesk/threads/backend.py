@@ -1,4 +1,4 @@
-"""`ThreadSource`: where threads come from. A source only reads."""
+"""`Backend`: where threads come from. A backend only reads."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,8 +11,8 @@ from pausedesk.store.checkpoints.log import Halt, Key, Saved
 from pausedesk.store.checkpoints.tasks import Task
 
 
-class ThreadSource(Protocol):
-    """Any method raises `Unavailable` while the source cannot be reached."""
+class Backend(Protocol):
+    """Any method raises `Unavailable` while the backend cannot be reached."""
 
     def read(self, thread_ids: Sequence[str], task_names: Collection[str] = ()) -> list[Thread]:
         """Those of the threads that exist, each with its pauses. `task_names` helps to name `@task`s."""
@@ -30,14 +30,14 @@ class ThreadSource(Protocol):
     def checkpoints(self, thread_id: str) -> AbstractContextManager["CheckpointLog"]: ...
 
     def check(self) -> list[Finding]:
-        """What `doctor` should say of this source."""
+        """What `doctor` should say of this backend."""
 
 
 class ChangeFeed(Protocol):
     """Tells one follower what has changed. A cursor is JSON, and outlives the feed."""
 
     def may_have_changed(self) -> bool:
-        """Whether anything can have changed since the last call. It costs the same on a source of any size."""
+        """Whether anything can have changed since the last call. It costs the same on a backend of any size."""
 
     def start(self) -> Cursor:
         """A cursor for this moment."""

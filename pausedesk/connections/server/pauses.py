@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
+from pausedesk.connections.server.client import Json, Server
+from pausedesk.connections.server.unguarded import ADD_GUARD
 from pausedesk.models import ids
 from pausedesk.models.data import UNKNOWN, digest, plain
 from pausedesk.models.threads import Level, Pause, PauseKind
-from pausedesk.server.client import Json, Server
-from pausedesk.server.unguarded import ADD_GUARD
 from pausedesk.store.checkpoints.tasks import readable
 
 # A server does not say how many answers a node has taken, so its question's id is tried against this many.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from pausedesk.applying.hand_off.follower import Follower
+from pausedesk.connections.hand_off.follower import Follower
 from pausedesk.errors import NotAllowed, NotFound, Refused
 from pausedesk.models.hand_off import Position, Report
 from pausedesk.models.people import Person, Scope, covers

@@ -4,15 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from pausedesk.connections.server import runs as server_runs
+from pausedesk.connections.server import unguarded
+from pausedesk.connections.server.client import Broken, Forbidden, Json, Rejected, Server
+from pausedesk.connections.server.pauses import Walk, is_edited, place_of, values_of
+from pausedesk.connections.server.runs import ServerRun
 from pausedesk.guard.orders import EVIDENCE, LOST
 from pausedesk.models import ids
 from pausedesk.models.data import UNKNOWN, now
 from pausedesk.models.threads import Pause, Thread
-from pausedesk.server import runs as server_runs
-from pausedesk.server import unguarded
-from pausedesk.server.client import Broken, Forbidden, Json, Rejected, Server
-from pausedesk.server.pauses import Walk, is_edited, place_of, values_of
-from pausedesk.server.runs import ServerRun
 from pausedesk.store.checkpoints.pauses import give_up, status_of
 
 TRIES = 3

@@ -1,4 +1,4 @@
-"""A `ThreadSource` with no SQL, on LangGraph's in-memory saver. It shows what a new source has to provide."""
+"""A `Backend` with no SQL, on LangGraph's in-memory saver. It shows what a new source has to provide."""
 
 from collections import Counter
 from contextlib import nullcontext
@@ -12,7 +12,7 @@ from pausedesk.store.checkpoints.pauses import Walk, status_of
 from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME, Head, state_of
 
 
-class MemorySource:
+class MemoryBackend:
     def __init__(self, saver):
         self.saver = copy(saver)
         self.saver.serde = Decoder(None)

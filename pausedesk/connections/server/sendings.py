@@ -6,13 +6,13 @@ Nothing is sent again until that is known.
 from dataclasses import dataclass
 from datetime import timedelta
 
+from pausedesk.connections.server import evidence
+from pausedesk.connections.server.client import Server
+from pausedesk.connections.server.reading import Reading
+from pausedesk.connections.server.runs import carrying
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure
-from pausedesk.server import evidence
-from pausedesk.server.client import Server
-from pausedesk.server.reading import Reading
-from pausedesk.server.runs import carrying
 from pausedesk.store.desk.attempts import Attempts, Work
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.launches import Launches

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pausedesk.desk.tokens import Tokens
 from pausedesk.errors import Finding
 from pausedesk.formats import format_of
 from pausedesk.models.decisions import Requirement
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, Thread
+from pausedesk.people.tokens import Tokens
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import OPERATOR, Access
 from pausedesk.rules.terms import Terms

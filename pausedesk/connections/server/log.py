@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from pausedesk.connections.server.client import Broken, Json, Rejected, Server
+from pausedesk.connections.server.pauses import asked_after, error_of, is_send, namespace_of, place_of, values_of
 from pausedesk.guard.orders import EVIDENCE
 from pausedesk.models import ids
-from pausedesk.server.client import Broken, Json, Rejected, Server
-from pausedesk.server.pauses import asked_after, error_of, is_send, namespace_of, place_of, values_of
 from pausedesk.store.checkpoints.log import Halt, Key, Saved
 from pausedesk.store.checkpoints.tasks import START, Task
 

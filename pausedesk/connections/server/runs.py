@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pausedesk.connections.server.client import Json
 from pausedesk.guard.orders import ORDER, Order
 from pausedesk.langgraph_internals import STRICT_RESUME
-from pausedesk.server.client import Json
 
 # The desk signs each of its runs under this key of its metadata and of its config's. Aegra lists only the second,
 # and a hosted server may keep only the first.

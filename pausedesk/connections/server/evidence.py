@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from pausedesk.connections.server.client import Rejected, Server
+from pausedesk.connections.server.reading import Reading
+from pausedesk.connections.server.runs import ServerRun
 from pausedesk.guard.orders import CHANGED, EVIDENCE
 from pausedesk.models.runs import Failure, Run
-from pausedesk.server.client import Rejected, Server
-from pausedesk.server.reading import Reading
-from pausedesk.server.runs import ServerRun
 
 MOVED = Failure("moved_on", "Another program ran the thread just before the desk could")
 CROSSED = Failure(

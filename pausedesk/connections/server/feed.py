@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from pausedesk.server.client import LARGEST_PAGE, PAGE, Json, Server
-from pausedesk.server.reading import stamp_of
+from pausedesk.connections.server.client import LARGEST_PAGE, PAGE, Json, Server
+from pausedesk.connections.server.reading import stamp_of
 from pausedesk.store.checkpoints.changes import Changes, Cursor
 
 NEWEST = 20

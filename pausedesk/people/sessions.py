@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pausedesk.desk.claims import arrival_of
-from pausedesk.desk.guard import Guard
 from pausedesk.errors import NotAllowed, NotFound
 from pausedesk.models.data import storable
 from pausedesk.models.people import Person, same_name
+from pausedesk.people.openid import arrival_of
+from pausedesk.people.permits import Permits
 from pausedesk.rules.access import Access
 from pausedesk.settings import Settings
 from pausedesk.store.desk.audit import AuditTrail
@@ -19,7 +19,7 @@ from pausedesk.store.desk.sessions import Account, Session, SessionRows
 class Sessions:
     settings: Settings
     access: Access
-    guard: Guard
+    permits: Permits
     rows: SessionRows
     audit: AuditTrail
 
@@ -72,7 +72,7 @@ class Sessions:
 
     def end(self, who: Person, id_or_name: str) -> list[Session]:
         """End one session, or all of one person's."""
-        with self.guard.attempt(who, "administer", "end a session"), self.rows.database.write():
+        with self.permits.attempt(who, "administer", "end a session"), self.rows.database.write():
             if not (ended := self.rows.end(id=id_or_name) or self.rows.end(person=same_name(id_or_name))):
                 raise NotFound("No open session has that id or that person")
             self.audit.append(who.name, "sessions ended", {"person": ended[0].person, "sessions": len(ended)})
@@ -80,7 +80,7 @@ class Sessions:
 
     def untie(self, who: Person, name: str) -> Account:
         """End the name's sessions, and let the next account that signs in with it have it."""
-        with self.guard.attempt(who, "administer", "untie a name"), self.rows.database.write():
+        with self.permits.attempt(who, "administer", "untie a name"), self.rows.database.write():
             if not (tied := self.rows.accounts(person=(name := storable(same_name(name))))):
                 raise NotFound(f"Nobody has signed in as {name!r}")
             self.rows.untie(name)

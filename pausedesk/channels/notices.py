@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from pausedesk.desk.senders import Sender
+from pausedesk.channels.senders import Sender
 from pausedesk.errors import BadInput, DeskError, Finding
 from pausedesk.models.data import digest, now
 from pausedesk.rules.access import Access

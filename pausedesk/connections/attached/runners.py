@@ -17,8 +17,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NoReturn
 
-from pausedesk.applying.child import Child, Ended, Overran, tell
 from pausedesk.applying.steps import Begun, Progress
+from pausedesk.connections.attached.child import Child, Ended, Overran, tell
 from pausedesk.errors import ShuttingDown, Unavailable
 from pausedesk.models.runs import Failure
 from pausedesk.store import connections

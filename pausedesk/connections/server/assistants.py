@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+from pausedesk.connections.server.client import Broken, Forbidden, Json, Rejected, Server
 from pausedesk.errors import BadInput
 from pausedesk.graphs.outline import Description, Drawing, Keys, Outline
 from pausedesk.graphs.registry import Attached, Registry
 from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.threads import Level, Thread
-from pausedesk.server.client import Broken, Forbidden, Json, Rejected, Server
 
 START, END = "__start__", "__end__"
 

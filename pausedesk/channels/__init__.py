@@ -1,0 +1,1 @@
+"""What the desk tells others: messages to people, and webhooks to programs."""

@@ -1,0 +1,1 @@
+"""The desk loads the graphs, and runs them itself on their checkpoint store."""

@@ -1,1 +1,0 @@
-"""The `ThreadSource` and the `Resumer` for graphs that run on LangGraph's Agent Server or on Aegra."""
