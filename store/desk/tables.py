@@ -157,6 +157,7 @@ stores = Table(
     metadata,
     Column("called", Text, primary_key=True),
     *required(Text, "name", "desk", "address", "database"),
+    Column("salt", Text, nullable=False, server_default=""),
 )
 
 processes = Table(
@@ -294,7 +295,7 @@ tokens = Table(
     *required(JSON, "roles", "teams"),
     *required(Moment, "created_at"),
     *optional(Moment, "expires_at", "revoked_at"),
-    *optional(Text, "kind"),
+    *optional(Text, "kind", "source"),
     Index("desk_tokens_hash", "hash", unique=True),
 )
 
