@@ -21,7 +21,7 @@ from tests.support.postgres import NO_PGBOUNCER, NO_POSTGRES, Postgres, find_pgb
 from tests.support.records import close_records
 from tests.support.warm import SETTING_PREFIXES
 
-pytest.register_assert_rewrite("tests.support.playing")
+pytest.register_assert_rewrite("tests.support.playing", "tests.support.released")
 pytest_plugins = ["tests.support.foreign", "tests.support.handing", "tests.support.on_servers"]
 
 hypothesis_settings.register_profile(

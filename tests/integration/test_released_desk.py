@@ -6,15 +6,15 @@ import re
 import pytest
 
 from tests.support.places import eventually
-from tests.support.released import calling, restore, stored
+from tests.support.released import calling, facts_of, restore
 
-FACTS = stored("facts")
+FACTS = facts_of("released_desk")
 IDS = {thread_id: pause["id"] for thread_id, pause in FACTS["pauses"].items()}
 
 
 @pytest.fixture
 def place(sqlite_place):
-    restore(sqlite_place)
+    restore(sqlite_place, "released_desk")
     return sqlite_place
 
 

@@ -13,7 +13,7 @@ from pausedesk.store.desk.tables import tokens
 from tests.support.acting import ADMIN, REVIEWER_1, add_payment, person, request_refund
 from tests.support.calling import OIDC, Api, as_person, refusal
 from tests.support.records import records
-from tests.support.released import restore, stored
+from tests.support.released import facts_of, restore
 
 pytestmark = pytest.mark.both_databases
 
@@ -104,8 +104,11 @@ def test_a_token_follows_the_settings(place, make_desk, people, options, when_re
 
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_with_sign_in_a_token_of_the_last_release_keeps_only_what_the_settings_give_too(place, make_desk):
-    restore(place)
-    secret, more = stored("facts")["token"], {"reviewer-2": {"roles": ["reviewer", "admin"], "teams": ["red"]}}
+    restore(place, "released_desk")
+    secret, more = (
+        facts_of("released_desk")["token"],
+        {"reviewer-2": {"roles": ["reviewer", "admin"], "teams": ["red"]}},
+    )
     assert held(make_desk(), secret) == "developer reviewer"
     assert held(make_desk(oidc=OIDC, people=more), secret) == "reviewer"
     assert held(make_desk(oidc=OIDC, people={}), secret) is None
@@ -116,11 +119,13 @@ def test_with_sign_in_a_token_of_the_last_release_keeps_only_what_the_settings_g
 def test_a_token_of_the_last_release_for_a_name_outside_the_settings_lasts_only_if_it_is_a_programs(
     place, make_desk, has_signed_in
 ):
-    restore(place)
+    restore(place, "released_desk")
     if has_signed_in:
         account = Account(person="reviewer-2", issuer="generated", subject="2", name_claim="sub")
         SessionRows(records(make_desk()).database).tie(account)
-    assert held(make_desk(oidc=OIDC), stored("facts")["token"]) == (None if has_signed_in else "developer reviewer")
+    assert held(make_desk(oidc=OIDC), facts_of("released_desk")["token"]) == (
+        None if has_signed_in else "developer reviewer"
+    )
 
 
 def test_a_held_call_ends_when_its_token_is_revoked(make_desk, monkeypatch):

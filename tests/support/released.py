@@ -1,41 +1,81 @@
-"""The desk that release 0.1.0 made, and the names that a release offers to its users.
+"""Puts copies of the desks that earlier commits made where a test can open them."""
 
-Both are reached only as a user reaches them, so that nothing here changes when the product's modules move.
-"""
-
-import csv
 import gzip
-import inspect
 import json
-import re
+import shutil
 import sqlite3
 from contextlib import closing, contextmanager
-from typing import get_args
 
 import httpx
-from typer.main import get_command
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
-import pausedesk
-from pausedesk.cli import app
-from pausedesk.settings import Settings
+from pausedesk.store.connections import parse_url
+from pausedesk.store.desk import migrations
+from pausedesk.store.desk.database import VERSION_TABLE
+from pausedesk.store.desk.insights import Period
+from tests.support.acting import ADMIN, listed
 from tests.support.paths import ROOT
 
-FIXTURE = ROOT / "tests/fixtures/released_desk"
-DATABASES = ("checkpoints", "desk")
+FIXTURES = ROOT / "tests/fixtures"
 
 
-def stored(name):
-    return json.loads((FIXTURE / f"{name}.json").read_text())
+def facts_of(name):
+    return json.loads((FIXTURES / name / "facts.json").read_text())
 
 
-def restore(place):
-    """Put a copy of the released desk into the place's home."""
+def restore(place, name):
+    """Put the desk's databases into the place's home, and its settings and its application's store beside that."""
     (place.folder / "home").mkdir()
-    for name in DATABASES:
-        with closing(sqlite3.connect(place.folder / f"home/{name}.sqlite")) as connection:
-            connection.executescript(gzip.decompress((FIXTURE / f"{name}.sql.gz").read_bytes()).decode())
-            # A dump does not record the journal mode, and the release left both files in this one.
+    for settings in (FIXTURES / name).glob("*.toml"):
+        shutil.copy(settings, place.folder)
+    for dump in (FIXTURES / name).glob("*.sql.gz"):
+        file = dump.name.replace(".sql.gz", ".sqlite")
+        with closing(sqlite3.connect(place.folder / (file if file == "app.sqlite" else f"home/{file}"))) as connection:
+            connection.executescript(gzip.decompress(dump.read_bytes()).decode())
+            # A dump does not record the journal mode, and the release left its files in this one.
             connection.execute("PRAGMA journal_mode=WAL")
+
+
+def move_to_postgres(place, url):
+    """Copy the restored desk database, in its old format, into an empty database, and have the place use that."""
+    file, config, schema = place.folder / "home/desk.sqlite", Config(), sa.MetaData()
+    config.set_main_option("script_location", migrations.__path__[0])
+    engine = sa.create_engine(parse_url(url), poolclass=sa.NullPool)
+    with closing(sqlite3.connect(file)) as old, engine.begin() as connection:
+        config.attributes["connection"], old.row_factory = connection, sqlite3.Row
+        command.upgrade(config, old.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchone()[0])
+        schema.reflect(connection)
+        # Triggers fill the counts.
+        for table in (each for each in schema.sorted_tables if each.name not in (VERSION_TABLE, "desk_counts")):
+            for row in old.execute(f"SELECT * FROM {table.name}"):
+                values = {
+                    column.name: sa.cast(sa.literal(str(row[column.name]), sa.Text), column.type)
+                    if isinstance(column.type, sa.JSON) and row[column.name] is not None
+                    else row[column.name]
+                    for column in table.c
+                }
+                connection.execute(table.insert().values({k: v for k, v in values.items() if v is not None}))
+            if (key := table.autoincrement_column) is not None:
+                sequence = sa.func.pg_get_serial_sequence(table.name, key.name)
+                connection.execute(sa.select(sa.func.setval(sequence, sa.func.max(key))))
+    file.unlink()
+    place.database_url = url
+
+
+def check_unchanged(desk, facts):
+    """The desk says of itself what the commit that made it said."""
+    verified = desk.audit.verify(ADMIN, facts["audit_head"])
+    assert verified.problem is None
+    assert sorted(each.id for each in listed(desk, lanes=("waiting", "trouble"))) == facts["open"]
+    for pause_id, known in facts["decisions"].items():
+        assert {name: getattr(desk.results.latest(ADMIN, pause_id), name) for name in known} == known
+    cases = desk.record.cases(ADMIN, Period())
+    assert [[case.pause.id, case.pause.checkpoint_id, case.pause.value] for case in cases] == facts["cases"]
+    report = desk.insights.report(ADMIN, Period())
+    assert {row["reviewer"]: row["decisions"] for row in report.by_reviewer} == facts["votes"]
+    assert report.failures == facts["failures"]
 
 
 def desk_sql(place, statement):
@@ -52,114 +92,3 @@ def calling(place, token, *arguments):
         httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=90) as client,
     ):
         yield client
-
-
-def surface(place):
-    """Every public name of the installed Pausedesk, by kind. Answers are taken from a copy of the released desk."""
-    restore(place)
-    # `reconcile` prints only differences, so the provider is made to disagree with the ledger.
-    desk_sql(place, "UPDATE sandbox_payouts SET amount = amount + 1")
-    facts, schema = stored("facts"), Settings.model_json_schema()
-    found = {
-        "commands": _commands(get_command(app), "pausedesk"),
-        "command output": list(_command_output(place)),
-        "settings": _fields(schema, schema, ""),
-        "python": _python_names(),
-    }
-    with calling(place, facts["token"], "--no-worker") as client:
-        found["routes"] = _routes(client.get("/api/v1/openapi.json").raise_for_status().json())
-        found["answers"] = list(_answers(client, facts["pauses"]["refund-waiting"]["id"]))
-        found["metrics"] = _metrics(client.get("/metrics").raise_for_status().text)
-    return {kind: sorted(set(names)) for kind, names in found.items()}
-
-
-def _commands(command, name):
-    yield name
-    arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
-    for parameter in command.params:
-        spellings = [f"argument {arguments.index(parameter) + 1}"] if parameter in arguments else parameter.opts
-        for spelling in spellings:
-            yield f"{name} {spelling}"
-            yield from (f"{name} {spelling} = {choice}" for choice in _choices(parameter.type_descriptor.annotation))
-    for word, below in getattr(command, "commands", {}).items():
-        yield from _commands(below, f"{name} {word}")
-
-
-def _choices(annotation):
-    for argument in get_args(annotation):
-        yield from [argument] if isinstance(argument, str) else _choices(argument)
-
-
-def _command_output(place):
-    for command in ("pending", "refunds", "history refund-paid", "token list", "reconcile"):
-        items = place.json(*command.split(), status=int(command == "reconcile"))
-        yield from (f"{command.removesuffix(' refund-paid')} --json: {key}" for key in items[0])
-    entry = json.loads(place.run("audit", "export", "--format", "jsonl").stdout.splitlines()[0])
-    yield from (f"audit export --format jsonl: {key}" for key in entry)
-    header = next(csv.reader(place.run("audit", "export").stdout.removeprefix("\ufeff").splitlines()))
-    yield from (f"audit export --format csv: {column}" for column in header)
-
-
-def _fields(schema, document, path):
-    """The dotted path of each field of a JSON Schema, and each value of a field that has fixed choices."""
-    if "$ref" in schema:
-        target = document
-        for key in schema["$ref"].split("/")[1:]:
-            target = target[key]
-        yield from _fields(target, document, path)
-    yield from (f"{path} = {choice}" for choice in schema.get("enum", ()))
-    for name, field in schema.get("properties", {}).items():
-        yield (below := f"{path}.{name}".removeprefix("."))
-        yield from _fields(field, document, below)
-    for option in schema.get("anyOf", ()):
-        yield from _fields(option, document, path)
-    for key, mark in (("items", "[]"), ("additionalProperties", ".*")):
-        if isinstance(schema.get(key), dict):
-            yield from _fields(schema[key], document, path + mark)
-
-
-def _routes(document):
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            yield (route := f"{method.upper()} /api{path}")
-            for parameter in operation.get("parameters", ()):
-                yield (name := f"{route} {parameter['in']}.{parameter['name']}")
-                yield from _fields(parameter["schema"], document, name)
-            for part, body in ({"body": operation.get("requestBody", {})} | operation["responses"]).items():
-                for content in body.get("content", {}).values():
-                    yield from _fields(content["schema"], document, f"{route} {part}")
-    yield from (f"header {way['name']}" for way in document["components"]["securitySchemes"].values() if "name" in way)
-
-
-def _answers(client, pause_id):
-    """The status and keys of real answers, which the OpenAPI document only describes."""
-    launch, pause = {"graph": "code-change", "input": {"task": "Nothing"}}, f"/api/v1/pauses/{pause_id}"
-    launched = client.post("/api/v1/launches", json=launch)
-    for route, response in {
-        "GET /healthz": client.get("/healthz"),
-        "GET /api/v1/pauses": client.get("/api/v1/pauses"),
-        "GET /api/v1/pauses/{pause_id}": client.get(pause),
-        "POST /api/v1/pauses/{pause_id}/votes": client.post(f"{pause}/votes", json={"action": "approve"}),
-        "GET /api/v1/pauses/{pause_id}/decision": client.get(f"{pause}/decision"),
-        "POST /api/v1/launches": launched,
-        "GET /api/v1/launches/{launch_id}": client.get(launched.headers["location"]),
-        "GET /api/v1/history": client.get("/api/v1/history", params={"thread_id": "refund-paid"}),
-        "GET /api/v1/pauses/unknown": client.get("/api/v1/pauses/unknown"),
-    }.items():
-        for key, content in response.json().items():
-            yield (name := f"{route} {response.status_code}: {key}")
-            if key in ("items", "decision", "error") and content:
-                yield from (f"{name}.{inner}" for inner in (content[0] if key == "items" else content))
-
-
-def _metrics(text):
-    yield from (f"{name} is a {kind}" for name, kind in re.findall(r"^# TYPE (\w+) (\w+)", text, re.MULTILINE))
-    for name, labels in re.findall(r"^(\w+)(\S*)", text, re.MULTILINE):
-        yield name
-        yield from (f"{name} by {label}" for label in re.findall(r'(\w+)="', labels))
-
-
-def _python_names():
-    for name in pausedesk.__all__:
-        yield name
-        yield from (f"{name}({parameter})" for parameter in inspect.signature(getattr(pausedesk, name)).parameters)

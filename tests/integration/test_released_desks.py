@@ -1,0 +1,97 @@
+"""The desks that commit 93b3390 made still open, keep their records, and can be finished. Their data is generated."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+from langgraph.types import Command
+
+from pausedesk.bootstrap.wiring import open_desk
+from pausedesk.store.desk.insights import Period
+from tests.fixtures.released_desks import app
+from tests.support.acting import ADMIN, APPROVE, REVIEWER_1, REVIEWER_2, decide, listed, payouts
+from tests.support.calling import OIDC
+from tests.support.foreign import config
+from tests.support.handing import APPLICATION, client_of
+from tests.support.released import check_unchanged, facts_of, move_to_postgres, restore
+
+REFUNDS, REPORTS = facts_of("released_desks/refunds"), facts_of("released_desks/reports")
+on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgres"])
+
+
+@pytest.fixture
+def database():
+    return "sqlite"
+
+
+@pytest.fixture
+def stored(request, database, place):
+    with ExitStack() as stack:
+
+        def open_stored(name, **settings):
+            restore(place, f"released_desks/{name}")
+            if database == "postgres":
+                move_to_postgres(place, stack.enter_context(request.getfixturevalue("postgres").database()))
+            return stack.enter_context(open_desk(place.settings(**settings)))
+
+        yield open_stored
+
+
+def said(desk, pause_id):
+    return [(each.actor, each.detail["text"]) for each in desk.queue.comments(ADMIN, pause_id)]
+
+
+@on_both_databases
+def test_the_refunds_keep_their_records_and_each_is_paid_once(stored):
+    check_unchanged(desk := stored("refunds"), REFUNDS)
+    desk.applier.apply("refund-recorded")
+    assert decide(desk, REFUNDS["ids"]["overdue"]).status == "applied"
+    assert decide(desk, REFUNDS["ids"]["half-approved"], who=REVIEWER_2).decided_by == ["reviewer-1", "reviewer-2"]
+
+    assert listed(desk, lanes=("waiting", "trouble", "decided")) == []
+    paid = {"automatic": 1000, "paid": 6000, "lowered": 4000, "retried": 2000}
+    assert sorted(payouts(desk)) == sorted(
+        (paid | {"recorded": 7550, "overdue": 4500, "half-approved": 125000}).items()
+    )
+    assert desk.audit.verify(ADMIN, REFUNDS["audit_head"]).problem is None
+
+
+def test_a_session_and_a_token_still_name_their_person(stored):
+    desk = stored("refunds", oidc=OIDC, groups={"refunds": {"roles": ["reviewer"]}})
+    stays, left = (desk.sessions.person(desk.sessions.find(REFUNDS["cookies"][name])) for name in ("stays", "left"))
+    assert (stays.name, desk.access.may(stays, "decide")) == ("stays@desk.example", True)
+    assert not desk.access.may(left, "read")
+    holder = desk.tokens.holder(REFUNDS["token"])
+    assert (holder.name, holder.roles) == ("reviewer-2", {"reviewer"})
+
+
+@on_both_databases
+def test_the_hand_off_keeps_its_records_and_its_application_finishes_each_thread(stored, place):
+    check_unchanged(desk := stored("reports"), REPORTS)
+    ids, out = REPORTS["ids"], REPORTS["out"]
+    assert list(desk.automatic.suspended(ADMIN)) == ["Small invoices"]
+    desk.automatic.enforce()
+    assert [each.id for each in listed(desk)] == [ids["small"]]
+    desk.voting.vote(REVIEWER_1, ids["small"], APPROVE)
+
+    with place.app_saver() as saver, client_of(desk, checkpointer=saver) as client:
+        graph = app.builder.compile(saver)
+        # Its taker has the client of that time, and so gives no evidence.
+        graph.invoke(Command(resume=out["resume"]), config("out"))
+        client.report(saver, "out")
+        desk.feed.outcome(APPLICATION, out["decision"], out["receipt"], None)
+        for name in ("recorded", "small"):
+            with client.next_decision(thread_id=name, timeout=30) as decision:
+                graph.invoke(decision.command, config(name))
+        paid = {name: graph.get_state(config(name)).values["paid"] for name in ids}
+
+    assert paid == {"paid": 6000, "rejected": None, "out": 4000, "recorded": 8000, "small": 3000}
+    assert {desk.results.latest(ADMIN, pause_id).status for pause_id in ids.values()} == {"applied"}
+    assert desk.audit.verify(ADMIN, REPORTS["audit_head"]).problem is None
+
+
+def test_a_masked_question_stays_masked(stored):
+    desk = stored("reports")
+    rows = json.dumps(list(desk.record.data_set(ADMIN, Period()).rows), default=str, ensure_ascii=False)
+    assert (rows.count('"details": {"iban": "••••••"}'), "GB00TEST" in rows) == (4, False)
+    assert said(desk, REPORTS["ids"]["small"]) == [("reviewer-2", "Is •••••• theirs?")]
