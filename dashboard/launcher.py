@@ -176,7 +176,7 @@ def _outcome(launch: Launch) -> None:
     tone: render.Tone = "green" if worker_status(thread) == "succeeded" else "gray"
     if thread.pauses:
         tone = "red" if thread.pauses[0].error else "blue"
-    render.notice(desk.results.of_thread(who(), launch.thread_id), tone)
+    render.notice(render.words(desk.results.of_thread(who(), launch.thread_id)), tone)
     with st.container(horizontal=True, gap="xsmall"):
         if thread.pauses:
             view = {"view": "trouble"} if thread.pauses[0].error else {}

@@ -5,8 +5,8 @@ through `Markup.format`, which escapes it, and is drawn as HTML.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
@@ -16,6 +16,7 @@ import streamlit as st
 from markupsafe import Markup, escape
 from streamlit.delta_generator import DeltaGenerator
 
+from pausedesk.errors import Option, Sentence
 from pausedesk.models.data import cut, now
 from pausedesk.models.money import show
 
@@ -207,16 +208,10 @@ def brief_moment(at: datetime) -> str:
     return f"{at.day} {at:%b}" if at.year == today.year else f"{at.day} {at:%b %Y}"
 
 
-def in_local_time(sentence: str) -> str:
-    """One of the desk's own sentences, with its times moved from UTC to the reader's zone."""
-
-    def move(found: re.Match[str]) -> str:
-        at = datetime.fromisoformat(f"{found['day'] or now().date()} {found['time']}Z")
-        return moment(at) if found["day"] else f"{local(at):%H:%M %Z}"
-
-    with suppress(ValueError):
-        return re.sub(r"(?:(?P<day>\d{4}-\d\d-\d\d) )?(?P<time>\d\d:\d\d(?::\d\d)?) UTC", move, sentence)
-    return sentence
+def words(text: str, control: Callable[[Option], str] = str) -> str:
+    """The text for this reader. A `Sentence` has its times in their zone, and its options as `control` names them."""
+    parts = (control(part) if isinstance(part, Option) else part for part in Sentence(text).parts)
+    return "".join(moment(part, seconds=True) if isinstance(part, datetime) else part for part in parts)
 
 
 def money(amount: int | None, currency: str | None) -> str:

@@ -48,7 +48,7 @@ def showing_errors() -> Iterator[None]:
     try:
         yield
     except DeskError as error:
-        render.notice(render.in_local_time(str(error)), "red")
+        render.notice(render.words(str(error)), "red")
 
 
 def redrawn(seconds: float) -> Callable[[Callable[P, None]], Callable[P, None]]:

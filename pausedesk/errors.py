@@ -1,9 +1,50 @@
 """Errors that a person can act on. Each carries the command line's exit status and the API's code."""
 
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Literal, Self
 
 from pydantic import ValidationError
+
+
+class Option:
+    """An option that a sentence names, with any values. The commands have a flag for it, and a page a control."""
+
+    def __init__(self, name: str, *values: str) -> None:
+        self.name, self.values = name, values
+
+    def __str__(self) -> str:
+        return " ".join(f"--{self.name} {shlex.quote(value)}" for value in self.values) or f"--{self.name}"
+
+
+class Sentence(str):
+    """Text that keeps its times and options as fields, so that a page can draw them for its reader.
+
+    As a string it has times in UTC, and options as flags. To extend one, make it a part of another: an f-string or `+`
+    gives plain text.
+    """
+
+    parts: list[str | datetime | Option]
+
+    def __new__(cls, *given: str | datetime | Option) -> Self:
+        parts = [part for each in given for part in (each.parts if isinstance(each, Sentence) else [each])]
+        words = (f"{p.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if isinstance(p, datetime) else str(p) for p in parts)
+        sentence = super().__new__(cls, "".join(words))
+        sentence.parts = parts
+        return sentence
+
+    def __str__(self) -> str:
+        """So that `str(error)` has the fields of the error's sentence."""
+        return self
+
+    def edited(self, change: Callable[[str], str]) -> "Sentence":
+        """With the text between the fields changed."""
+        runs = groupby(self.parts, lambda part: isinstance(part, str))
+        edited = (change("".join(map(str, run))) if is_text else Sentence(*run) for is_text, run in runs)
+        return Sentence(*edited)
 
 
 class DeskError(Exception):

@@ -39,6 +39,8 @@ class Standing(NamedTuple):
 
     text: str
     is_well: bool
+    named: Sequence[str] = ()
+    """The people whose approval or rejection the text tells of."""
 
 
 class Facts(Protocol):

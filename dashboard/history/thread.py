@@ -96,7 +96,7 @@ def _facts(view: View, story: Story) -> None:
     standing = results.standing(who(), view.id)
     outcome = results.of_thread(who(), view.id) if story.status == "done" else standing and standing.text
     facts = {
-        "Outcome": outcome and render.in_local_time(outcome),
+        "Outcome": outcome and render.words(outcome),
         "Graph": story.graph or render.span("unknown", "muted"),
         "Owner": story.owner,
         "Team": story.team,

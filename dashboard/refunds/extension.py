@@ -67,7 +67,7 @@ class RefundExtension(Extension):
 
     def failure(self, review: Review) -> object:
         standing = session.desk().results.standing(who(), review.pause.thread_id)
-        return render.note(render.in_local_time(standing.text), "blue") if standing else ""
+        return render.note(render.words(standing.text), "blue") if standing else ""
 
     def request(self, review: Review) -> tuple[object, Mapping[str, object]]:
         top, amount = Markup(), review.headline.amount

@@ -1,6 +1,5 @@
-"""The controls that say how a file is to be read, and the reader's messages in their terms."""
+"""The controls that say how a file is to be read."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.refunds.draft import Draft, cached
+from pausedesk.errors import Option
 from pausedesk.refunds.files import ReadOptions
 from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
 from pausedesk.refunds.files.reading import MANY, Reading
@@ -32,10 +32,6 @@ _CHOICES: dict[str, dict[Any, str]] = {
     "date-order": {"dmy": "Day first: 25/03/2011", "mdy": "Month first: 03/25/2011"},
     "unit": {"major": "Whole units: 4071 is $4,071.00", "minor": "Cents: 4071 is $40.71"},
 }
-_QUOTED = r"""(?<!\w)'[^']*'(?!\w)|"[^"]*\""""
-_FLAG = re.compile(
-    rf"{_QUOTED}|(?P<passed>pass )?--(?P<flag>{'|'.join(_LABELS)})(?:(?<=earlier).*| (?P<value>\w+)(?:=\w+)?)?"
-)
 _NONE = -1
 
 
@@ -172,18 +168,8 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
     return replace(options, means=tuple(means))
 
 
-def in_page_words(message: str) -> str:
-    """The reader names the command line's options.
-
-    This names the page's controls instead, and leaves quotations alone.
-    """
-
-    def control(found: re.Match[str]) -> str:
-        if not (flag := found["flag"]):
-            return found[0]
-        if choice := _CHOICES.get(flag, {}).get(found["value"]):
-            return f"“{_LABELS[flag]}: {choice.partition(':')[0]}”"
-        rest = f" {found['value']}" if found["value"] and flag != "column" else ""
-        return f"{'set ' if found['passed'] else ''}“{_LABELS[flag]}”{rest}"
-
-    return _FLAG.sub(control, message).replace("pass the option", "choose the one")
+def control(option: Option) -> str:
+    """How the page names an option of the file's reader: by its control, and the choice in that if it has one."""
+    choices = _CHOICES.get(option.name, {})
+    chosen = "".join(f": {choices[value].partition(':')[0]}" for value in option.values if value in choices)
+    return f"“{_LABELS[option.name]}{chosen}”"

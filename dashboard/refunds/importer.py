@@ -69,7 +69,7 @@ def page() -> None:
         table, options, is_confirmed = import_options.choose(file, saved)
         reading = _read(file, table, options, saved, is_confirmed)
     except BadInput as error:
-        render.notice(f"{file.name}: {import_options.in_page_words(str(error))}. Nothing was imported.", "red")
+        render.notice(f"{file.name}: {render.words(str(error), import_options.control)}. Nothing was imported.", "red")
         return
     if reading.job:
         report = _follow(reading, reading.job, len(reading.sheet.rows))
@@ -147,7 +147,7 @@ def _preview(kind: str, reading: _Reading, sheet: Sheet[Any]) -> None:
     amounts = {f"{what} in {currency}": show(amount, currency) for currency, amount in sorted(report.totals.items())}
     render.figures({title: f"{n:,}" for title, n in (counts | more).items() if n or title in counts} | amounts)
     for note in (sheet.read_as, *sheet.notes):
-        render.notice(import_options.in_page_words(note), "blue")
+        render.notice(note, "blue")
     if report.first:
         middle = ("Payment", "Customer") if kind == "Payments" else ("Request", "Payment")
         last = ("Already refunded", "Paid") if kind == "Payments" else ("Reason", "Requested")
@@ -226,7 +226,7 @@ def _starting() -> None:
 def _errors(errors: list[RowError], title: str = "Rows that are left out", name: str = "row-errors") -> None:
     if not errors:
         return
-    errors = [replace(error, cause=import_options.in_page_words(error.cause)) for error in errors]
+    errors = [replace(error, cause=render.words(error.cause, import_options.control)) for error in errors]
     with st.container(border=True):
         with render.bar():
             st.subheader(title, anchor=False)

@@ -110,7 +110,7 @@ def _cells(refund: ListedRefund) -> tuple[object, ...]:
     def two(first: object, second: object) -> Markup:
         return render.span(first, "") + render.span(second, "muted")
 
-    why = render.in_local_time(refund.why or refund.detail)
+    why = render.words(refund.why or refund.detail)
     asked = f"of {show(refund.requested, refund.currency)}" if refund.amount != refund.requested else ""
     return (
         two(refund.request_id, " · ".join(filter(None, (refund.payment_id, refund.customer_id, refund.reason)))),

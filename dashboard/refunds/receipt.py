@@ -88,7 +88,7 @@ def _remedies(refund: Refund) -> None:
     if refusal := st.session_state.pop(key, None):
         st.session_state["refusal-shown"] = {standing: refusal}
     if refusal := st.session_state.get("refusal-shown", {}).get(standing):
-        render.notice(render.in_local_time(refusal), "red")
+        render.notice(render.words(refusal), "red")
     else:
         st.session_state.pop("refusal-shown", None)
 
@@ -125,7 +125,7 @@ def _body(receipt: Receipt) -> Markup:
         render.span(f"Receipt for refund {refund.request_id}", "heading"),
         render.span(render.span(show(refund.amount, refund.currency), "amount", "span") + marks, "receipt-sum"),
         render.span(meaning, "notice gray") if meaning else "",
-        render.span(render.in_local_time(refund.why), "notice orange") if refund.why else "",
+        render.span(render.words(refund.why), "notice orange") if refund.why else "",
         render.span(sides, "halves"),
         *(
             _vote(entry, receipt.voided.get(entry.seq)) if entry.action == "vote" else _escalation(entry)

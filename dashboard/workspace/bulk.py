@@ -69,7 +69,7 @@ def _summary(steps: Sequence[Step], decided: str, action: Action) -> Markup:
 def _line(step: Step) -> Markup:
     head = step.headline
     lowered = f"Lowered from {render.money(head.lowered_from, head.currency)}" if head.lowered_from else ""
-    why = " · ".join(filter(None, (lowered, render.in_local_time(step.why))))
+    why = " · ".join(filter(None, (lowered, render.words(step.why, lambda _: "open it, and tick the box"))))
     return tag(
         "li",
         tag("span", *rows.risk_warning(head.risk), head.title),

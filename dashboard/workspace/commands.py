@@ -47,8 +47,7 @@ def run(command: Command) -> Result:
         try:
             results[command.key] = _run(command)
         except DeskError as error:
-            words = str(error).replace("decide with the override (--force)", "tick the box")
-            results[command.key] = Result(error=render.in_local_time(words))
+            results[command.key] = Result(error=render.words(str(error), lambda _: "tick the box"))
         except Exception:
             # Without a result, the browser would send the command again and again.
             logging.getLogger("pausedesk").exception("The command %r failed", command.do)

@@ -13,6 +13,7 @@ from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import note, tag
 from pausedesk.dashboard.workspace import edits, inputs
 from pausedesk.desk.inbox import Review
+from pausedesk.errors import Sentence
 from pausedesk.formats import Action, Approval, Elicitation, Gate, ToolCalls
 from pausedesk.formats.forms import Field
 from pausedesk.models.money import to_major
@@ -40,13 +41,13 @@ class _Controls:
 
 def html(review: Review) -> Markup:
     controls, question = _Controls(), review.question
-    if why := (f"Read-only. {review.cannot_act}" if review.cannot_act else review.cannot_approve):
+    if why := (Sentence("Read-only. ", review.cannot_act) if review.cannot_act else review.cannot_approve):
         _who_else(controls, review, why)
     if review.cannot_act:
         return _form(controls)
     if review.may_be_running:
         override = tag("label.check", tag("input", type="checkbox", name="force"), "I know that it is not running")
-        controls.above += [note(render.in_local_time(review.may_be_running), "orange"), override]
+        controls.above += [note(render.words(review.may_be_running), "orange"), override]
     if isinstance(question, Approval):
         _approval(controls, review)
     elif isinstance(question, Gate):
@@ -98,7 +99,7 @@ def _form(controls: _Controls) -> Markup:
 
 def _who_else(controls: _Controls, review: Review, why: str) -> None:
     named = f" Ask {', '.join(review.others[:5])}." if review.others and session.desk().settings.has_sign_in else ""
-    controls.above.append(note(f"{render.in_local_time(why).removesuffix('.')}. {review.who_can}{named}"))
+    controls.above.append(note(f"{render.words(why).removesuffix('.')}. {review.who_can}{named}"))
     if review.others and not session.desk().settings.has_sign_in:
         name = review.others[0]
         controls.buttons.append(tag("button.button.primary", f"Act as {name}", name="do", value=f"switch {name}"))

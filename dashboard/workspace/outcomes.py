@@ -67,7 +67,7 @@ def _of(decision: Decision) -> Outcome:
         tone = "orange"
     made = calls(decision)
     sentences = [
-        f"{_sentence(text).removesuffix('.')}.",
+        f"{_sentence(render.words(text)).removesuffix('.')}.",
         *(call.sentence for call in sorted(made, key=lambda call: not call.failed)[:MOST_CALLS]),
     ]
     return Outcome(text=" ".join(sentences), tone="red" if any(c.failed for c in made) else tone, pending=False)

@@ -78,7 +78,7 @@ def _page(ask: Ask) -> dict[str, Any]:
             "outcomes": {pause_id: outcomes.latest(pause_id) for pause_id in ask.following},
         }
     except DeskError as error:
-        return page | {"problem": render.in_local_time(str(error))}
+        return page | {"problem": render.words(str(error))}
 
 
 def _part(html: str, ask: Ask) -> dict[str, str | None]:

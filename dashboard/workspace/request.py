@@ -44,7 +44,7 @@ def _request(pause_id: str, view: View) -> Markup:
         except NotFound:
             title = "Not found, or not yours" if isinstance(refusal, NotFound) else "This request is not open"
             heading = _heading(Headline(title=title), ())
-            why = render.in_local_time(str(refusal))
+            why = render.words(str(refusal))
             return _article(pause_id, _toolbar(), heading, note(why, "orange"), controls.moving_on(why))
     if review.decision and review.decision.stands:
         return _decided(review.decision)

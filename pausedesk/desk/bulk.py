@@ -8,7 +8,7 @@ from typing import Literal
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.desk.results import Results
 from pausedesk.desk.voting import Voting
-from pausedesk.errors import BadInput, DeskError, Refused
+from pausedesk.errors import BadInput, DeskError, Refused, Sentence
 from pausedesk.models.data import cut, digest
 from pausedesk.models.decisions import Action, Reply
 from pausedesk.models.inbox import Headline
@@ -79,7 +79,7 @@ class Bulk:
             if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
                 decision = self.results.latest(who, pause_id)
                 head = Headline(title=decision.title, amount=decision.amount, currency=decision.currency)
-            why = f"It needs an answer of its own. {refusal}" if isinstance(refusal, BadInput) else str(refusal)
+            why: str = Sentence("It needs an answer of its own. " * isinstance(refusal, BadInput), str(refusal))
             return Step(pause_id=pause_id, headline=head, fate="refused", why=why)
         if checked.decides:
             return Step(pause_id=pause_id, headline=head, fate="decided")

@@ -41,6 +41,15 @@ class Mark(BaseModel):
         return Path(self.database).exists() if self.host == socket.gethostname() else None
 
 
+@dataclass(frozen=True)
+class Dispute:
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.remedy}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Custody:
     mine: Mark
@@ -56,13 +65,16 @@ class Custody:
 
     def objection(self) -> str | None:
         """Why this desk may not decide, if it may not."""
-        return self._objection(_read(self.on_machine), _read(self.in_store))
+        return str(dispute) if (dispute := self.dispute()) else None
+
+    def dispute(self) -> Dispute | None:
+        return self._dispute(_read(self.on_machine), _read(self.in_store))
 
     def keep(self, *, acts: bool = False) -> None:
         """Mark the store as this desk's, or raise."""
         here, there = _read(self.on_machine), _read(self.in_store)
-        if why := self._objection(here, there):
-            raise Refused(why)
+        if why := self._dispute(here, there):
+            raise Refused(str(why))
         if here != (mark := self._with_witnesses()):
             self.on_machine.write(mark.model_dump_json())
         if acts and self.in_store and not self.only_reads and there != self.mine:
@@ -71,26 +83,26 @@ class Custody:
     def take_over(self, who: Person) -> bool:
         """False if no other desk had the store."""
         self.access.require(who, "administer")
-        if not (why := self.objection()):
+        if not (why := self.dispute()):
             return False
         self.on_machine.write(self._with_witnesses().model_dump_json())
         if self.in_store and (_read(self.in_store) or not self.only_reads):
             self.in_store.write(self.mine.model_dump_json())
         if self.objection():
             raise Refused("The other desk's mark cannot be replaced. Run this with the right to write to the store")
-        self.trail.append(who.name, "store taken over", {"from": why.partition(". ")[0]})
+        self.trail.append(who.name, "store taken over", {"from": why.cause})
         return True
 
     def _with_witnesses(self) -> Mark:
         threads = self.index.thread_ids(unfinished=False, after=None, limit=WITNESSES)
         return self.mine.model_copy(update={"threads": threads})
 
-    def _objection(self, here: Mark | None, there: Mark | None) -> str | None:
+    def _dispute(self, here: Mark | None, there: Mark | None) -> Dispute | None:
         if there and self._had_this_place(there):
-            return (
-                f"An earlier desk at {there.database} has decided for this store, and its votes are gone. This one "
-                "would let what was rejected be approved, so it only looks. Restore that desk, or run "
-                "`pausedesk take-over` here"
+            return Dispute(
+                f"An earlier desk at {there.database} has decided for this store, and its votes are gone",
+                "This one would let what was rejected be approved, so it only looks. Restore that desk, or run "
+                "`pausedesk take-over` here",
             )
         if there and self._is_another(there):
             other = there
@@ -98,10 +110,10 @@ class Custody:
             other = here
         else:
             return None
-        return (
-            f"Another desk decides for this store: {other.database}{f' on {other.host}' if other.host else ''}. "
+        return Dispute(
+            f"Another desk decides for this store: {other.database}{f' on {other.host}' if other.host else ''}",
             "This one knows neither its policy nor its votes, so it only looks. Decide there, or if that desk is "
-            "given up, run `pausedesk take-over` here"
+            "given up, run `pausedesk take-over` here",
         )
 
     def _had_this_place(self, mark: Mark) -> bool:

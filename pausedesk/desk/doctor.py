@@ -63,8 +63,8 @@ class Doctor:
         """Check the graphs, and every open pause in the index. No graph runs, and the store is only read."""
         self.access.require(who, "administer")
         findings = [Finding("problem", problem, FIX_GRAPH) for problem in self.registry.problems.values()]
-        if other := self.pauses.custody.objection():
-            findings.append(Finding("problem", *(f"{sentence}." for sentence in other.split(". ", 1))))
+        if other := self.pauses.custody.dispute():
+            findings.append(Finding("problem", f"{other.cause}.", f"{other.remedy}."))
         if disagreement := self.pauses.live.disagreement:
             findings.append(Finding("warning", f"{disagreement}.", _SAME_SETTINGS))
         # Only these does the desk run itself.

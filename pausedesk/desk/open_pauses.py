@@ -8,7 +8,7 @@ from typing import Any
 
 from pausedesk.desk.custody import Custody
 from pausedesk.desk.live_settings import LiveSettings
-from pausedesk.errors import AlreadyDecided, NotFound, Refused, Stale
+from pausedesk.errors import AlreadyDecided, NotFound, Refused, Sentence, Stale
 from pausedesk.formats import Format, format_of
 from pausedesk.models.data import cut, now, storable
 from pausedesk.models.decisions import Decision, Vote
@@ -141,5 +141,5 @@ def escalations(rulebook: Rulebook, decisions: Decisions, thread: Thread) -> set
 
 def _closed_by(decision: Decision) -> AlreadyDecided | Stale:
     if decision.status in ("recorded", "applied"):
-        return AlreadyDecided(f"Already {decision.summary} at {decision.decided_at:%Y-%m-%d %H:%M:%S} UTC")
+        return AlreadyDecided(Sentence(f"Already {decision.summary} at ", decision.decided_at))
     return Stale(_MOVED_ON)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pausedesk.errors import NotFound
+from pausedesk.errors import NotFound, Sentence
 from pausedesk.models.data import storable
 from pausedesk.models.decisions import Decision
 from pausedesk.models.inbox import Page
@@ -69,18 +69,22 @@ class Results:
 
     def of_thread(self, who: Person, thread_id: str) -> str:
         """Where a thread stands, in a sentence."""
+        return self._where(who, thread_id)[0]
+
+    def _where(self, who: Person, thread_id: str) -> tuple[str, Sequence[str]]:
+        """The sentence, and the people whose decision it tells of."""
         thread = self.reader.visible(self.access.require(who, "read"), thread_id)
         mask = self.mask.within(thread)
         if thread.pauses:
             pause = mask.pause(min(thread.pauses, key=lambda pause: pause.id in thread.refusals))
             place = "/".join(pause.path)
             if names := thread.refusals.get(pause.id):
-                return f"{thread.status.capitalize()} by {' and '.join(names)} at {place}, where it stays"
-            return f"Failed at {place}: {pause.error}" if pause.error else f"Now {pause.status} at {place}"
+                return f"{thread.status.capitalize()} by {' and '.join(names)} at {place}, where it stays", names
+            return f"Failed at {place}: {pause.error}" if pause.error else f"Now {pause.status} at {place}", ()
         if thread.status == "done" and (standing := self.rulebook.standing(thread.graph, thread.id, mask)):
-            return standing.text
-        summary = mask(thread.values).get("final_summary")
-        return summary if isinstance(summary, str) and thread.status == "done" else f"The thread is {thread.status}"
+            return standing.text, standing.named
+        summary = mask(thread.values).get("final_summary") if thread.status == "done" else None
+        return summary if isinstance(summary, str) else f"The thread is {thread.status}", ()
 
     def standing(self, who: Person, thread_id: str) -> Standing | None:
         """What the plug-in of its graph says of a thread now, finished or not."""
@@ -89,12 +93,9 @@ class Results:
 
     def of_decision(self, who: Person, decision: Decision) -> str:
         """An applied decision, and where its thread stands now."""
-        outcome = self.of_thread(who, decision.thread_id)
-        return (
-            outcome
-            if f"by {decision.decided_by[0]} at" in outcome or decision.summary in outcome.lower()
-            else f"{decision.summary}. {outcome}"
-        )
+        outcome, named = self._where(who, decision.thread_id)
+        is_told = decision.verdict in ("approve", "reject", "refuse") and [*named] == decision.decided_by
+        return outcome if is_told else Sentence(f"{decision.summary}. ", outcome)
 
 
 def _is_found(decision: Decision, search: str) -> bool:

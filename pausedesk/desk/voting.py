@@ -11,7 +11,7 @@ from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.repeats import mark
 from pausedesk.desk.results import Results
 from pausedesk.desk.unmasking import unmasked
-from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Refused
+from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Option, Refused, Sentence
 from pausedesk.formats import Approval, Ballot, Format
 from pausedesk.models.data import MAX_REASON_LENGTH, canonical, now, storable
 from pausedesk.models.decisions import Reply, Requirement, Tally, Vote
@@ -90,7 +90,7 @@ class Voting:
             raise NotAllowed(f"{who.name} made this request, so others must approve it")
         doubt = may_be_running(thread) if ballot.verdict != "refuse" else None
         if doubt and not reply.force:
-            raise MayBeRunning(f"{doubt} If you know that it is not, decide with the override (--force).")
+            raise MayBeRunning(Sentence(doubt, " If you know that it is not, override this (", Option("force"), ")."))
         number = _number_of(who, ballot, reply, counting, question)
         decides = ballot.verdict in NEEDS_ONE_VOTE or number >= requirement.approvers
         if not decides and any(vote.voter == who.name for vote in votes):
@@ -151,7 +151,7 @@ def objection(
     if not requirement.admits(who.roles, waited := now() - pause.since):
         return NotAllowed(f"The policy asks for the role {' and '.join(requirement.roles)}, which {who.name} lacks")
     if claim and claim.holder != who.name and requirement.escalated_to(waited) not in who.roles:
-        return Refused(f"{claim.holder} has claimed this until {claim.until:%H:%M} UTC")
+        return Refused(Sentence(f"{claim.holder} has claimed this until ", claim.until))
     return None
 
 
@@ -160,10 +160,8 @@ def may_be_running(thread: Thread) -> str | None:
     if thread.resuming:
         return "Another program has begun to resume this thread, and may still be running its node."
     if thread.running_until and thread.running_until > now():
-        return (
-            "The application may still be running this thread, and its node would then run twice. "
-            f"It counts as stuck if it stays quiet until {thread.running_until:%H:%M:%S} UTC."
-        )
+        risk = "The application may still be running this thread, and its node would then run twice. "
+        return Sentence(risk, "It counts as stuck if it stays quiet until ", thread.running_until, ".")
     return None
 
 

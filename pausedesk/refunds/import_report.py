@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
-from pausedesk.errors import BadInput, Refused
+from pausedesk.errors import BadInput, Refused, Sentence
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Launch
 from pausedesk.models.refunds import Payment, RefundRequest
@@ -70,8 +71,8 @@ class Report:
         cell = re.compile(rf"""\b({"|".join(map(re.escape, mask.keys)) or "(?!)"})\b(:? )('[^']*'|"[^"]*")""")
 
         def shown(errors: list[RowError]) -> list[RowError]:
-            ordered = sorted(errors, key=lambda error: error.line)
-            return [RowError(e.line, mask(cell.sub(rf"\1\2{MASK}", e.cause), beside=said[e.line])) for e in ordered]
+            ordered, hide = sorted(errors, key=lambda error: error.line), partial(cell.sub, rf"\1\2{MASK}")
+            return [RowError(e.line, mask(Sentence(e.cause).edited(hide), beside=said[e.line])) for e in ordered]
 
         return replace(self, errors=shown(self.errors), refusals=shown(self.refusals), warnings=shown(self.warnings))
 

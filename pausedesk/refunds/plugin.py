@@ -85,8 +85,12 @@ class RefundPlugin:
         if graph != supervisor.NAME or not (found := self.ledger.of_thread(thread_id)):
             return None
         refund = found[-1]
-        text = mask({"final_summary": refund.summary}, beside=plain(vars(refund)))["final_summary"]
-        return Standing(text, is_well=refund.trouble is None and refund.status not in ("failed", "refused", "unknown"))
+        if "final_summary" in mask.keys:
+            text, named = MASK, []
+        else:
+            text = mask(refund.summary, beside=plain(vars(refund)))
+            named = refund.decided_by * (refund.status not in ("failed", "refused"))
+        return Standing(text, refund.trouble is None and refund.status not in ("failed", "refused", "unknown"), named)
 
     def terms(self, question: Format, policy: Policy) -> NamedTerms:
         """The tier for the sum of the payment's refunds. `flagged` skips the automatic tiers, since it has paused."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
+from pausedesk.errors import Sentence
 from pausedesk.formats import Approval, Elicitation, ToolCalls, format_of
 from pausedesk.models.data import MASK, plain
 from pausedesk.models.decisions import AuditEntry, Decision, Launch, Vote
@@ -62,6 +63,8 @@ class Mask:
 
     def __call__(self, value: Any, *, beside: Any = None) -> Any:
         """A masked copy. Quotes of the hidden values in `value` and in `beside` are masked as well."""
+        if self.keys and isinstance(value, Sentence):
+            return value.edited(self.knowing(value, beside).hide)
         return self.knowing(value, beside).hide(plain(value)) if self.keys else value
 
     def record(self, record: Record) -> Record:

@@ -190,7 +190,7 @@ def test_a_thread_that_may_be_running_is_continued_only_with_the_override(served
     page = new_page(f"{url}/?view=trouble&search=own-run")
     sees(page, "The application may still be running this thread")
     click(page, "Continue")
-    sees(page.locator(".pd-error"), "If you know that it is not, tick the box")
+    sees(page.locator(".pd-error"), "If you know that it is not, override this (tick the box)")
     page.get_by_label("I know that it is not running").check()
     click(page, "Continue")
     eventually(lambda: desk.history.thread(ANALYST, "own-run").values["log"] == ["first", "second"])

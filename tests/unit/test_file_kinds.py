@@ -2,7 +2,8 @@
 
 import pytest
 
-from pausedesk.dashboard.refunds.import_options import in_page_words
+from pausedesk.dashboard.refunds.import_options import control
+from pausedesk.dashboard.render import words
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
 from pausedesk.models.refunds.account import admit
@@ -97,7 +98,7 @@ def test_no_option_hides_what_a_built_in_layout_reads():
 def test_a_file_that_gives_cause_to_doubt_its_kind_or_unit_is_asked_about(text, message):
     with pytest.raises(BadInput, match=message) as question:
         payments(text)
-    assert "--" not in in_page_words(str(question.value)) and "encoding" not in str(question.value)
+    assert "--" not in words(str(question.value), control) and "encoding" not in str(question.value)
 
 
 def test_stripes_payouts_are_no_payments_and_its_refunds_no_requests():
@@ -194,10 +195,25 @@ def test_a_downloaded_bill_has_no_limit_of_size():
     ]
 
 
-def test_the_page_leaves_a_flag_alone_where_it_is_the_users_own_text():
-    said = (
-        "'--decimal' does not fit the file's decimal point (--decimal), or name those with --earlier a --earlier 'b c'"
-    )
-    assert in_page_words(said) == (
-        "'--decimal' does not fit the file's decimal point (“Decimal mark”), or name those with “Earlier payments”"
-    )
+@pytest.mark.parametrize(
+    ("text", "for_commands", "for_the_page"),
+    [
+        (
+            "id,amount,currency\nch_1,4071,usd\n",
+            "4,071 USD (--unit major) or 40.71 USD (--unit minor)",
+            "4,071 USD (“Amounts: Whole units”) or 40.71 USD (“Amounts: Cents”)",
+        ),
+        (
+            "id,type,amount,currency\na,payment,5.00,GBP\n--unit minor,refund,5.00,GBP\n",
+            "'--unit minor'. Write the payment's id in that row, or name the column that has it with --column ",
+            "'--unit minor'. Write the payment's id in that row, or name the column that has it with “Columns”.",
+        ),
+    ],
+)
+def test_the_page_names_its_controls_and_leaves_a_flag_alone_where_it_is_the_users_own_text(
+    text, for_commands, for_the_page
+):
+    with pytest.raises(BadInput) as question:
+        payments(text)
+    assert for_commands in str(question.value)
+    assert for_the_page in words(str(question.value), control)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pausedesk.errors import Sentence
 from pausedesk.models.data import digest, now
 from pausedesk.models.money import show
 
@@ -147,8 +148,8 @@ class Refund:
     @property
     def why(self) -> str:
         """What is wrong, if anything is, and when the desk next tries by itself."""
-        when = f"The next try is at {self.next_try:%Y-%m-%d %H:%M:%S} UTC" if self.next_try else ""
-        return ". ".join(part.removesuffix(".") for part in (self.problem, when) if part)
+        problem = self.problem.removesuffix(".")
+        return Sentence(problem and f"{problem}. ", "The next try is at ", self.next_try) if self.next_try else problem
 
     @property
     def summary(self) -> str:
@@ -167,7 +168,7 @@ class Refund:
             "rejected": f"Rejected by {people}: {self.detail}{held}",
             "refused": f"Refused. {self.detail}",
         }[self.status]
-        return f"{opening}. {self.why}" if self.why else opening
+        return Sentence(f"{opening}. ", self.why) if self.why else opening
 
     @property
     def ruling(self) -> str:

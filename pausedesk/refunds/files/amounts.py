@@ -11,7 +11,7 @@ from babel import Locale, UnknownLocaleError
 from babel.numbers import get_currency_symbol
 from iso4217 import Currency
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.models.money import WITHDRAWN, exponent, to_minor
 from pausedesk.refunds.files.cells import Cell, key, quoted
 
@@ -78,7 +78,7 @@ def read_amount(cell: Cell, currency: str, mark: str | None, *, allow_zero: bool
         why = "is in exponent notation, which may have lost digits" if rounded else "is not an amount"
         raise BadInput(f"{quoted(cell)} {why}; write it like 1250.50")
     if (size := sizes.get(mark or "point")) is None:
-        raise BadInput(f"{quoted(cell)} does not fit the file's decimal {mark} (--decimal)")
+        raise BadInput(Sentence(f"{quoted(cell)} does not fit the file's decimal {mark} (", Option("decimal"), ")"))
     if parts := _parts(cell):
         if is_negative(cell):
             raise BadInput(f"{quoted(cell)} is negative; an amount must be more than zero")

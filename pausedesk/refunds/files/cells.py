@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Generic, Literal, TypeVar
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.models.refunds.account import TakenBack
 
 MAX_BYTES = 20 * 1024 * 1024
@@ -91,11 +91,11 @@ class Row:
 
 
 @contextmanager
-def errors_prefixed(name: str) -> Iterator[None]:
+def errors_prefixed(name: str | Option) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        error.args = (f"{name}: {error}",)
+        error.args = (Sentence(name, ": ", str(error)),)
         raise
 
 

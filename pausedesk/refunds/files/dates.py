@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from babel.dates import get_month_names
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.refunds.files.cells import Cell, quoted
 
 MONTHS = {"sept": 9} | {
@@ -62,7 +62,8 @@ def read_date(cell: Cell, order: str | None) -> datetime | None:
     if not (moments := readings(cell)):
         raise BadInput(f"{quoted(cell)} is not a date; write it like 2011-03-25 or 2011-03-25 14:30+01:00")
     if (moment := moments.get(order or "dmy")) is None:
-        raise BadInput(f"{quoted(cell)} does not fit the file's date order, {order} (--date-order)")
+        misfit = f"{quoted(cell)} does not fit the file's date order, {order}"
+        raise BadInput(Sentence(misfit, " (", Option("date-order"), ")"))
     return moment
 
 

@@ -7,25 +7,27 @@ from collections.abc import Iterator
 
 from bs4 import UnicodeDammit
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.refunds.files.cells import Row, unguarded
 
 
 def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """The text, and the name of its encoding."""
+    option = Option("encoding")
     if encoding:
         try:
             return data.decode(encoding).removeprefix("\ufeff"), encoding
         except UnicodeError as error:
-            raise BadInput(f"it is not {encoding} text ({error}); give another --encoding") from error
+            raise BadInput(Sentence(f"it is not {encoding} text ({error}); give another ", option)) from error
         except (LookupError, ValueError) as error:
-            raise BadInput(f"--encoding {encoding!r} is not an encoding; try utf-8 or cp1252") from error
+            raise BadInput(Sentence(option, f" {encoding!r} is not an encoding; try utf-8 or cp1252")) from error
     # These come after a byte-order mark, and before the guess of any detector that happens to be installed.
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text, name = read.unicode_markup or "", read.original_encoding or ""
     # UTF-16 without its mark passes for those, with a NUL beside each letter.
     if read.contains_replacement_characters or not re.match("utf|windows-1252", name) or re.match("[^\n]*\0", text):
-        raise BadInput("its text cannot be decoded; name its encoding, such as gb18030 or utf-16-le, with --encoding")
+        why = "its text cannot be decoded; name its encoding, such as gb18030 or utf-16-le, with "
+        raise BadInput(Sentence(why, option))
     return text, name
 
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.models.money import exponent, to_major
 from pausedesk.models.refunds import MAX_ID_LENGTH
 from pausedesk.refunds.files import amounts, dates
 from pausedesk.refunds.files.cells import Cell, Dated, RowError, errors_prefixed, quoted
 from pausedesk.refunds.files.reading import Line, Reading, error_in
-from pausedesk.refunds.files.spelling import infer_spelling
+from pausedesk.refunds.files.spelling import CHOOSE, could_be, infer_spelling
 
 MADE_REFUND = re.compile(r"(re|pyr)_\w+")
 """How Stripe names a refund that exists."""
@@ -64,7 +64,7 @@ class Fields:
         currency = str(self.cells["currency"]).upper() or self.default_currency
         currency = "CNY" if currency in ("RMB", "人民币") else currency
         if not currency:
-            raise BadInput("currency is empty; fill it in, or pass --currency")
+            raise BadInput(Sentence("currency is empty; fill it in, or set ", Option("currency")))
         if currency not in amounts.CODES:
             raise BadInput(f"currency {quoted(self.cells['currency'])} is not an ISO 4217 code, such as GBP")
         return currency
@@ -102,9 +102,9 @@ def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fi
     currency, sound = _default_currency(reading, units["amount"].upper()), [line for line in lines if not line.fault]
     money = [(line.row.line, line.cells[column]) for line in sound for column in units]
     readings = amounts.readings_in(str(line.cells["currency"]) or currency for line in sound)
-    mark = options.decimal or infer_spelling(money, readings, "--decimal")
+    mark = options.decimal or infer_spelling(money, readings, "decimal")
     days = ((line.row.line, line.cells[dated]) for line in sound)
-    order = options.date_order or infer_spelling(days, dates.readings, "--date-order")
+    order = options.date_order or infer_spelling(days, dates.readings, "date-order")
     # A program that holds cents as floats writes 4071 as 4071.0.
     has_cents = any(re.search(r"[0-9][.,]([1-9]|[0-9]{2})[^0-9]*$", str(cell)) for _, cell in money)
     for line in () if options.unit or units["amount"] or has_cents else sound:
@@ -124,13 +124,13 @@ def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fi
 
 def _default_currency(reading: Reading, unit: str) -> str:
     if currency := (reading.options.currency or "").upper():
-        with errors_prefixed("--currency"):
+        with errors_prefixed(Option("currency")):
             exponent(currency)
     elif unit in amounts.CODES:
         return unit
     elif "currency" not in reading.places:
-        line = reading.table.header.row.line
-        raise BadInput(f"the header on line {line} has no column currency; add one, or pass --currency, such as GBP")
+        lack = f"the header on line {reading.table.header.row.line} has no column currency"
+        raise BadInput(Sentence(lack, "; add one, or set ", Option("currency"), ", such as GBP"))
     return currency
 
 
@@ -144,10 +144,9 @@ def _check_unit(line: Line, currency: str, date: Cell, is_own: bool) -> None:
     except BadInput:
         return
     if minor != amount:
-        raise BadInput(
-            f"line {line.row.line}: the amount {amount} could be {amount:,} {code} (--unit major) or {minor:,} {code} "
-            "(--unit minor), since payment providers count in cents; pass the option that is right"
-        )
+        either = could_be("unit", {"major": f"{amount:,} {code}", "minor": f"{minor:,} {code}"})
+        why = ", since payment providers count in cents"
+        raise BadInput(Sentence(f"line {line.row.line}: the amount {amount}", either, why, CHOOSE))
 
 
 def skipped(count: int, why: str) -> str:

@@ -83,7 +83,7 @@ class Layout:
     def plus(self, said: ReadOptions) -> Self:
         for column, _ in said.columns:
             if column not in COLUMNS[self.kind]:
-                raise BadInput(f"--column {quoted(column)} is none of {', '.join(COLUMNS[self.kind])}")
+                raise BadInput(f"the column {quoted(column)} is none of {', '.join(COLUMNS[self.kind])}")
         values = {name: {**self.values.get(name, {})} for name in (*self.values, *map(key, said.deciding))}
         for header, value, meaning in said.means:
             if meaning not in MEANINGS[self.kind]:

@@ -1,14 +1,13 @@
 """Make payments from a file's rows, and note all that the rows say of money that went back or never came."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.models.data import cut, digest, storable
 from pausedesk.models.money import to_major
 from pausedesk.models.refunds import Payment
@@ -135,13 +134,12 @@ class _Payments:
         if not self._may_be_earlier(line):
             said += f", but there is {quoted(like)}" if names and (like := self._ids.get(_loose(names[0]))) else ""
             is_own_row = names and not _is_out(line) and "refund_of" not in self.reading.places
-            return BadInput(
-                f"{said}. Write the payment's id in that row, or name the column that has it with --column "
-                "refund_of=HEADER" + (". A value in the payment's own row means hold" if is_own_row else "")
-            )
+            said += ". Write the payment's id in that row, or name the column that has it with "
+            hint = ". A value in the payment's own row means hold" if is_own_row else ""
+            return BadInput(Sentence(said, Option("column", "refund_of=HEADER"), hint))
         ids = list(dict.fromkeys(self.names(line)[0] for line in lines))
-        options = " ".join(f"--earlier {shlex.quote(name)}" for name in ids)
-        error = Strays(f"{said}. Import the file with that payment first, or name those from before it with {options}")
+        said += ". Import the file with that payment first, or name those from before it with "
+        error = Strays(Sentence(said, Option("earlier", *ids)))
         error.ids = ids
         return error
 

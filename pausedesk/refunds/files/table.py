@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, takewhile
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.refunds.files import amounts, dates, delimited, workbook
 from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Cell, Kind, ReadOptions, Row, key, word
 from pausedesk.refunds.files.layouts import BUILT_IN, OWN, REQUIRED, Layout
@@ -169,7 +169,8 @@ def table_in(
     if isinstance(content, str):
         return Table(header, _with_shifts(header, body), f"{file.encoding} text", [])
     if len(fitting := [repr(name) for name in headers if rank(headers[name])[0]]) > 1:
-        raise BadInput(f"the sheets {', '.join(fitting)} all have the columns; choose one with --sheet")
+        several = f"the sheets {', '.join(fitting)} all have the columns"
+        raise BadInput(Sentence(several, "; choose one with ", Option("sheet")))
     # A column can have values and no header.
     unnamed = max((len(row.cells) for row in body), default=0) - len(header.row.cells)
     header = Header(replace(header.row, cells=header.row.cells + [""] * unnamed), kind)

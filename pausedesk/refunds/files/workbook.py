@@ -7,7 +7,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Option, Sentence
 from pausedesk.refunds.files.cells import ERROR, Cell, Dated, Row, unguarded
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -32,7 +32,9 @@ def sheets(data: bytes, wanted: str | None) -> dict[str, list[Row]]:
             found[name] = [row for row in rows if any(cell != "" for cell in row.cells)]
     if not found:
         names = ", ".join(repr(name) for name, _, _ in book)
-        raise BadInput(f"--sheet {wanted!r} is not one of {names}" if wanted else "it has no visible sheet (--sheet)")
+        if wanted:
+            raise BadInput(Sentence(Option("sheet"), f" {wanted!r} is not one of {names}"))
+        raise BadInput(Sentence("it has no visible sheet (", Option("sheet"), ")"))
     return found
 
 
