@@ -25,7 +25,7 @@ def policy_test(lab: Lab) -> Iterator[Result]:
 
 
 def _decided(lab: Lab, count: int) -> Store:
-    """Real decisions, one in twenty of them a rejection, copied with their audit entries under new pause ids."""
+    """Real decisions, one in twenty of them a rejection, copied with their questions under new pause ids."""
     store = lab.new_store("SQLite", REAL_RUNS, all_paused=True)
     with store.desk() as desk:
         desk.indexer.catch_up()
@@ -35,9 +35,9 @@ def _decided(lab: Lab, count: int) -> Store:
             )
     copies = f"WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {count // REAL_RUNS})"
     with closing(sqlite3.connect(store.home / "desk.sqlite", isolation_level=None)) as connection:
-        for table in ("desk_decisions", "desk_audit"):
+        for table in ("desk_decisions", "desk_questions"):
             names = [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
-            rest = ", ".join(name for name in names if name not in ("id", "seq", "pause_id"))
+            rest = ", ".join(name for name in names if name not in ("id", "pause_id"))
             connection.execute(
                 f"{copies} INSERT INTO {table} (pause_id, {rest}) "
                 f"SELECT pause_id || n, {rest} FROM c CROSS JOIN {table} WHERE n > 1"

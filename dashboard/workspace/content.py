@@ -66,7 +66,7 @@ def attempts(thread_id: str) -> Markup:
 
 def comments(pause_id: str, *, may_add: bool = False) -> Markup:
     said = [
-        tag("div.message", tag("div.speaker", f"{e.actor} · {render.moment(e.at)}"), tag("div.text", e.detail["text"]))
+        tag("div.message", tag("div.speaker", f"{e.author} · {render.moment(e.at)}"), tag("div.text", e.text))
         for e in session.desk().queue.comments(who(), pause_id)
     ]
     box = tag("textarea", name="comment", rows=1, placeholder="Add a comment", aria_label="Comment")

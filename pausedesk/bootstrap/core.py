@@ -132,7 +132,7 @@ def open_core(
         settings.owner_key,
         settings.team_key,
         tables.owners,
-        Secrets(mask, source, decisions, launches, trail),
+        Secrets(mask, source, decisions, launches),
         partial(escalations, rulebook, decisions),
     )
     index = Index(database, name, _signature(home, registry))

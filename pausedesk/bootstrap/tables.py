@@ -3,9 +3,11 @@
 from pausedesk.settings import Settings
 from pausedesk.store.desk.attempts import Attempts
 from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.comments import Comments
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.keys import Keys
 from pausedesk.store.desk.launches import Launches
 from pausedesk.store.desk.owners import Owners
 from pausedesk.store.desk.suspensions import Suspensions
@@ -20,6 +22,7 @@ class Tables:
         self.events = Events(database, store_name, {endpoint.target: endpoint.events for endpoint in settings.webhooks})
         self.trail = AuditTrail(database, store_name)
         self.decisions = Decisions(database, store_name, self.events)
+        self.comments, self.keys = Comments(database, store_name), Keys(database, store_name)
         self.launches = Launches(database, store_name)
         self.attempts = Attempts(database)
         self.takes = Takes(database, store_name)

@@ -95,7 +95,7 @@ class _Services:
         )
         self.results = Results(access, decisions, tables.launches, tables.attempts, core.reader, rulebook, mask)
         self.voting = Voting(
-            access, self.pauses, rulebook, self.box, decisions, core.resumer, self.results, self.recorded
+            access, self.pauses, rulebook, self.box, decisions, tables.keys, core.resumer, self.results, self.recorded
         )
         self.automatic = AutomaticRules(
             access,
@@ -141,7 +141,7 @@ class _Services:
             inbox=Inbox(access, self.listing, pauses, states, rulebook, core.resumer, mask),
             voting=self.voting,
             bulk=Bulk(access, pauses, self.voting, rulebook, decisions, self.results),
-            queue=Queue(access, pauses, rulebook, decisions, trail, reader),
+            queue=Queue(access, pauses, rulebook, decisions, tables.comments, tables.keys, trail, reader),
             results=self.results,
             launcher=Launcher(
                 access, permits, registry, self.recorder, database, launches, reader, recorded, no_launches
@@ -210,7 +210,9 @@ class _Services:
         database, name = tables.database, tables.store_name
         chores = {
             "automatic rules": Chore(1, self.automatic.enforce),
-            "deadlines": Chore(5, Deadlines(self.listing, self.pauses, core.rulebook, self.box, tables.trail).enforce),
+            "deadlines": Chore(
+                5, Deadlines(self.listing, self.pauses, core.rulebook, self.box, tables.decisions, tables.trail).enforce
+            ),
             "held decisions": Chore(30, core.applier.recheck_postponed),
             **{title: chore for plugin in core.plugins for title, chore in plugin.chores.items()},
             "notifications": Chore(2, self.notices.deliver),

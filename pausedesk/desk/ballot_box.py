@@ -2,23 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from pausedesk.desk.open_pauses import OpenPause
-from pausedesk.desk.repeats import is_repeat
 from pausedesk.errors import Refused
 from pausedesk.formats import Approval, Ballot, Format, headline
-from pausedesk.formats.tools import PerCall
-from pausedesk.models.data import DISPLAY_LIMIT, as_text, canonical, cut, digest, now, storable
+from pausedesk.models.data import DISPLAY_LIMIT, as_text, canonical, cut, digest, now
 from pausedesk.models.decisions import Decision, Requirement, Tally, Vote
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask
-from pausedesk.rules.subjects import approvable
-from pausedesk.store.desk.audit import AuditQuery, AuditTrail
-from pausedesk.store.desk.cases import is_whole
+from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import amount_columns
@@ -40,14 +35,7 @@ class BallotBox:
     for_application: bool
 
     def cast(
-        self,
-        who: Person,
-        found: OpenPause,
-        ballot: Ballot,
-        requirement: Requirement,
-        *,
-        forced: bool = False,
-        marked: dict[str, str] | None = None,
+        self, who: Person, found: OpenPause, ballot: Ballot, requirement: Requirement, *, forced: bool = False
     ) -> Tally:
         """Count a ballot that has passed every check, inside the transaction that gave the open pause."""
         thread, question, votes = found.thread, found.question, list(found.votes)
@@ -83,7 +71,7 @@ class BallotBox:
                 roles=sorted(who.roles),
             )
         )
-        self.decisions.add_vote(pause.id, votes[-1])
+        self.decisions.add_vote(pause, votes[-1])
         edits = mask.edits(question.edits(ballot.answer))
         detail = {
             "verdict": ballot.verdict,
@@ -93,7 +81,6 @@ class BallotBox:
             **({"lapsed": lapsed} if lapsed else {}),
             **({"forced": True} if forced else {}),
             **({"edits": edits} if edits else {}),
-            **({**marked, "tally": [len(votes), needed]} if marked else {}),
             "shown": self._shown(thread, question, ballot),
         }
         self.audit.note(voter, "vote", detail, pause.id, thread)
@@ -106,18 +93,6 @@ class BallotBox:
         return Tally(
             votes=len(votes), needed=needed, decision=decision, voided=() if needed == 1 else voided, warnings=warnings
         )
-
-    def counted(self, who: Person, pause_id: str, marked: dict[str, str]) -> Tally | None:
-        """The result of this person's vote with this idempotency key, if they have cast one."""
-        entries = self.audit.entries(AuditQuery(pause_id=storable(pause_id), actions=("vote", "decision")), None)
-        # A decision's entry directly follows that of the vote which completed it.
-        for entry, after in pairwise([*entries, None]):
-            if entry and is_repeat(entry, who, marked):
-                (votes, needed), made = entry.detail["tally"], after and after.detail.get("decision")
-                decision = next((d for d in self.decisions.of_thread(entry.thread_id or "") if d.id == made), None)
-                voided = tuple(entry.detail["voided"]) if needed > 1 else ()
-                return Tally(votes=votes, needed=needed, decision=decision, voided=voided)
-        return None
 
     def _decide(
         self,
@@ -166,10 +141,6 @@ class BallotBox:
         detail |= {"edits": edits} if edits else {}
         self.audit.note(people[-1], "decision", detail, pause.id, thread)
         self.index.change(pause.id, lane="decided")
-        # Only its schema says that a single call cannot be approved.
-        is_limited = isinstance(question, PerCall) and not approvable(question)
-        if shown.value != pause.value or not is_whole(shown.value) or is_limited:
-            self.decisions.keep_question(decision, pause)
         # An edit can fall under other rules than the question did.
         approving = self.rulebook.requirement(thread, question).automatic if edits else requirement.automatic
         if approving and (departure := next(filter(None, question.departures(ballot.answer)), None)):

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, replace
 
 from pausedesk.desk.open_pauses import OpenPauses
-from pausedesk.desk.repeats import is_repeat, mark
 from pausedesk.desk.voting import objection
 from pausedesk.errors import BadInput, NotAllowed
 from pausedesk.models.data import MAX_REASON_LENGTH, now, storable
-from pausedesk.models.decisions import AuditEntry
-from pausedesk.models.inbox import Claim
+from pausedesk.models.inbox import Claim, Comment
 from pausedesk.models.people import Person, covers
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.store.desk.audit import AuditQuery, AuditTrail
+from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.comments import Comments
 from pausedesk.store.desk.decisions import Decisions
+from pausedesk.store.desk.keys import Act, Keys
 from pausedesk.threads.reader import ThreadReader
 
 
@@ -23,6 +23,8 @@ class Queue:
     pauses: OpenPauses
     rulebook: Rulebook
     decisions: Decisions
+    said: Comments
+    keys: Keys
     audit: AuditTrail
     reader: ThreadReader
 
@@ -51,23 +53,20 @@ class Queue:
         with self.pauses.acting(who, "comment", "comment", pause_id) as found:
             if not 0 < len(text.strip()) <= MAX_REASON_LENGTH:
                 raise BadInput(f"A comment has 1 to {MAX_REASON_LENGTH:,} characters")
-            earlier = self.audit.entries(_comments_on(pause_id), None) if key else ()
-            marked = mark(key, text)
-            if not any(is_repeat(entry, who, marked) for entry in earlier):
-                detail = {"text": found.mask(text.strip()), **marked}
-                self.audit.note(who.name, "comment", detail, pause_id, found.thread)
+            if self.keys.result_of(act := Act("comment", who.name, pause_id, key, text)) is None:
+                thread, shown = found.thread, storable(found.mask(text.strip()))
+                whose = {"owner": thread.owner, "team": thread.team}
+                self.said.add(pause_id, Comment(thread_id=thread.id, **whose, author=who.name, text=shown, at=now()))
+                self.keys.keep(act)
+                self.audit.note(who.name, "comment", {"text": shown}, pause_id, thread)
 
-    def comments(self, who: Person, pause_id: str) -> list[AuditEntry]:
-        scope, said = self.access.require(who, "read"), list(self.audit.entries(_comments_on(pause_id), None))
+    def comments(self, who: Person, pause_id: str) -> list[Comment]:
+        scope, said = self.access.require(who, "read"), self.said.on(pause_id)
         if not said:
             return []
-        thread_id = said[0].thread_id or ""
         if not covers(scope, said[0]):
-            thread = self.reader.thread(thread_id)
-            said = said if thread and self.reader.is_escalated(scope, thread) else []
-        mask = self.reader.mask_of(thread_id)
-        return [replace(entry, detail={"text": mask(entry.detail["text"])}) for entry in said]
-
-
-def _comments_on(pause_id: str) -> AuditQuery:
-    return AuditQuery(pause_id=storable(pause_id), actions=("comment",))
+            thread = self.reader.thread(said[0].thread_id)
+            if not (thread and self.reader.is_escalated(scope, thread)):
+                return []
+        mask = self.reader.mask_of(said[0].thread_id)
+        return [replace(comment, text=mask(comment.text)) for comment in said]

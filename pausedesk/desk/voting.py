@@ -8,7 +8,6 @@ from pausedesk.applying.planning import parked
 from pausedesk.applying.resumer import Resumer
 from pausedesk.desk.ballot_box import NEEDS_ONE_VOTE, BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
-from pausedesk.desk.repeats import mark
 from pausedesk.desk.results import Results
 from pausedesk.desk.unmasking import unmasked
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Option, Refused, Sentence
@@ -22,6 +21,7 @@ from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.decisions import Decisions
+from pausedesk.store.desk.keys import Act, Keys
 
 
 class Checked(NamedTuple):
@@ -42,6 +42,7 @@ class Voting:
     rulebook: Rulebook
     box: BallotBox
     decisions: Decisions
+    keys: Keys
     resumer: Resumer
     results: Results
     work_recorded: threading.Event
@@ -51,11 +52,12 @@ class Voting:
 
         Without `wake`, the applier finds the decision at its next poll.
         """
+        act = Act("vote", who.name, pause_id, reply.key, [reply.action, reply.amount, reply.value, reply.reason])
         try:
-            return self._first_result(who, pause_id, reply) or self._record(who, pause_id, reply, wake)
+            return self._first_result(who, act) or self._record(who, act, reply, wake)
         except Refused:
             # The same request may have arrived twice at once.
-            if first := self._first_result(who, pause_id, reply):
+            if first := self._first_result(who, act):
                 return first
             raise
 
@@ -99,11 +101,20 @@ class Voting:
             raise Refused("Your vote would now decide it, which is more than you confirmed, so it was not cast")
         return Checked(replace(ballot, reason=reason), requirement, bool(doubt), number, decides)
 
-    def _record(self, who: Person, pause_id: str, reply: Reply, wake: bool) -> Tally:
-        with self.pauses.acting(who, "read", reply.action, pause_id) as found:
+    def _record(self, who: Person, act: Act, reply: Reply, wake: bool) -> Tally:
+        with self.pauses.acting(who, "read", reply.action, act.pause_id) as found:
+            if self.keys.result_of(act):
+                raise Refused("This vote has been counted")
             thread, pause = found.thread, found.pause
             ballot, requirement, forced, *_ = self.check(who, found, reply)
-            tally = self.box.cast(who, found, ballot, requirement, forced=forced, marked=_marked(reply))
+            tally = self.box.cast(who, found, ballot, requirement, forced=forced)
+            self.keys.keep(
+                act,
+                votes=tally.votes,
+                needed=tally.needed,
+                voided=tally.voided,
+                decision=tally.decision and tally.decision.id,
+            )
             if found.claim:
                 self.decisions.set_claim(pause.id, None)
         if tally.decision and wake:
@@ -114,10 +125,11 @@ class Voting:
             warnings=(*tally.warnings, *warnings(self.resumer, thread, pause)),
         )
 
-    def _first_result(self, who: Person, pause_id: str, reply: Reply) -> Tally | None:
-        marked = _marked(reply)
-        tally = self.box.counted(who, pause_id, marked) if marked and self.access.may(who, "read") else None
-        return tally and replace(tally, decision=tally.decision and self.results.shown([tally.decision])[0])
+    def _first_result(self, who: Person, act: Act) -> Tally | None:
+        if not (self.access.may(who, "read") and (first := self.keys.result_of(act))):
+            return None
+        decision = self.results.shown([self.decisions.numbered(first["decision"])])[0] if first["decision"] else None
+        return Tally(votes=first["votes"], needed=first["needed"], decision=decision, voided=tuple(first["voided"]))
 
 
 def _number_of(who: Person, ballot: Ballot, reply: Reply, votes: list[Vote], question: Format) -> int:
@@ -132,10 +144,6 @@ def _number_of(who: Person, ballot: Ballot, reply: Reply, votes: list[Vote], que
         if currency and vote.voter != who.name and ballot.answer["amount"] > vote.answer["amount"]:
             raise BadInput(f"{vote.voter} has lowered it to {show(vote.answer['amount'], currency)}: approve no more")
     return 1
-
-
-def _marked(reply: Reply) -> dict[str, str]:
-    return mark(reply.key, [reply.action, reply.amount, reply.value, reply.reason])
 
 
 def objection(

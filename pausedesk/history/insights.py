@@ -3,20 +3,21 @@
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from itertools import chain
 from statistics import quantiles
 from typing import Any
 
 from pausedesk.formats import format_of
+from pausedesk.models.cases import Case
 from pausedesk.models.data import now
-from pausedesk.models.decisions import DEADLINE, PAST_TENSE
+from pausedesk.models.decisions import BY_RULE, DEADLINE, PAST_TENSE
 from pausedesk.models.people import Person
-from pausedesk.models.threads import Pause
 from pausedesk.rules.access import Access
+from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.insights import Answered, Figures, Period
+from pausedesk.store.desk.insights import Figures, Period, Voted
 
 Rows = list[dict[str, Any]]
 
@@ -49,11 +50,12 @@ class Insights:
         )
         days: Counter[tuple[date, str]] = Counter()
         reviewers, tiers = defaultdict(list), defaultdict(list)
-        for decision in figures.decisions():
-            tiers[decision.group].append(taken := _taken(decision))
-            days[decision.at.astimezone(period.days.zone).date(), taken[0]] += 1
-        for vote in (vote for vote in figures.votes() if vote.group != DEADLINE):
-            reviewers[vote.group].append(_taken(vote))
+        for case in cases(self.database, self.store_name, scope, period):
+            if not case.decided_by[0].startswith(BY_RULE):
+                tiers[case.tier].append(taken := _taken(case, case.decided_at))
+                days[case.decided_at.astimezone(period.days.zone).date(), taken[0]] += 1
+        for vote in (vote for vote in figures.votes() if vote.voter != DEADLINE):
+            reviewers[vote.voter].append(_taken(vote, vote.at))
         waiting, failing, retried = figures.backlog(now(), AGES), figures.failing(), figures.retried()
         return Report(
             backlog=[{"age": label, "waiting": waiting.get(age, 0)} for age, label in enumerate(AGE_LABELS)],
@@ -68,33 +70,23 @@ class Insights:
         )
 
 
-def _taken(given: Answered) -> tuple[str, float]:
+def _taken(given: Case | Voted, at: datetime) -> tuple[str, float]:
     """The verdict, and the seconds that it took. The application's clock may be ahead of the desk's."""
-    return _verdict(given), max((given.at - given.asked_at).total_seconds(), 0)
+    return _verdict(given), max((at - given.pause.since).total_seconds(), 0)
 
 
-def _verdict(given: Answered) -> str:
+def _verdict(given: Case | Voted) -> str:
     """What is not approved as it was asked is no plain approval."""
     departures = []
     if given.verdict in ("approve", "answer"):
-        pause = Pause(
-            id="",
-            thread_id="",
-            kind="question",
-            checkpoint_ns="",
-            checkpoint_id="",
-            path=(),
-            since=given.asked_at,
-            value=given.question,
-        )
-        # A question that was masked or cut may no longer fit its answer.
+        # A question that is not whole may not fit its answer.
         with suppress(LookupError, TypeError, ValueError):
-            departures = format_of(pause).departures(given.answer)
+            departures = format_of(given.pause).departures(given.answer)
     if "rejected" in departures:
         return "partly rejected"
     if given.verdict != "approve":
         return PAST_TENSE[given.verdict]
-    return "edited" if given.has_edits else "lowered" if "lowered" in departures else "approved"
+    return next((word for word in ("edited", "lowered") if word in departures), "approved")
 
 
 def _decision_figures(taken: list[tuple[str, float]]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ class Case:
     graph: str | None
     owner: str | None
     title: str
+    tier: str = ""
     pause: Pause
     is_whole: bool
     """If not, its pause's value is masked or cut, and no policy can be tried on it."""

@@ -134,3 +134,13 @@ class Listed(ListedPause):
 class Claim:
     holder: str
     until: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comment:
+    thread_id: str
+    owner: str | None
+    team: str | None
+    author: str
+    text: str
+    at: datetime

@@ -6,7 +6,6 @@ from typing import Any
 
 from pausedesk.models.threads import Thread
 from pausedesk.rules.masking import Mask
-from pausedesk.store.desk.audit import AuditQuery, AuditTrail
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.backend import Backend, CheckpointLog
@@ -21,7 +20,6 @@ class Secrets:
     backend: Backend
     decisions: Decisions
     launches: Launches
-    audit: AuditTrail
     _read: dict[tuple[str, frozenset[str]], tuple[str, bool, frozenset[str]]] = field(default_factory=dict)
     """By thread and masked keys, the head up to which it was read, whether it was done, and what it held.
 
@@ -37,17 +35,15 @@ class Secrets:
             if len(self._read) >= THREADS_KEPT:
                 self._read.clear()
             self._read[key] = thread.head, thread.status == "done", found
-        answers = [vote.answer for pause in thread.pauses for vote in self.decisions.votes(pause.id)]
         asked = [[pause.value, pause.state] for pause in thread.pauses]
-        return found | self.mask.secrets_in([thread.values, asked, answers, self.recorded(thread.id)])
+        return found | self.mask.secrets_in([thread.values, asked, self.recorded(thread.id)])
 
     def recorded(self, thread_id: str) -> list[Any]:
         """What the desk's own records hold of a thread. They outlive its checkpoints."""
-        shown = self.audit.entries(AuditQuery(thread_id=thread_id, actions=("vote",)), None)
         return [
             *(launch.input for launch in self.launches.of_thread(thread_id)),
             *(decision.answer for decision in self.decisions.of_thread(thread_id)),
-            *([entry.detail["answer"], entry.detail["shown"]["value"]] for entry in shown),
+            *self.decisions.voted_values(thread_id),
         ]
 
 

@@ -1,4 +1,4 @@
-"""Votes, claims and decisions."""
+"""Votes with their questions, claims, passed deadlines and decisions."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,15 +16,34 @@ from pausedesk.models.search import words_of
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.insights import asked_in
 from pausedesk.store.desk.pause_queries import has_amount
 from pausedesk.store.desk.searching import has_word, items_of
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import STANDING, Moment, attempts, claims, decisions, pauses, questions, threads, votes
+from pausedesk.store.desk.tables import (
+    STANDING,
+    Moment,
+    attempts,
+    claims,
+    deadlines,
+    decisions,
+    pauses,
+    questions,
+    threads,
+    votes,
+)
 
 _STORE, _PAUSE = sa.bindparam("in_store", type_=sa.Text), sa.bindparam("pause", type_=sa.Text)
 _COUNTING = sa.and_(votes.c.store == _STORE, votes.c.pause_id == _PAUSE, votes.c.counts)
 _VOTES = Statement(votes.select().where(_COUNTING).order_by(votes.c.id))
 _CLOSE_VOTES = Statement(votes.update().where(_COUNTING).values(counts=False))
+_FORGET_QUESTION = Statement(questions.delete().where(questions.c.store == _STORE, questions.c.pause_id == _PAUSE))
+_ADD_QUESTION = Statement(questions.insert())
+_VOTED = Statement(
+    sa.select(questions.c.value, votes.c.answer).where(
+        asked_in(votes), questions.c.store == _STORE, questions.c.thread_id == sa.bindparam("thread")
+    )
+)
 _THIS_CLAIM = sa.and_(claims.c.store == _STORE, claims.c.pause_id == _PAUSE)
 _CLAIM = Statement(claims.select().where(_THIS_CLAIM))
 _RELEASE = claims.delete().where(_THIS_CLAIM)
@@ -83,8 +102,20 @@ class Decisions:
         """The votes that count towards the pause's decision, oldest first."""
         return [record(Vote, row) for row in self._rows(_VOTES, pause=pause_id)]
 
-    def add_vote(self, pause_id: str, vote: Vote) -> None:
-        self._database.change(_ADD_VOTE, **vars(vote), store=self._store, pause_id=pause_id, counts=True)
+    def add_vote(self, pause: Pause, vote: Vote) -> None:
+        """It also keeps the question, which has to outlive its checkpoints."""
+        where = {"store": self._store, "pause_id": pause.id}
+        names = ("thread_id", "checkpoint_ns", "checkpoint_id", "path", "value", "response_schema")
+        asked = {name: getattr(pause, name) for name in names}
+        kind = "error" if pause.error else "question" if pause.kind == "question" else "breakpoint"
+        with self._database.write():
+            self._database.change(_ADD_VOTE, **vars(vote), **where, counts=True)
+            self._database.change(_FORGET_QUESTION, in_store=self._store, pause=pause.id)
+            self._database.change(_ADD_QUESTION, **asked, **where, kind=kind, is_whole=True)
+
+    def voted_values(self, thread_id: str) -> list[Any]:
+        """The question and the answer of each vote in the thread, whether or not it still counts."""
+        return [[*row] for row in self._rows(_VOTED, thread=thread_id)]
 
     def close_votes(self, pause_id: str, voters: Sequence[str] | None = None) -> None:
         """Stop counting the pause's votes, or those of these voters."""
@@ -119,9 +150,15 @@ class Decisions:
             self._tell("decision.recorded", decision := Decision(id=added.id, **values))
         return decision
 
-    def keep_question(self, decision: Decision, pause: Pause) -> None:
-        values = {"value": pause.value, "response_schema": pause.response_schema}
-        self._database.change(questions.insert(), decision=decision.id, **values)
+    def pass_deadline(self, pause_id: str) -> bool:
+        """Note that it has passed. False if that was noted before."""
+        with self._database.write():
+            if not (noted := self._database.rows(deadlines.select().filter_by(store=self._store, pause_id=pause_id))):
+                self._database.change(deadlines.insert(), store=self._store, pause_id=pause_id)
+        return not noted
+
+    def numbered(self, decision_id: int) -> Decision:
+        return record(Decision, self._rows(_HERE.where(decisions.c.id == decision_id))[0])
 
     def latest(self, pause_id: str) -> Decision | None:
         return next((record(Decision, row) for row in self._rows(_LATEST, pause=pause_id)), None)

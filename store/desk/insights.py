@@ -1,6 +1,5 @@
 """The counts and sums behind the insights page."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +12,12 @@ from pausedesk.models.data import storable
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import BY_RULE, Verdict
 from pausedesk.models.people import Scope
-from pausedesk.store.desk.database import Database, Select, on_days, visible
-from pausedesk.store.desk.tables import audit, decisions, pauses, questions, votes
+from pausedesk.models.threads import Pause
+from pausedesk.store.desk.database import Database, on_days, visible
+from pausedesk.store.desk.tables import decisions, pauses, questions, votes
 
 Place = tuple[str | None, tuple[str, ...]]
 """A graph, and the path to one of its nodes."""
-_KEPT = sa.select(questions.c.value).where(questions.c.decision == decisions.c.id).scalar_subquery()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,18 +27,23 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Answered:
-    """A decision, or one person's vote."""
-
-    group: str
-    """A decision's tier, or the voter."""
+class Voted:
+    voter: str
+    pause: Pause
     verdict: Verdict
     answer: Any
-    asked_at: datetime
     at: datetime
-    question: Any
-    """Masked or cut, if the desk has not kept it whole."""
-    has_edits: bool
+
+
+def asked_in(table: sa.Table) -> sa.ColumnElement[bool]:
+    """Joins votes or decisions to their questions."""
+    return sa.and_(questions.c.store == table.c.store, questions.c.pause_id == table.c.pause_id)
+
+
+def pause_of(row: sa.Row[Any]) -> Pause:
+    """From a question's columns, and `asked_at`."""
+    names = ("thread_id", "kind", "checkpoint_ns", "checkpoint_id", "value", "response_schema")
+    return Pause(id=row.pause_id, path=tuple(row.path), since=row.asked_at, **{key: getattr(row, key) for key in names})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,18 +65,8 @@ class Figures:
         age = waiting.subquery().c.age
         return {row[0]: row[1] for row in self.database.rows(sa.select(age, sa.func.count()).group_by(age))}
 
-    def decisions(self) -> Iterator[Answered]:
-        """Retrying a failure or giving it up decides no request, so those are left out."""
-        columns = (decisions.c[name] for name in ("id", "tier", "verdict", "answer", "asked_at", "decided_at"))
-        query = sa.select(*columns, _KEPT, self._vote(decisions)).where(
-            self._in_period(),
-            ~sa.cast(decisions.c.decided_by, sa.Text).startswith(f'["{BY_RULE}'),
-            decisions.c.status.in_(("recorded", "applied")),
-        )
-        return self._answered(query, decisions)
-
-    def votes(self) -> Iterator[Answered]:
-        """Each person's own, whatever the others then did, and on requests that still wait too."""
+    def votes(self) -> Iterator[Voted]:
+        """Each person's own, whatever the others then did, and on requests that still wait too, but no failures."""
         earlier = decisions.alias()
         first = sa.select(sa.func.min(earlier.c.id)).where(
             earlier.c.store == self.store, earlier.c.pause_id == votes.c.pause_id
@@ -80,15 +74,18 @@ class Figures:
         decision = first.correlate(votes).scalar_subquery()
         query = (
             sa.select(*(votes.c[name] for name in ("id", "voter", "verdict", "answer")))
-            .add_columns(sa.func.coalesce(decisions.c.asked_at, pauses.c.since), votes.c.at, _KEPT)
-            .add_columns(self._vote(votes, audit.c.actor == votes.c.voter))
-            .outerjoin_from(votes, decisions, decisions.c.id == decision)
+            .add_columns(
+                votes.c.at, sa.func.coalesce(decisions.c.asked_at, pauses.c.since).label("asked_at"), questions
+            )
+            .join_from(votes, questions, asked_in(votes) & (questions.c.kind != "error"))
+            .outerjoin(decisions, decisions.c.id == decision)
             .outerjoin(pauses, sa.and_(pauses.c.id == votes.c.pause_id, pauses.c.view == self.view))
             .where(votes.c.store + "" == self.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
         )
         decided = sa.and_(decisions.c.id.is_not(None), self._visible(decisions))
         waiting = sa.and_(decisions.c.id.is_(None), pauses.c.id.is_not(None), self._visible(pauses))
-        return self._answered(query.where(decided | waiting), votes)
+        for row in self.database.stream(query.where(decided | waiting), votes.c.id):
+            yield Voted(row.voter, pause_of(row), row.verdict, row.answer, row.at)
 
     def failing(self) -> Counter[Place]:
         query = sa.select(pauses.c.graph, pauses.c.path).where(
@@ -98,30 +95,17 @@ class Figures:
 
     def retried(self) -> Counter[Place]:
         """The failures that someone retried."""
-        query = sa.select(decisions.c.graph, decisions.c.path, self._vote(decisions)).where(
-            self._in_period(),
+        query = sa.select(decisions.c.graph, decisions.c.path).where(
+            decisions.c.store == self.store,
+            self._visible(decisions),
+            self._during(decisions.c.decided_at),
+            asked_in(decisions),
+            questions.c.kind == "error",
             decisions.c.verdict.in_(("continue", "ask_again")),
             decisions.c.attempts > 0,
             decisions.c.finished_at.is_not(None),
         )
-        rows = self.database.rows(query)
-        return Counter((graph, tuple(path)) for graph, path, vote in rows if json.loads(vote)["shown"]["error"])
-
-    def _answered(self, query: Select, table: sa.Table) -> Iterator[Answered]:
-        rows: Iterator[Any] = self.database.stream(query, table.c.id)
-        for _, group, verdict, answer, asked_at, at, kept, vote in rows:
-            if not (shown := (detail := json.loads(vote))["shown"])["error"]:
-                yield Answered(group, verdict, answer, asked_at, at, kept or shown["value"], "edits" in detail)
-
-    def _vote(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> sa.ColumnElement[str]:
-        """The audit entry of the pause's last vote. It has the question, and tells a failure from a breakpoint."""
-        vote = sa.and_(audit.c.pause_id == table.c.pause_id, audit.c.store == self.store, audit.c.action == "vote")
-        return sa.select(audit.c.detail).where(vote, *where).order_by(audit.c.seq.desc()).limit(1).scalar_subquery()
-
-    def _in_period(self) -> sa.ColumnElement[bool]:
-        # Written so that no index fits, and each batch is read on from the last by id, with no sorting.
-        here = decisions.c.store + "" == self.store
-        return sa.and_(here, self._visible(decisions), self._during(decisions.c.decided_at))
+        return Counter((graph, tuple(path)) for graph, path in self.database.rows(query))
 
     def _visible(self, table: sa.Table) -> sa.ColumnElement[bool]:
         graph = table.c.graph == storable(self.period.graph) if self.period.graph else sa.true()

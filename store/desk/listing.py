@@ -16,7 +16,7 @@ from pausedesk.store.desk import pause_queries
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import AUTOMATIC, audit, pauses, views
+from pausedesk.store.desk.tables import AUTOMATIC, audit, deadlines, pauses, views
 
 # The due time of a pause with no deadline, so that it sorts last without a NULL.
 NEVER = datetime(9999, 1, 1, tzinfo=UTC)
@@ -86,12 +86,10 @@ class Listing:
         """A text that changes whenever the index or the audit trail does."""
         return str([*map(tuple, self._database.rows(_REVISION, view=self._index.view))])
 
-    def newly_overdue(self, action: str, limit: int) -> list[str]:
-        """The waiting pauses that are past their deadline and have no audit entry of this action yet."""
+    def newly_overdue(self, limit: int) -> list[str]:
+        """The waiting pauses that are past their deadline, which has not been acted on yet."""
         shape, arguments = self._shape_of(PauseQuery(overdue=True))
-        noted = sa.exists().where(
-            audit.c.pause_id == pauses.c.id, audit.c.store == self._store, audit.c.action == action
-        )
+        noted = sa.exists().where(deadlines.c.pause_id == pauses.c.id, deadlines.c.store == self._store)
         select = sa.select(pauses.c.id).where(pause_queries.where_of(shape, None), ~noted).limit(limit)
         return [row.id for row in self._database.rows(select, **arguments)]
 

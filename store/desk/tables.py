@@ -49,6 +49,10 @@ class JsonText(sa.TypeDecorator[Any]):
 JSON = sa.JSON().with_variant(JsonText(), "sqlite")
 
 
+def primary(*names: str) -> list[Column[Any]]:
+    return [Column(name, Text, primary_key=True) for name in names]
+
+
 def required(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names]
 
@@ -146,8 +150,7 @@ counts = Table(
 owners = Table(
     "desk_owners",
     metadata,
-    Column("store", Text, primary_key=True),
-    Column("thread_id", Text, primary_key=True),
+    *primary("store", "thread_id"),
     *optional(Text, "owner", "team"),
     sqlite_with_rowid=False,
 )
@@ -203,19 +206,42 @@ decisions = Table(
     Index("desk_decisions_status", "store", "status"),
 )
 
-# The true question of each decision whose vote's audit entry has it masked or cut.
+# Each pause that has had a vote, as it was asked. Nothing in it is masked.
 questions = Table(
     "desk_questions",
     metadata,
-    Column("decision", Integer, primary_key=True, autoincrement=False),
-    *required(JSON, "value", "response_schema"),
+    *primary("store", "pause_id"),
+    *required(Text, "thread_id", "kind", "checkpoint_ns", "checkpoint_id"),
+    *required(JSON, "path", "value", "response_schema"),
+    *required(Boolean, "is_whole"),
+    Index("desk_questions_thread", "store", "thread_id"),
 )
+
+comments = Table(
+    "desk_comments",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *required(Text, "store", "pause_id", "thread_id", "author", "text"),
+    *optional(Text, "owner", "team"),
+    *required(Moment, "at"),
+    Index("desk_comments_pause", "store", "pause_id"),
+)
+
+keys = Table(
+    "desk_keys",
+    metadata,
+    *primary("store", "pause_id", "person", "kind", "key"),
+    *required(Text, "fingerprint"),
+    *required(JSON, "result"),
+)
+
+# The pauses whose deadline has passed, and has been acted on.
+deadlines = Table("desk_deadlines", metadata, *primary("store", "pause_id"))
 
 suspensions = Table(
     "desk_suspensions",
     metadata,
-    Column("store", Text, primary_key=True),
-    Column("rule", Text, primary_key=True),
+    *primary("store", "rule"),
     *required(Text, "pause_id"),
     *required(Moment, "at"),
 )
@@ -263,15 +289,13 @@ takes = Table(
 breakpoints = Table(
     "desk_breakpoints",
     metadata,
-    Column("store", Text, primary_key=True),
-    Column("pause_id", Text, primary_key=True),
+    *primary("store", "pause_id"),
 )
 
 claims = Table(
     "desk_claims",
     metadata,
-    Column("store", Text, primary_key=True),
-    Column("pause_id", Text, primary_key=True),
+    *primary("store", "pause_id"),
     *required(Text, "holder"),
     *required(Moment, "until"),
 )

@@ -71,7 +71,7 @@ def test_comments_are_kept_in_order_and_an_empty_one_is_refused(desk):
     desk.queue.comment(REVIEWER_2, pause_id, "照片到了")
     with pytest.raises(BadInput):
         desk.queue.comment(REVIEWER_1, pause_id, " ")
-    found = [(entry.actor, entry.detail["text"]) for entry in desk.queue.comments(REVIEWER_1, pause_id)]
+    found = [(each.author, each.text) for each in desk.queue.comments(REVIEWER_1, pause_id)]
     assert found == [("reviewer-1", "Photo asked for"), ("reviewer-2", "照片到了")]
 
 

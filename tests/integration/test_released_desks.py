@@ -2,14 +2,17 @@
 
 import json
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from langgraph.types import Command
 
 from pausedesk.bootstrap.wiring import open_desk
+from pausedesk.errors import KeyReused
+from pausedesk.history.audit import Filter
 from pausedesk.store.desk.insights import Period
 from tests.fixtures.released_desks import app
-from tests.support.acting import ADMIN, APPROVE, REVIEWER_1, REVIEWER_2, decide, listed, payouts
+from tests.support.acting import ADMIN, APPROVE, REJECT, REVIEWER_1, REVIEWER_2, decide, listed, payouts
 from tests.support.calling import OIDC
 from tests.support.foreign import config
 from tests.support.handing import APPLICATION, client_of
@@ -38,12 +41,14 @@ def stored(request, database, place):
 
 
 def said(desk, pause_id):
-    return [(each.actor, each.detail["text"]) for each in desk.queue.comments(ADMIN, pause_id)]
+    return [(each.author, each.text) for each in desk.queue.comments(ADMIN, pause_id)]
 
 
 @on_both_databases
 def test_the_refunds_keep_their_records_and_each_is_paid_once(stored):
     check_unchanged(desk := stored("refunds"), REFUNDS)
+    days = desk.insights.report(ADMIN, Period()).per_day
+    assert {row["verdict"]: row["decisions"] for row in days} == {"approved": 2, "lowered": 1, "rejected": 2}
     desk.applier.apply("refund-recorded")
     assert decide(desk, REFUNDS["ids"]["overdue"]).status == "applied"
     assert decide(desk, REFUNDS["ids"]["half-approved"], who=REVIEWER_2).decided_by == ["reviewer-1", "reviewer-2"]
@@ -54,6 +59,28 @@ def test_the_refunds_keep_their_records_and_each_is_paid_once(stored):
         (paid | {"recorded": 7550, "overdue": 4500, "half-approved": 125000}).items()
     )
     assert desk.audit.verify(ADMIN, REFUNDS["audit_head"]).problem is None
+
+
+@on_both_databases
+def test_keys_comments_and_passed_deadlines_are_remembered(stored):
+    desk, ids = stored("refunds"), REFUNDS["ids"]
+    paid = desk.voting.vote(REVIEWER_1, ids["paid"], replace(APPROVE, key="pay"))
+    assert paid.decision.id == REFUNDS["decisions"][ids["paid"]]["id"]
+    half = desk.voting.vote(REVIEWER_1, ids["half-approved"], replace(APPROVE, key="half"))
+    assert (half.votes, half.needed, half.voided, half.decision) == (1, 2, ("reviewer-2",), None)
+    with pytest.raises(KeyReused):
+        desk.voting.vote(REVIEWER_1, ids["half-approved"], replace(REJECT, key="half"))
+
+    # That commit kept the text only masked, so nothing shows that this is the same. It is not added again.
+    with pytest.raises(KeyReused):
+        desk.queue.comment(REVIEWER_1, ids["overdue"], "I have written to customer-overdue", "first-comment")
+    assert said(desk, ids["overdue"]) == [("reviewer-1", "I have written to ••••••"), ("reviewer-2", "No reply yet")]
+    assert said(desk, ids["paid"]) == [("reviewer-2", "The parcel came back")]
+
+    desk.indexer.catch_up()
+    desk.background.chores["deadlines"].run()
+    passed = [each for each in desk.audit.as_stored(ADMIN, Filter()) if each.action == "deadline passed"]
+    assert sorted(each.pause_id for each in passed) == sorted([ids["expired"], ids["overdue"]])
 
 
 def test_a_session_and_a_token_still_name_their_person(stored):

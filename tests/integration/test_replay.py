@@ -124,9 +124,9 @@ def test_a_rule_is_replayed_on_the_true_question_even_if_that_is_masked_or_long(
     )
     with pytest.raises(BadInput, match="which is masked"):
         replay(desk, RULE.replace("args.amount", "args.account"))
-    # Release 0.1.0 kept only what the voter was shown.
+    # As after the upgrade of a desk that kept only what the voter was shown.
     with records(desk).database.write() as connection:
-        connection.exec_driver_sql("DELETE FROM desk_questions")
+        connection.exec_driver_sql("UPDATE desk_questions SET is_whole = false")
     assert (replay(desk, RULE)[0], replay(desk, RULE)[1].unjudged) == ([], 4)
 
 
