@@ -32,7 +32,7 @@ OPTIONS = {
     "client.showErrorDetails": "none",
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
-    # `session.page_offset` sets the page through session state, and Streamlit would warn that the pager also has a
+    # `session.paged` sets the page through session state, and Streamlit would warn that the pager also has a
     # default.
     "global.disableWidgetStateDuplicationWarning": True,
     # With fast reruns, Streamlit handles a click while a redraw is still running, and the two threads race over the

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, ParamSpec
+from typing import ParamSpec, TypeVar
 
 import streamlit as st
 
@@ -14,8 +14,10 @@ from pausedesk.dashboard import render
 from pausedesk.dashboard.extension import Extension
 from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
+from pausedesk.models.inbox import Page, last_page
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass
@@ -56,23 +58,26 @@ def redrawn(seconds: float) -> Callable[[Callable[P, None]], Callable[P, None]]:
     return lambda draw: st.fragment(showing_errors()(draw), run_every=seconds)
 
 
-def page_offset(key: str, size: int, *filters: Any) -> int:
-    """Where the current page of a list starts. The page is in the URL, and changing a filter goes back to the first."""
-    if st.session_state.get(f"{key}-filters", filters) != filters and key in st.session_state:
+@contextmanager
+def paged(key: str, size: int, read: Callable[..., Page[T]], query: object) -> Iterator[Page[T]]:
+    """The page of a list that the URL names, with its pager below the block. Another query starts at page 1."""
+    if st.session_state.get(f"{key}-query", query) != query and key in st.session_state:
         st.session_state[key] = 1
-    st.session_state[f"{key}-filters"] = filters
-    linked = st.query_params.get(key, "")[:9]
-    return (int(st.session_state.get(key) or (linked.isdecimal() and int(linked)) or 1) - 1) * size
-
-
-def pager(key: str, size: int, total: int) -> None:
-    """The control that goes with `page_offset`."""
-    pages = max(1, -(-total // size))
-    if st.session_state.get(key, 1) > pages:
-        st.session_state[key] = pages
+    st.session_state[f"{key}-query"] = query
+    number = st.session_state.get(key) or page_number(st.query_params.get(key, ""))
+    yield (found := read(query, limit=size, offset=(number - 1) * size))
+    if not found.total:
+        return
+    if st.session_state.get(key, 1) > (last := last_page(found.total, size)):
+        st.session_state[key] = last
         st.rerun()
-    if pages > 1:
-        st.pagination(pages, key=key, bind="query-params")
+    if last > 1:
+        st.pagination(last, key=key, bind="query-params")
+
+
+def page_number(linked: str) -> int:
+    """The page that a link names, or the first if it names none."""
+    return max(int(linked[:9]), 1) if linked[:9].isdecimal() else 1
 
 
 def choose_days(label: str = "") -> Days:

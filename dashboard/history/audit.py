@@ -1,5 +1,7 @@
 """The audit trail: filter it, export it and check its chain."""
 
+from functools import partial
+
 import streamlit as st
 
 from pausedesk.dashboard import downloads, render, session, values
@@ -25,20 +27,18 @@ def page() -> None:
         thread = st.text_input("Thread", placeholder="Any, or a whole id", key="thread", bind="query-params")
         wanted = Filter(days=session.choose_days(), person=actor, thread_id=thread.strip())
         downloads.buttons("audit", lambda holder: desk.audit.export(holder, wanted))
-    offset = session.page_offset("audit-page", PAGE_SIZE, wanted)
-    found = desk.audit.page(person, wanted, limit=PAGE_SIZE, offset=offset)
-    if not found.total:
-        render.notice("Nothing matches." if any(vars(wanted).values()) else "Nothing has happened yet.")
-        return
-    st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
-    with st.container(gap=None):
-        render.head(("No.", "When", "Who", "Action", "What"), _WIDTHS, after=70)
-        for entry in found.items:
-            with render.bar(f"row-{entry.seq}", wrap=False):
-                render.html(render.row(_cells(entry), _WIDTHS))
-                if st.button("Details", key=f"details-{entry.seq}", type="tertiary", width=70):
-                    _details(entry, sight(person))
-    session.pager("audit-page", PAGE_SIZE, found.total)
+    with session.paged("audit-page", PAGE_SIZE, partial(desk.audit.page, person), wanted) as found:
+        if not found.total:
+            render.notice("Nothing matches." if any(vars(wanted).values()) else "Nothing has happened yet.")
+            return
+        st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
+        with st.container(gap=None):
+            render.head(("No.", "When", "Who", "Action", "What"), _WIDTHS, after=70)
+            for entry in found.items:
+                with render.bar(f"row-{entry.seq}", wrap=False):
+                    render.html(render.row(_cells(entry), _WIDTHS))
+                    if st.button("Details", key=f"details-{entry.seq}", type="tertiary", width=70):
+                        _details(entry, sight(person))
 
 
 def _verify(kept: str) -> None:

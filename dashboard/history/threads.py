@@ -1,5 +1,6 @@
 """Every thread, finished or not. The filters are in the URL."""
 
+from functools import partial
 from typing import get_args
 
 import streamlit as st
@@ -29,18 +30,16 @@ def page() -> None:
     query = ThreadQuery(search=search, graph=graph, status=status, owner=owner.strip(), days=days)
     with export:
         downloads.buttons("threads", lambda holder: desk.threads.export(holder, query))
-    offset = session.page_offset("threads-page", PAGE_SIZE, query)
-    found = desk.threads.page(person, query, limit=PAGE_SIZE, offset=offset)
-    if not found.total:
-        render.notice("Nothing matches." if any(vars(query).values()) else "No thread has run yet.")
-        return
-    with st.container(gap=None):
-        render.head((render.count(found.total, "thread"), "Graph", "Owner", "Status", "Last active"), _WIDTHS)
-        for position, thread in enumerate(found.items):
-            with st.container(key=f"row-linked-{position}", gap=None):
-                render.html(render.row(_cells(thread), _WIDTHS))
-                session.link("thread", f"Open {render.label(thread.thread_id)}", id=thread.thread_id)
-    session.pager("threads-page", PAGE_SIZE, found.total)
+    with session.paged("threads-page", PAGE_SIZE, partial(desk.threads.page, person), query) as found:
+        if not found.total:
+            render.notice("Nothing matches." if any(vars(query).values()) else "No thread has run yet.")
+            return
+        with st.container(gap=None):
+            render.head((render.count(found.total, "thread"), "Graph", "Owner", "Status", "Last active"), _WIDTHS)
+            for position, thread in enumerate(found.items):
+                with st.container(key=f"row-linked-{position}", gap=None):
+                    render.html(render.row(_cells(thread), _WIDTHS))
+                    session.link("thread", f"Open {render.label(thread.thread_id)}", id=thread.thread_id)
 
 
 def choose_graph() -> str | None:

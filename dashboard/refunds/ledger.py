@@ -1,5 +1,6 @@
 """The refunds with their payment states, their totals, and the comparison with the provider."""
 
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -90,20 +91,18 @@ def _totals_row(currency: str, totals: list[Total], groups: dict[str, tuple[str,
 
 @session.redrawn(3)
 def _refunds(query: RefundQuery) -> None:
-    offset = session.page_offset("refunds-page", PAGE_SIZE, query)
-    found = session.desk().refunds.book.page(who(), query, limit=PAGE_SIZE, offset=offset)
-    if not found.total:
-        render.notice("There are no refunds yet." if query == RefundQuery() else "Nothing matches.")
-        return
-    with st.container(gap=None):
-        titles = ("Request", render.span("Amount", "number"), "State", "Decision", "At the provider")
-        render.head(titles, _WIDTHS, after=_LINK_WIDTH)
-        for refund in found.items:
-            with render.bar(f"row-{refund.seq}", wrap=False):
-                render.html(render.row(_cells(refund), _WIDTHS))
-                with st.container(width=_LINK_WIDTH):
-                    session.link("receipt", "Remedy" if refund.trouble else "Receipt", request=refund.request_id)
-    session.pager("refunds-page", PAGE_SIZE, found.total)
+    with session.paged("refunds-page", PAGE_SIZE, partial(session.desk().refunds.book.page, who()), query) as found:
+        if not found.total:
+            render.notice("There are no refunds yet." if query == RefundQuery() else "Nothing matches.")
+            return
+        with st.container(gap=None):
+            titles = ("Request", render.span("Amount", "number"), "State", "Decision", "At the provider")
+            render.head(titles, _WIDTHS, after=_LINK_WIDTH)
+            for refund in found.items:
+                with render.bar(f"row-{refund.seq}", wrap=False):
+                    render.html(render.row(_cells(refund), _WIDTHS))
+                    with st.container(width=_LINK_WIDTH):
+                        session.link("receipt", "Remedy" if refund.trouble else "Receipt", request=refund.request_id)
 
 
 def _cells(refund: ListedRefund) -> tuple[object, ...]:

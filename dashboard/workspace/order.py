@@ -8,7 +8,7 @@ from pausedesk.dashboard import session
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace.view import PAGE_SIZE, View
 from pausedesk.models.decisions import Decision
-from pausedesk.models.inbox import Listed, Page, Rank
+from pausedesk.models.inbox import Listed, Page, Rank, last_page
 
 
 class Stop(NamedTuple):
@@ -63,10 +63,8 @@ def read(view: View) -> Found:
         if stop.pause == view.pause and view.at in (None, int(stop.at)):
             return replace(found, view=replace(view, at=int(stop.at)))
     rank = _rank(view) if view.pause else None
-    last = max(1, -(-found.total // PAGE_SIZE))
-    view = replace(
-        view, page=min(rank.before // PAGE_SIZE + 1 if rank else view.page, last), at=rank.position if rank else None
-    )
+    page = last_page(rank.before + 1, PAGE_SIZE) if rank else view.page
+    view = replace(view, page=min(page, last_page(found.total, PAGE_SIZE)), at=rank.position if rank else None)
     return replace(found if view.page == found.view.page else _page(view), view=view, rank=rank)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlencode
 
+from pausedesk.dashboard.session import page_number
 from pausedesk.models.data import storable
 from pausedesk.models.inbox import PauseQuery, Sort
 
@@ -38,12 +39,12 @@ class View:
     def of(cls, query: str) -> Self:
         """Whatever a link has that makes no sense is ignored."""
         given = {key: storable(value[:200]) for key, value in parse_qsl(query)}
-        view, page, at = given.get("view", ""), given.get("page", "")[:9], given.get("at", "")
+        view, at = given.get("view", ""), given.get("at", "")
         return cls(
             view=view if view in VIEWS else "waiting",
             sort=next((sort for sort in SORTS if sort == given.get("sort")), "oldest"),
             risk=given["risk"] if given.get("risk") in RISKS else "",
-            page=max(int(page), 1) if page.isdecimal() else 1,
+            page=page_number(given.get("page", "")),
             at=int(at) if at.isdecimal() and int(at) < 2**63 and given.get("pause") else None,
             **{key: given.get(key, "") for key in ("search", "currency", "graph", "pause", "whole")},
         )

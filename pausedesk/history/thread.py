@@ -10,6 +10,7 @@ from pausedesk.history import durations, inspection, timeline
 from pausedesk.history.events import EventReader
 from pausedesk.models import ids
 from pausedesk.models.data import cut, now, storable
+from pausedesk.models.inbox import last_page
 from pausedesk.models.people import Person
 from pausedesk.models.threads import RERUN_KEY, Pause, Thread, ThreadStatus
 from pausedesk.rules.access import Access
@@ -79,8 +80,8 @@ class History:
         with self.backend.checkpoints(thread.id) as log:
             events, counts = self._events(thread, log), log.namespaces()
             within = _within(counts, part)
-            pages = max(1, -(-sum(counts[ns] for ns in (counts if within is None else within)) // PAGE_SIZE))
-            page = page or (log.position(storable(at), within) // PAGE_SIZE + 1 if at else pages)
+            pages = last_page(sum(counts[ns] for ns in (counts if within is None else within)), PAGE_SIZE)
+            page = page or (last_page(log.position(storable(at), within) + 1, PAGE_SIZE) if at else pages)
             page = max(1, min(page, pages))
             keys = log.keys(within=within, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE + 1)
             waits, rests = _waits(events), [durations.span_of(rest) for rest in log.rests()]

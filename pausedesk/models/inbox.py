@@ -41,6 +41,11 @@ class Page(Generic[T]):
     next: str | None = None
 
 
+def last_page(total: int, size: int) -> int:
+    """The number of the page that the last of so many items is on. Even an empty list has a page 1."""
+    return max(1, -(-total // size))
+
+
 class Rank(NamedTuple):
     """Where a request stands in a list, or would stand if it were still there."""
 
