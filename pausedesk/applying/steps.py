@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from pausedesk.applying import judging, planning
-from pausedesk.applying.judging import Outcome
+from pausedesk.applying import planning
+from pausedesk.applying.judging import MOVED_ON, Grounds, Outcome, judge
 from pausedesk.applying.outcomes import Outcomes
 from pausedesk.applying.resumer import HeldThread, Resumer
 from pausedesk.errors import Unavailable
-from pausedesk.models.decisions import RUNS_NOTHING, Decision, Launch
+from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure, OnStep, Resumption, Run
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.attempts import Attempts, W, Work
@@ -88,7 +88,7 @@ class Steps:
             tried, failure = self._finish_run(launch, thread, standing, held, watcher)
         elif thread and thread.pauses:
             tried, failure = launch, Failure("moved_on", "The thread is paused, and new input would drop its question")
-        elif failure := judging.exhausted(self.attempts.of(launch)):
+        elif failure := planning.exhausted(self.attempts.of(launch)):
             tried = launch
         else:
             if head != launch.base:
@@ -104,78 +104,56 @@ class Steps:
     def _decisions(
         self, due: list[Decision], thread: Thread | None, standing: list[Decision], held: HeldThread
     ) -> bool:
-        """Conclude one decision, or run all that can run together. False if each must wait for another decision."""
+        """Conclude one decision, or run all that can run together. False if each must wait."""
         batch: dict[int, Decision] = {}
         for decision in due:
-            pause = thread.pause(decision.pause_id) if thread else None
-            if thread is None or pause is None:
-                self._gone(decision, thread, standing, held)
-                return True
-            others = planning.company(pause, thread, standing)
-            if outcome := self._without_a_run(decision, pause, thread, others, held):
-                self.outcomes.of_decision(decision, outcome)
-                return True
-            if others.undecided:
-                self.decisions.postpone(decision, others.undecided)
-            elif not batch or pause.kind == "question":
-                batch |= {each.id: each for each in (decision, *others.continued)}
+            match planning.may_run(decision, thread, standing, self.attempts.of(decision)):
+                case planning.Wait(why):
+                    self.decisions.postpone(decision, why)
+                case planning.Go(pause) if thread and decision.verdict == "ask_again":
+                    self._withdraw(decision, thread, pause, held)
+                    return True
+                case planning.Go(pause, along):
+                    if not batch or pause.kind == "question":
+                        batch |= {each.id: each for each in (decision, *along)}
+                case Outcome() as outcome:
+                    self.outcomes.of_decision(decision, outcome)
+                    return True
+                case None:
+                    self._gone(decision, thread, standing, held)
+                    return True
         if thread and batch:
             self._run(list(batch.values()), thread, standing, held)
         return bool(batch)
 
-    def _without_a_run(
-        self, decision: Decision, pause: Pause, thread: Thread, others: planning.Company, held: HeldThread
-    ) -> Outcome | None:
-        attempts = self.attempts.of(decision)
-        acted = any(attempt.taken or pause.interrupt_id is None for attempt in attempts)
-        if pause.obstacle:
-            return Outcome("failed", Failure("read_only", pause.obstacle), acted)
-        if decision.verdict in RUNS_NOTHING:
-            if decision.verdict == "ask_again" and pause.doubted is None:
-                self._attempt([decision], lambda _: held.withdraw(thread, pause))
-            return Outcome("applied")
-        if failure := judging.exhausted(attempts):
-            return Outcome("failed", failure, acted)
-        if thread.resuming and not decision.forced:
-            return Outcome("stale", judging.RESUMING, acted)
-        return Outcome("failed", Failure("blocked", others.refused), acted) if others.refused else None
+    def _withdraw(self, decision: Decision, thread: Thread, pause: Pause, held: HeldThread) -> None:
+        self._attempt([decision], lambda _: held.withdraw(thread, pause))
+        self.outcomes.of_decision(decision, Outcome("applied"))
 
     def _run(self, batch: list[Decision], thread: Thread, standing: list[Decision], held: HeldThread) -> None:
         pauses = {each.id: pause for each in batch if (pause := thread.pause(each.pause_id))}
-        earlier = self.decisions.of_thread(thread.id) if any(p.doubted for p in pauses.values()) else []
-        asked = {key: planning.origin(each, earlier) for each in batch if (key := pauses[each.id].interrupt_id)}
-        taken_before = {each.id for each in batch if any(attempt.taken for attempt in self.attempts.of(each))}
+        of_thread = self.decisions.of_thread(thread.id) if any(p.doubted for p in pauses.values()) else standing
+        order = planning.resumption(batch, thread, of_thread)
+        earlier = {each.id: self.attempts.of(each) for each in batch}
 
         def resume(tried: list[Decision]) -> Run:
             by_question = {pauses[each.id].interrupt_id: each for each in tried}
-            order = Resumption(
-                answers={key: each.answer for key, each in asked.items()},
-                rejections=[key for key, each in asked.items() if each.verdict == "reject"],
-                continued=[pauses[each.id] for each in batch if each.verdict == "continue"],
-                parked=planning.parked(thread, list(pauses.values())),
-                frozen=planning.frozen(thread, standing)
-                - {level.checkpoint_ns for p in pauses.values() for level in p.levels},
-                on_taken=lambda key: self.attempts.note_taken(by_question[key]),
-            )
-            return held.resume(thread, order)
+            return held.resume(thread, replace(order, on_taken=lambda key: self.attempts.note_taken(by_question[key])))
 
         tried, run = self._attempt(batch, resume)
         self.outcomes.of_decisions(
             [replace(each, place=pauses[each.id].place) for each in tried],
-            lambda each, after: judging.after_a_run(each, run, after, each.id in taken_before),
+            lambda each, after: judge(each, Grounds(thread=after, run=run, attempts=earlier[each.id])),
             ran=True,
         )
 
     def _gone(self, decision: Decision, thread: Thread | None, standing: list[Decision], held: HeldThread) -> None:
-        if thread is None or not decision.attempts:
-            self.outcomes.of_decision(decision, Outcome("stale", judging.MOVED_ON))
-            return
-        place, tried = decision.place or {}, decision
-        was_answer = place.get("interrupt_id") is not None
-        # A retry's own answer is that of the decision which it repeats.
-        stored = self.reader.answers_at(thread.id, place) if was_answer and decision.verdict != "continue" else []
-        outcome = judging.after_a_crash(was_answer, decision.answer, self.attempts.of(decision), stored)
-        if outcome.status == "applied" and decision.verdict != "ask_again":
+        grounds, tried = Grounds(thread=thread, attempts=self.attempts.of(decision)), decision
+        if thread and decision.attempts and decision.place:
+            answer = planning.origin(decision, self.decisions.of_thread(thread.id)).answer
+            grounds = replace(grounds, trace=self.reader.trace_at(thread.id, decision.place), answer=answer)
+        outcome = judge(decision, grounds) or Outcome("stale", MOVED_ON)
+        if thread and outcome.status == "applied" and decision.verdict != "ask_again":
             tried, failure = self._finish_run(decision, thread, standing, held)
             outcome = replace(outcome, failure=failure)
         self.outcomes.of_decision(tried, outcome, ran=tried is not decision)
@@ -186,7 +164,7 @@ class Steps:
         """Go on with a run that was cut off, but never past a breakpoint. Gives the work as it then is."""
         if not planning.left_to_run(thread, standing):
             return work, None
-        if failure := judging.exhausted(self.attempts.of(work)):
+        if failure := planning.exhausted(self.attempts.of(work)):
             return work, failure
         questions = [pause for pause in thread.pauses if pause.interrupt_id]
         order = Resumption(parked=questions, frozen=planning.frozen(thread, standing), on_step=on_step)

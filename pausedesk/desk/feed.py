@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pausedesk.applying import planning
-from pausedesk.applying.judging import MOVED_ON, RESUMING, Outcome
+from pausedesk.applying.judging import MOVED_ON, Outcome
 from pausedesk.connections.hand_off.follower import Follower
 from pausedesk.desk.custody import Custody
 from pausedesk.errors import NotAllowed, NotFound, Refused, Stale, Taken
@@ -15,7 +15,6 @@ from pausedesk.models.data import digest, now, storable
 from pausedesk.models.decisions import RUNS_NOTHING, Decision
 from pausedesk.models.hand_off import FeedStatus, Handed
 from pausedesk.models.people import Person, Scope, covers
-from pausedesk.models.runs import Failure, Resumption
 from pausedesk.models.threads import Thread
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.attempts import Attempts
@@ -137,29 +136,23 @@ class Feed:
 
     def _check(self, decision: Decision, thread: Thread | None, standing: list[Decision]) -> None:
         """Raise unless running the thread on now does what was decided, and no more."""
-        pause = thread.pause(decision.pause_id) if thread else None
         if decision.verdict in RUNS_NOTHING:
             self.follower.follow(decision.thread_id)
             raise Stale("This decision asks for no run, so there is nothing to take")
-        if thread and (unreadable := [each.obstacle for each in thread.pauses if each.kind == "unreadable"]):
-            raise Refused(unreadable[0])
-        if thread is None or pause is None or pause.place != decision.place:
-            self.follower.follow(decision.thread_id, patient=False)
-            raise Stale(MOVED_ON.error)
-        others = planning.company(pause, thread, standing, everywhere=True)
-        if thread.resuming and not decision.forced:
-            outcome = Outcome("stale", RESUMING)
-        elif why := others.refused or pause.obstacle:
-            outcome = Outcome("failed", Failure("blocked" if others.refused else "read_only", why))
-        elif others.undecided:
-            with self.database.write():
-                if self.takes.decision(decision.id) == decision:
-                    self.decisions.postpone(decision, others.undecided)
-            raise Taken(f"{others.undecided}. Take this one once that is decided")
-        else:
-            return
-        self.follower.end(decision, outcome)
-        raise Stale(outcome.failure and outcome.failure.error)
+        match planning.may_run(decision, thread, standing, everywhere=True):
+            case planning.Wait(why, for_decision=False):
+                raise Refused(why)
+            case planning.Wait(why):
+                with self.database.write():
+                    if self.takes.decision(decision.id) == decision:
+                        self.decisions.postpone(decision, why)
+                raise Taken(f"{why}. Take this one once that is decided")
+            case Outcome(failure=failure) as outcome:
+                self.follower.end(decision, outcome)
+                raise Stale(failure and failure.error)
+            case None:
+                self.follower.follow(decision.thread_id, patient=False)
+                raise Stale(MOVED_ON.error)
 
     def _note(self, who: Person, action: str, decision: Decision, **more: object) -> None:
         about = {key: getattr(decision, key) for key in ("thread_id", "pause_id", "owner", "team")}
@@ -167,20 +160,13 @@ class Feed:
 
 
 def _handed(decision: Decision, thread: Thread | None, of_thread: Sequence[Decision], receipt: str) -> Handed:
-    if thread is None or (pause := thread.pause(decision.pause_id)) is None:
+    plan = planning.may_run(decision, thread, [each for each in of_thread if each.stands], everywhere=True)
+    if thread is None or not isinstance(plan, planning.Go):
         raise Stale(MOVED_ON.error)
-    key, given = pause.interrupt_id, planning.origin(decision, of_thread)
-    # The run also passes the breakpoints and retries the failures that have been decided.
-    others = planning.company(pause, thread, [each for each in of_thread if each.stands], everywhere=True).continued
-    decided = [pause, *filter(None, (thread.pause(each.pause_id) for each in others))]
-    resumption = Resumption(
-        answers={key: given.answer} if key else {},
-        rejections=[key] if key and given.verdict == "reject" else [],
-        continued=[each for each in decided if not each.interrupt_id],
-        parked=planning.parked(thread, decided),
-    )
-    order = resumption.for_guard(thread, digest([decision.pause_id, decision.id]))
-    return Handed(receipt=receipt, thread_id=thread.id, interrupt_id=key, answer=given.answer, order=dict(order))
+    resumption = planning.resumption([decision, *plan.along], thread, of_thread)
+    order = dict(resumption.for_guard(thread, digest([decision.pause_id, decision.id])))
+    key, answer = plan.pause.interrupt_id, planning.origin(decision, of_thread).answer
+    return Handed(receipt=receipt, thread_id=thread.id, interrupt_id=key, answer=answer, order=order)
 
 
 def _item(decision: Decision) -> Item:

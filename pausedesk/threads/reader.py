@@ -82,10 +82,6 @@ class ThreadReader:
                     thread.secrets = self.secrets.of(thread)
         return threads
 
-    def answers_at(self, thread_id: str, place: dict[str, Any]) -> list[Any]:
-        """The answers that the rows hold for the question at a `Pause.place`: its own, or none."""
-        return self.trace_at(thread_id, place).answers
-
     def trace_at(self, thread_id: str, place: dict[str, Any]) -> Trace:
         with self.backend.checkpoints(thread_id) as log:
             return trace_at(log, place)

@@ -264,7 +264,8 @@ def test_a_node_that_fails_on_its_answer_can_be_retried_but_not_asked_again(paus
     assert carry_out(desk, graph, vote(desk)) == ("applied", "error")
     with pytest.raises(BadInput, match="no answer that the desk can take back"):
         vote(desk, Reply(action="ask_again"))
-    assert [carry_out(desk, graph, vote(desk, CONTINUE)) for _ in range(2)] == [("applied", "error"), ("applied", None)]
+    # With no guard, a retry that fails again leaves no sign that the node ran.
+    assert [carry_out(desk, graph, vote(desk, CONTINUE)) for _ in range(2)] == [("failed", "error"), ("applied", None)]
     assert log_of(graph) == [True]
 
 

@@ -3,17 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from pausedesk.applying import planning
-from pausedesk.applying.judging import Outcome
+from pausedesk.applying.judging import Grounds, Outcome, judge
 from pausedesk.applying.outcomes import ACTOR, Outcomes
-from pausedesk.connections.hand_off.judging import Evidence, judge
 from pausedesk.models import ids
 from pausedesk.models.data import now
-from pausedesk.models.decisions import RUNS_NOTHING, Decision
+from pausedesk.models.decisions import Decision
 from pausedesk.models.hand_off import Take
-from pausedesk.models.runs import Failure
+from pausedesk.models.runs import Failure, Run
 from pausedesk.models.threads import Thread
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
@@ -79,32 +77,40 @@ class Follower:
         """Judge a decision again that had ended for want of its taker's word, which has now come."""
         if decision.status != "failed" or decision.cause not in ("silent", "unconfirmed"):
             return
-        take, thread = self.takes.of(decision), self._thread(decision)
-        outcome = judge(decision, self._answer(decision), take, self._evidence(decision, thread))
-        if take and take.evidence and outcome:
+        take = self.takes.of(decision)
+        if take and take.evidence and (outcome := self._judge(decision, take, self._thread(decision))):
             self.end(decision, outcome, take)
 
     def _thread(self, decision: Decision) -> Thread | None:
         return next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
 
-    def _answer(self, decision: Decision) -> Any:
+    def _judge(self, decision: Decision, take: Take | None, thread: Thread | None) -> Outcome | None:
         earlier = self.decisions.of_thread(decision.thread_id) if decision.verdict == "continue" else []
-        return planning.origin(decision, earlier).answer
+        grounds = Grounds(
+            thread=thread,
+            run=Run.of(take.evidence) if take and take.evidence else None,
+            trace=self.reader.trace_at(decision.thread_id, decision.place or {}),
+            answer=planning.origin(decision, earlier).answer,
+            watched=False,
+            ended=bool(take and take.ended_at),
+            error=take.error if take else None,
+        )
+        return judge(decision, grounds)
 
     def _follow(self, decision: Decision, patient: bool) -> None:
-        if decision.verdict in RUNS_NOTHING:
-            return self.end(decision, Outcome("applied"))
         # The take is read first: an outcome that comes after the thread was read must not be judged by that reading.
         take, thread = self.takes.of(decision), self._thread(decision)
-        if thread and any(pause.kind == "unreadable" for pause in thread.pauses):
+        plan = planning.may_run(decision, thread, self.decisions.standing(decision.thread_id), everywhere=True)
+        if isinstance(plan, planning.Wait) and not plan.for_decision:
             return None
-        evidence = self._evidence(decision, thread)
-        outcome, active = judge(decision, self._answer(decision), take, evidence), _last_active(thread, decision)
+        if isinstance(plan, Outcome) and plan.status == "applied":
+            return self.end(decision, plan)
+        outcome, active = self._judge(decision, take, thread), _last_active(thread, decision)
         if take is None:
             if outcome and (outcome.status == "applied" or not patient or active + SAVING < now()):
                 self.end(decision, outcome)
-            elif thread and evidence.pause and decision.detail:
-                self._release(decision, thread)
+            elif plan and not isinstance(plan, planning.Wait) and decision.detail:
+                self._release(decision)
         elif outcome and (self._is_over(decision, take, outcome, thread, active) or self._is_overdue(take, active)):
             self.end(decision, outcome, take)
         elif decision.cause == "silent":
@@ -113,22 +119,6 @@ class Follower:
         elif self._is_overdue(take, active):
             self._note_silence(decision, take)
         return None
-
-    def _evidence(self, decision: Decision, thread: Thread | None) -> Evidence:
-        place, pauses = decision.place or {}, thread.pauses if thread else []
-        own = (each for each in pauses if each.id in (decision.pause_id, doubt_id(decision)) and each.place == place)
-        errors = (
-            pause.error
-            for pause in pauses
-            if pause.doubted is None and (pause.since > decision.asked_at or pause.task_id == place["task_id"])
-        )
-        return Evidence(
-            thread=thread,
-            pause=next(own, None),
-            trace=self.reader.trace_at(decision.thread_id, place),
-            error=next(filter(None, errors), None),
-            stands_within=any(level.task_id == place["task_id"] for pause in pauses for level in pause.levels),
-        )
 
     def _is_over(
         self, decision: Decision, take: Take, outcome: Outcome, thread: Thread | None, active: datetime
@@ -165,14 +155,12 @@ class Follower:
 
         self.indexer.refresh([decision.thread_id], note)
 
-    def _release(self, decision: Decision, thread: Thread) -> None:
-        """Offer a postponed decision again, once the breakpoint that it waited for is decided or gone."""
-        pause, standing = thread.pause(decision.pause_id), self.decisions.standing(thread.id)
-        if pause and not planning.company(pause, thread, standing, everywhere=True).undecided:
-            with self.database.write():
-                self._require_unchanged(decision, None)
-                self.decisions.postpone(decision, None)
-                self._note(decision, "ready")
+    def _release(self, decision: Decision) -> None:
+        """Offer a postponed decision again, now that the breakpoint that it waited for is decided or gone."""
+        with self.database.write():
+            self._require_unchanged(decision, None)
+            self.decisions.postpone(decision, None)
+            self._note(decision, "ready")
 
     def _require_unchanged(self, decision: Decision, take: Take | None) -> None:
         if self.takes.decision(decision.id) != decision or self.takes.of(decision) != take:
