@@ -22,8 +22,6 @@ from pathlib import Path
 from typing import Any
 
 import pausedesk_client
-from pausedesk.bootstrap.desk import Desk
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused, Unavailable
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.decisions import Reply
@@ -32,6 +30,7 @@ from pausedesk.rules.access import OPERATOR
 from pausedesk.sections import ServerSettings
 from pausedesk.settings import Settings
 from tests.support import handing, servers
+from tests.support.desks import Desk, open_desk
 from tests.support.mishaps import acts_of
 from tests.support.places import Place
 from tests.support.shop import FIRST, RELEASES, shop_of
@@ -41,7 +40,7 @@ WRONG, LOST = CHECKS = ("every action is what a reviewer decided, at the price t
 STALL_SECONDS = 120
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["pausedesk.bootstrap.wiring", "sqlalchemy.dialects.sqlite", "tests.support.handing"])
+context.set_forkserver_preload(["pausedesk.bootstrap.desk", "sqlalchemy.dialects.sqlite", "tests.support.handing"])
 
 
 def apply(settings: Settings, effects: Path, release: str) -> None:
@@ -106,7 +105,7 @@ class Soak:
         while self._unfinished() and time.monotonic() < end:
             self._review(len(self.threads))
             self._wait(5)
-        for decision in self.desk.results.page(OPERATOR, limit=100_000).items:
+        for decision in self.desk.inbox.decided(OPERATOR, limit=100_000).items:
             self.counts[f"decisions {decision.status}{f', {decision.cause}' if decision.cause else ''}"] += 1
         return list(self._breaches())
 
@@ -163,8 +162,8 @@ class Soak:
         while True:
             time.sleep(min(seconds, 0.1))
             if self.way == "hand-off":
-                self.desk.background.chores["hand-off"].run()
-            found = self.desk.results.page(OPERATOR, limit=100_000).items
+                self.desk.chores["hand-off"].run()
+            found = self.desk.inbox.decided(OPERATOR, limit=100_000).items
             if time.monotonic() > end or all(each.status != "recorded" or each.cause for each in found):
                 return
 

@@ -19,10 +19,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from pausedesk.bootstrap.desk import Desk
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.connections.server import runs
-from pausedesk.connections.server.resumer import ServerResumer
+from pausedesk.connections.server.connection import ServerConnection
 from pausedesk.connections.server.sendings import Sendings
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.models.decisions import Decision, Reply
@@ -31,6 +29,7 @@ from pausedesk.rules.access import OPERATOR
 from pausedesk.sections import ServerSettings
 from pausedesk.settings import Settings
 from pausedesk.store.desk.locks import ThreadLocks
+from tests.support.desks import Desk, open_desk
 from tests.support.proxy import DROP_REPLY, DROP_REQUEST, PASS, Proxy, starts_a_run
 from tests.support.servers import PROGRAMS, Application, Served, serving
 
@@ -45,7 +44,7 @@ TWICE, WRONGLY, LOST = CHECKS = (
 )
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["pausedesk.bootstrap.wiring", "sqlalchemy.dialects.sqlite", "tests.support.servers"])
+context.set_forkserver_preload(["pausedesk.bootstrap.desk", "sqlalchemy.dialects.sqlite", "tests.support.servers"])
 
 
 def review(settings: Settings, name: str, notes: Path) -> None:
@@ -68,10 +67,10 @@ def apply(settings: Settings, holding: c_int, careless: bool) -> None:
         ThreadLocks.hold = lambda *_: nullcontext(lambda: None)
         Sendings.catch_up = lambda *_: True
         runs.STRICT_RESUME.update(dict.fromkeys(runs.STRICT_RESUME, False))
-    hold = ServerResumer.hold
+    hold = ServerConnection.hold
 
     @contextmanager
-    def counting(resumer: ServerResumer, thread_id: str) -> Iterator[Any]:
+    def counting(resumer: ServerConnection, thread_id: str) -> Iterator[Any]:
         with hold(resumer, thread_id) as held:
             holding.value += held is not None
             try:
@@ -79,7 +78,7 @@ def apply(settings: Settings, holding: c_int, careless: bool) -> None:
             finally:
                 holding.value -= held is not None
 
-    ServerResumer.hold = counting
+    ServerConnection.hold = counting
     with open_desk(settings) as desk, desk.background.running():
         time.sleep(3600)
 
@@ -186,7 +185,7 @@ class Soak:
 
 
 def _decisions(desk: Desk) -> list[Decision]:
-    return desk.results.page(OPERATOR, limit=100_000).items
+    return desk.inbox.decided(OPERATOR, limit=100_000).items
 
 
 def _start(work: Callable[..., None], *arguments: object) -> BaseProcess:

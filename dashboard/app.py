@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import streamlit as st
 
-from pausedesk.bootstrap.wiring import open_desk, runners_for
+from pausedesk.bootstrap.desk import open_desk, pool_for
 from pausedesk.dashboard import server, shell
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.settings import load_settings
@@ -16,7 +16,7 @@ try:
     _settings.check_address()
     if _settings.proxy:
         raise BadInput("`streamlit run` cannot tell a proxy from other peers: use `pausedesk serve`")
-    _wiring = server.wiring(_until_exit.enter_context(open_desk(_settings, runners=runners_for(_settings))))
+    _wiring = server.wiring(_until_exit.enter_context(open_desk(_settings, pool=pool_for(_settings))))
 except DeskError as error:
     raise SystemExit(f"Error: {error}") from None
 app = st.App(shell.main, **_wiring)

@@ -3,7 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import diagram, render, session
+from pausedesk.dashboard import diagram, render, session, sources
 from pausedesk.graphs.drawing import Keys, Persistence, Subgraph, flatten, keys_of, xray
 
 _PERSISTENCE: dict[Persistence, tuple[render.Tone, str]] = {
@@ -16,13 +16,14 @@ _PERSISTENCE: dict[Persistence, tuple[render.Tone, str]] = {
 
 
 def page() -> None:
-    graphs, problems = session.desk().registry.graphs, session.desk().registry.problems.values()
     st.title("Graphs", anchor=False)
-    for problem in problems:
+    names = session.desk().sources.names
+    chosen = st.selectbox("Source", names, key="source", bind="query-params", width=320) if names[1:] else names[0]
+    graphs = (source := sources.ready(chosen)).registry.graphs
+    for problem in source.registry.problems.values():
         render.notice(problem, "red")
     if not graphs:
-        attach = "No graph is loaded. Attach one with --graph NAME=path/to/file.py:attr."
-        render.notice("The server has listed no assistant." if session.desk().settings.server.url else attach)
+        render.notice(source.connection.no_graphs)
         return
     attached = graphs[st.selectbox("Graph", graphs, key="name", bind="query-params", width=320)]
     render.text(attached.description)

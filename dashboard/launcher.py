@@ -8,9 +8,10 @@ from uuid import uuid4
 
 import streamlit as st
 
-from pausedesk.dashboard import browser, fields, render, session
+from pausedesk.dashboard import browser, fields, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace.outcomes import worker_status
+from pausedesk.desk.sources import Source
 from pausedesk.errors import DeskError, NotFound
 from pausedesk.formats.forms import EMPTY, Field, form_for
 from pausedesk.graphs.inputs import input_schema
@@ -35,15 +36,20 @@ class _Opening:
 
 def sidebar() -> None:
     desk = session.desk()
-    graphs = {attached.name: attached for attached in desk.launcher.graphs(launching_person())}
-    if desk.launcher.off:
-        render.text(desk.launcher.off, "muted")
+    opened = desk.sources.opened(who())
+    graphs = {
+        f"{source.name}: " * desk.sources.are_several + attached.name: (source, attached)
+        for source in opened
+        for attached in source.launcher.graphs(launching_person())
+    }
+    if opened and all(source.launcher.off for source in opened):
+        render.text(opened[0].launcher.off, "muted")
     elif graphs and desk.access.may(launching_person(), "launch"):
-        title = "Launch a demo" if all(attached.built_in for attached in graphs.values()) else "Launch a graph"
+        title = "Launch a demo" if all(attached.built_in for _, attached in graphs.values()) else "Launch a graph"
         # Graphs that come with an example are listed first, so that Launch works with nothing typed.
-        names = sorted(graphs, key=lambda name: graphs[name].built_in and not graphs[name].example)
-        section(title, "play_arrow", lambda: _launch_form(graphs[st.selectbox("Graph to launch", names)]))
-    elif len(desk.registry.graphs) > len(graphs):
+        names = sorted(graphs, key=lambda name: graphs[name][1].built_in and not graphs[name][1].example)
+        section(title, "play_arrow", lambda: _launch_form(*graphs[st.selectbox("Graph to launch", names)]))
+    elif sum(len(source.registry.graphs) for source in opened if not source.launcher.off) > len(graphs):
         st.caption("Developers can launch graphs here.")
     session.extension().sidebar()
     if launch_id := st.session_state.get("launch"):
@@ -109,9 +115,9 @@ def launching_person() -> Person:
     return desk.settings.local_person("developer")
 
 
-def _launch_form(attached: Attached) -> None:
+def _launch_form(source: Source, attached: Attached) -> None:
     render.text(attached.description, "muted text")
-    schema, key = input_schema(attached), f"input-{attached.name}"
+    schema, key = input_schema(attached), "-".join(["input", *sources.query(source.name).values(), attached.name])
     example = dict(attached.example) if attached.example else EMPTY
     ways = ("Form", "JSON") if schema else ("JSON",)
     way = st.segmented_control("Input", ways, default=ways[0], required=True, key=f"way-{key}")
@@ -131,7 +137,7 @@ def _launch_form(attached: Attached) -> None:
         given = {} if (given := read()) is EMPTY else given
         thread_id, team = st.session_state["launch-thread"].strip() or None, st.session_state.get("launch-team")
         key = digest([key, attached.name, given, thread_id, team])
-        return session.desk().launcher.launch(
+        return source.launcher.launch(
             launching_person(), attached.name, given, thread_id=thread_id, key=key, team=team, watch=True
         )
 
@@ -144,12 +150,13 @@ def _launch_form(attached: Attached) -> None:
 def _progress(launch_id: int) -> None:
     pulse, is_running = browser.pulse(), False
     with st.container(border=True, key="progress", gap="xsmall"), session.showing_errors():
-        launch = session.desk().launcher.status(who(), launch_id)
-        render.text(launch.thread_id, "mono")
+        source = session.desk().sources.of_launch(who(), launch_id)
+        launch = source.launcher.status(who(), launch_id)
+        render.html(sources.pill(source.name), render.span(launch.thread_id, "mono"))
         if is_running := launch.status == "recorded":
             render.notice("Running. It goes on if you close this tab.", "blue")
         else:
-            _outcome(launch)
+            _outcome(source, launch)
         runs = groupby(launch.progress or (), key=lambda step: step["namespace"])
         lines = [
             render.span(
@@ -162,10 +169,9 @@ def _progress(launch_id: int) -> None:
     browser.mount("pulse", pulse | {"eager": is_running}, key="hidden-progress")
 
 
-def _outcome(launch: Launch) -> None:
-    desk = session.desk()
+def _outcome(source: Source, launch: Launch) -> None:
     try:
-        thread = desk.history.thread(who(), launch.thread_id)
+        thread = source.history.thread(who(), launch.thread_id)
     except NotFound as missing:
         # A run can fail before its first checkpoint.
         render.notice(launch.detail or str(missing), "red")
@@ -176,9 +182,11 @@ def _outcome(launch: Launch) -> None:
     tone: render.Tone = "green" if worker_status(thread) == "succeeded" else "gray"
     if thread.pauses:
         tone = "red" if thread.pauses[0].error else "blue"
-    render.notice(render.words(desk.results.of_thread(who(), launch.thread_id)), tone)
+    render.notice(render.words(source.results.of_thread(who(), launch.thread_id)), tone)
     with st.container(horizontal=True, gap="xsmall"):
         if thread.pauses:
             view = {"view": "trouble"} if thread.pauses[0].error else {}
             session.link("inbox", "Open it", icon=":material/rule:", **view, pause=thread.pauses[0].id)
-        session.link("thread", "Its history", icon=":material/history:", id=launch.thread_id)
+        session.link(
+            "thread", "Its history", icon=":material/history:", id=launch.thread_id, **sources.query(source.name)
+        )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from pausedesk.dashboard import graph_page, identity, launcher, render, session, sessions_page
+from pausedesk.dashboard import graph_page, identity, launcher, render, session, sessions_page, sources
 from pausedesk.dashboard.extension import PageSpec
 from pausedesk.dashboard.history import audit, insights, policy, rerun, thread, threads
 from pausedesk.dashboard.workspace import page as workspace
@@ -88,6 +88,9 @@ def _problems() -> list[str]:
     # The text of a problem can quote any team's thread, so with sign-in only admins see it.
     in_full = not desk.settings.has_sign_in or desk.access.may(identity.who(), "administer")
     failing = (loop for loop in reversed(session.process.loops) if loop.problem)
-    names = {loop.problem if in_full else "An admin sees why.": loop.name for loop in failing}
+    loops = {(loop.source, loop.problem if in_full else "An admin sees why."): loop for loop in failing}
     retried = "Background work is failing, and is being retried."
-    return [f"{_EFFECTS.get(name, retried)} {problem}" for problem, name in names.items()]
+    return [
+        f"{source}: " * (source in sources.names()) + f"{_EFFECTS.get(loop.name, retried)} {problem}"
+        for (source, problem), loop in loops.items()
+    ]

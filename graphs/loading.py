@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import json
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager
 from functools import reduce
@@ -26,6 +27,10 @@ from pausedesk.graphs.subgraphs import Graph
 
 LANGGRAPH_JSON = Path("langgraph.json")
 
+_importing = threading.RLock()
+_imported: dict[str, tuple[set[str], set[str]]] = {}
+"""For each source, the folders that it added to the path, and the modules that came from there."""
+
 
 def langgraph_json_targets() -> dict[str, str]:
     """The graphs of `langgraph.json` in the current folder. Also loads its `env` file and local dependencies."""
@@ -43,6 +48,34 @@ def langgraph_json_targets() -> dict[str, str]:
             if dependency.startswith(".") and folder.is_dir():
                 _add_to_path(folder.resolve())
     return targets
+
+
+@contextmanager
+def imported_apart(source: str) -> Iterator[None]:
+    """Keeps a source's graphs from getting another source's `helpers.py` in place of their own.
+
+    Afterwards a name can stand for either module. So a runner, which also imports as it runs, serves one source only.
+    """
+    with _importing:
+        others = [each for name, each in _imported.items() if name != source]
+        folders = [folder for added, _ in others for folder in added if folder in sys.path]
+        sys.path[:] = [folder for folder in sys.path if folder not in folders]
+        hidden = {name: sys.modules.pop(name) for _, names in others for name in names if name in sys.modules}
+        path_before, names_before = set(sys.path), set(sys.modules)
+        try:
+            yield
+        finally:
+            added, names = _imported.setdefault(source, (set(), set()))
+            added |= set(sys.path) - path_before - {str(Path.cwd())}
+            names |= {name for name in set(sys.modules) - names_before if _is_found_in(name, added)}
+            sys.path += [folder for folder in folders if folder not in sys.path]
+            sys.modules.update({name: module for name, module in hidden.items() if name not in sys.modules})
+
+
+def _is_found_in(name: str, folders: set[str]) -> bool:
+    """Whether the module, or its package, lies right in one of the folders."""
+    top, file = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None) or ""
+    return any(file.startswith(str(Path(folder, top))) for folder in folders)
 
 
 class Loader:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pausedesk.errors import AlreadyDecided
 from pausedesk.formats import Approval, Format, headline, shortened
-from pausedesk.graphs.registry import Attached
 from pausedesk.models.cases import Case
 from pausedesk.models.decisions import AuditEntry, Launch, Requirement, Vote
 from pausedesk.models.inbox import Headline
@@ -17,6 +16,9 @@ from pausedesk.rules.policy import Policy, Whose
 from pausedesk.rules.terms import NamedTerms
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.notices import Topic
+
+if TYPE_CHECKING:
+    from pausedesk.graphs.registry import Attached
 
 
 class Chore(NamedTuple):
@@ -53,7 +55,7 @@ class Facts(Protocol):
 class Plugin(Protocol):
     """A plug-in is asked only about the launches and pauses of its own graphs."""
 
-    graphs: Sequence[Attached]
+    graphs: Sequence["Attached"]
     chores: Mapping[str, Chore]
     topics: Sequence[Topic]
 
@@ -94,18 +96,21 @@ class Rulebook:
     """What the policy and the plug-in of a thread's graph say of a question."""
 
     policy: Policy
-    plugins: Mapping[str | None, Plugin]
-    """By the name of each of their graphs."""
+    plugins: Callable[[str], Mapping[str | None, Plugin]]
+    """Gives those of a source, by the name of each of their graphs."""
     roles_of: Callable[[str], Collection[str]]
     """The roles that the settings give a name, for votes that did not keep their voter's."""
 
+    def plugin(self, thread: Whose) -> Plugin | None:
+        return self.plugins(thread.source).get(thread.graph)
+
     def requirement(self, thread: Whose, question: Format, answer: Any = None) -> Requirement:
-        plugin = self.plugins.get(thread.graph)
+        plugin = self.plugin(thread)
         return self.policy.requirement(question, thread, answer, plugin.terms(question, self.policy) if plugin else ())
 
     def replayed(self, case: Case, question: Format) -> Requirement:
         """The terms that a question of the past would get now."""
-        asked = plugin.asked_under(question, self.policy) if (plugin := self.plugins.get(case.graph)) else question
+        asked = plugin.asked_under(question, self.policy) if (plugin := self.plugin(case)) else question
         if isinstance(asked, str):
             return Requirement(sources=(asked,), automatic=(asked,), policy_digest=self.policy.digest)
         return self.requirement(case, asked)
@@ -128,20 +133,20 @@ class Rulebook:
 
     def headline(self, thread: Thread, shown: Pause, mask: Mask, votes: Sequence[Vote] = ()) -> Headline:
         """The headline of a masked pause, with the amount that its votes approve."""
-        plugin = self.plugins.get(thread.graph) if shown.kind not in ("question", "unreadable") else None
+        plugin = self.plugin(thread) if shown.kind not in ("question", "unreadable") else None
         if plugin and (subject := plugin.subject(thread, mask)):
             return shortened(subject)
         return headline(shown, votes[0].answer if votes and Approval.of(shown) else None)
 
     def record_refusal(self, thread: Thread, by: str) -> None:
-        if plugin := self.plugins.get(thread.graph):
+        if plugin := self.plugin(thread):
             plugin.record_refusal(thread, by)
 
-    def standing(self, graph: str | None, thread_id: str, mask: Mask) -> Standing | None:
-        return plugin.standing(graph, thread_id, mask) if graph and (plugin := self.plugins.get(graph)) else None
+    def standing(self, thread: Whose, thread_id: str, mask: Mask) -> Standing | None:
+        return plugin.standing(thread.graph or "", thread_id, mask) if (plugin := self.plugin(thread)) else None
 
     def keywords(self, thread: Thread, question: Format) -> Sequence[str]:
-        return plugin.keywords(question) if (plugin := self.plugins.get(thread.graph)) else ()
+        return plugin.keywords(question) if (plugin := self.plugin(thread)) else ()
 
     def facts(self, thread: Thread, question: Format) -> Facts | None:
-        return plugin.facts(question) if (plugin := self.plugins.get(thread.graph)) else None
+        return plugin.facts(question) if (plugin := self.plugin(thread)) else None

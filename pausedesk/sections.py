@@ -1,4 +1,4 @@
-"""The tables of `pausedesk.toml` for graphs, sign-in, providers, servers and messages, each with its checks."""
+"""The tables of `pausedesk.toml` for sources, graphs, sign-in, providers and messages, each with its checks."""
 
 import re
 from base64 import b64decode
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     Field,
     HttpUrl,
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from pausedesk.models.data import digest
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.rules.terms import Duration, Section
 
 TIME_LIMIT = timedelta(minutes=15)
@@ -121,6 +123,55 @@ class ServerSettings(Section):
         if not all(re.match(_HEADER, name) and re.fullmatch(r"[ -~]+", value) for name, value in found.items()):
             raise ValueError("a name is letters, digits and hyphens, and a value is one line of printable ASCII")
         return {name: SecretStr(value) for name, value in found.items()}
+
+
+class SourceKeys(BaseModel):
+    """What describes one application in one environment. At the top of the settings, they are the default source's."""
+
+    checkpoints: str | None = None
+    server: ServerSettings = ServerSettings()
+    store_name: str | None = None
+    """Stands for the store's address in the desk's records."""
+    resume: Literal["desk", "application"] = "desk"
+    create_tables: bool | None = None
+    graphs: dict[
+        str,
+        Annotated[GraphSettings, BeforeValidator(lambda given: {"target": given} if isinstance(given, str) else given)],
+    ] = {}
+    stuck_after: Duration = timedelta(minutes=10)
+    owner_key: str = "user_id"
+    team_key: str = "team"
+
+    @property
+    def names_threads(self) -> bool:
+        """Whether any key says where threads come from."""
+        return bool(self.checkpoints or self.server.url or self.graphs or self.resume == "application")
+
+
+class SourceTable(SourceKeys, Section):
+    """`[sources.NAME]`."""
+
+
+class SourceSettings(SourceKeys):
+    """A source's keys, with all that it takes from the top of the settings."""
+
+    name: str
+    home: Path
+
+    @property
+    def location(self) -> str:
+        """Of its checkpoint store. With no `checkpoints`, that is a file of the desk's own."""
+        own = "checkpoints.sqlite" if self.name == DEFAULT_SOURCE else f"checkpoints-{self.name}.sqlite"
+        return self.checkpoints or str(self.home / own)
+
+    @property
+    def owns_store(self) -> bool:
+        """Whether the desk may make the checkpoint store's tables."""
+        return self.checkpoints is None or bool(self.create_tables)
+
+    def asks_the_same(self, graph: str | None) -> bool:
+        """If not, the graph's nodes get their answer however they word the question when they run again."""
+        return self.graphs.get(graph or "", GraphSettings()).same_question
 
 
 class NotifySettings(Section):

@@ -1,10 +1,12 @@
 """Settings: options first, then `PAUSEDESK_*` variables, then `pausedesk.toml` in the desk's folder."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -27,16 +29,17 @@ from pydantic_settings import (
 from pausedesk.errors import BadInput, explain
 from pausedesk.models.decisions import BY_RULE
 from pausedesk.models.people import Person, same_name
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.rules.access import ROLES
 from pausedesk.rules.controls import Controls, Membership
 from pausedesk.rules.policy import Policy
-from pausedesk.rules.terms import Duration
 from pausedesk.sections import (
-    GraphSettings,
     NotifySettings,
     OidcSettings,
     ProxySettings,
-    ServerSettings,
+    SourceKeys,
+    SourceSettings,
+    SourceTable,
     StripeSettings,
     WebhookSettings,
     WeChatSettings,
@@ -44,6 +47,8 @@ from pausedesk.sections import (
 )
 
 FILE, HOME = "pausedesk.toml", ".pausedesk"
+# A source that does not set these has the values at the top.
+_INHERITED = {"stuck_after", "owner_key", "team_key"}
 LOCAL_PEOPLE = {f"reviewer-{number}": "reviewer" for number in (1, 2, 3)} | {
     "developer": "developer",
     "analyst": "analyst",
@@ -72,28 +77,18 @@ class SettingsFile:
         return _load(InItsFolder)
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, SourceKeys):
     model_config = SettingsConfigDict(
         env_prefix="PAUSEDESK_", env_nested_delimiter="__", env_ignore_empty=True, toml_file=FILE
     )
     _file: SettingsFile | None = PrivateAttr(default=None)
 
     home: Path = Path(HOME)
-    checkpoints: str | None = None
-    server: ServerSettings = ServerSettings()
     database: str | None = None
-    store_name: str | None = None
-    """Stands for the store's address in the desk's records."""
-    resume: Literal["desk", "application"] = "desk"
+    sources: dict[str, SourceTable] = {}
     demos: bool | None = None
     refunds: bool | None = None
-    create_tables: bool | None = None
-    graphs: dict[
-        str,
-        Annotated[GraphSettings, BeforeValidator(lambda given: {"target": given} if isinstance(given, str) else given)],
-    ] = {}
     model: str | None = None
-    stuck_after: Duration = timedelta(minutes=10)
 
     policy: Policy = Policy()
     provider: Literal["sandbox", "stripe", "wechat"] = "sandbox"
@@ -104,8 +99,6 @@ class Settings(BaseSettings):
     proxy: ProxySettings | None = None
     people: dict[str, Membership] = {}
     groups: dict[str, Membership] = {}
-    owner_key: str = "user_id"
-    team_key: str = "team"
     mask: tuple[str, ...] = ()
 
     host: str = "127.0.0.1"
@@ -143,19 +136,22 @@ class Settings(BaseSettings):
                     raise ValueError(f"{table}.{name}.roles: {min(unknown)!r} is none of {roles}")
         return self
 
-    def check_server(self) -> None:
-        """Raise if a setting is for a desk that reads checkpoints or runs graphs itself."""
-        given = {name: getattr(self, name) for name in ("checkpoints", "demos", "refunds")}
-        given["graphs"] = any(graph.model_fields_set - {"same_question"} for graph in self.graphs.values())
-        for name in given if self.server.url else ():
-            if given[name]:
-                raise BadInput(f"Bad setting: a server keeps its own threads and graphs, so {name} cannot go with it")
-        if self.server.url and self.hands_off:
-            raise BadInput('Bad setting: a server resumes its threads at the desk\'s call, so it needs resume = "desk"')
-
     @model_validator(mode="after")
-    def _check_hand_off(self) -> Self:
-        if self.hands_off and (self.demos or self.refunds):
+    def _check_sources(self) -> Self:
+        for name, table in self.sources.items():
+            if name == DEFAULT_SOURCE:
+                raise ValueError("sources.default: write the keys of that source at the top, outside [sources]")
+            if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,39}", name):
+                raise ValueError(f"the name of the source {name!r} must be 1 to 40 small letters, digits, - and _")
+            if not table.names_threads:
+                raise ValueError(f'sources.{name} needs checkpoints, server.url, graphs or resume = "application"')
+        # Options that this process was not given can describe the default source.
+        names = [DEFAULT_SOURCE, *self.sources]
+        wanted = [rule.source for rule in self.policy.rules if rule.source]
+        for pattern in wanted:
+            if not any(fnmatchcase(name, pattern) for name in names):
+                raise ValueError(f"source = {pattern!r} names none of the sources: {', '.join(names)}")
+        if self.resume == "application" and (self.demos or self.refunds):
             raise ValueError('demos and refunds are graphs that the desk runs, so they need resume = "desk"')
         if len({endpoint.target for endpoint in self.webhooks}) < len(self.webhooks):
             raise ValueError("two webhooks have the same url")
@@ -172,13 +168,21 @@ class Settings(BaseSettings):
         return Controls(policy=self.policy, people=self.people, groups=self.groups, mask=self.mask)
 
     @property
-    def any_question(self) -> frozenset[str]:
-        """The graphs whose nodes get their answer however they word the question when they run again."""
-        return frozenset(name for name, graph in self.graphs.items() if not graph.same_question)
-
-    @property
-    def hands_off(self) -> bool:
-        return self.resume == "application"
+    def each_source(self) -> dict[str, SourceSettings]:
+        """Beside `[sources]`, there is a default source only if a setting or an option describes one."""
+        tables: dict[str, SourceKeys] = dict(self.sources)
+        if not tables or self.names_threads or self.has_refunds or self.has_demos:
+            tables = {DEFAULT_SOURCE: self, **tables}
+        found = {}
+        for name, table in tables.items():
+            keys = {key: getattr(table, key) for key in SourceKeys.model_fields}
+            keys |= {key: getattr(self, key) for key in _INHERITED - table.model_fields_set}
+            if table is self and self.create_tables is None:
+                keys["create_tables"] = self.has_demos or self.has_refunds
+            if table.server.url:
+                _check_server(table, "" if table is self else f"sources.{name}: ")
+            found[name] = SourceSettings.model_construct(name=name, home=self.home, **keys)
+        return found
 
     @property
     def starts_a_desk(self) -> bool:
@@ -196,17 +200,12 @@ class Settings(BaseSettings):
 
     @property
     def has_demos(self) -> bool:
-        return not (self.checkpoints or self.hands_off or self.server.url) if self.demos is None else self.demos
+        is_for_others = self.checkpoints or self.server.url or self.sources or self.resume == "application"
+        return not is_for_others if self.demos is None else self.demos
 
     @property
     def has_refunds(self) -> bool:
         return self.has_demos if self.refunds is None else self.refunds
-
-    @property
-    def owns_store(self) -> bool:
-        """Whether the desk may make the checkpoint store's tables."""
-        by_default = self.has_demos or self.has_refunds
-        return self.checkpoints is None or (by_default if self.create_tables is None else self.create_tables)
 
     @property
     def url(self) -> str:
@@ -255,6 +254,18 @@ class Settings(BaseSettings):
                 f"Without sign-in anyone who reaches the desk can decide, so it will not listen on {self.host}. "
                 "Use 127.0.0.1, or set up [oidc] or [proxy] in pausedesk.toml"
             )
+
+
+def _check_server(source: SourceKeys, where: str) -> None:
+    """Raise if a setting is for a desk that reads checkpoints or runs graphs itself."""
+    given = {name: getattr(source, name, None) for name in ("checkpoints", "demos", "refunds")}
+    given["graphs"] = any(graph.model_fields_set - {"same_question"} for graph in source.graphs.values())
+    if name := next((name for name in given if given[name]), None):
+        raise BadInput(f"Bad setting: {where}a server keeps its own threads and graphs, so {name} cannot go with it")
+    if source.resume == "application":
+        raise BadInput(
+            f'Bad setting: {where}a server resumes its threads at the desk\'s call, so it needs resume = "desk"'
+        )
 
 
 def is_loopback(host: str) -> bool:

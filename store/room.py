@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from pausedesk.store.connections import outages
 from pausedesk.store.transactions import POOLED, fetch
 
+Engine = sa.Engine
+
 # Each limit that there is, of the server, the role and the database, with the connections that count against it.
 _LIMITS = """SELECT allowed, used FROM pg_roles me, pg_database here, LATERAL (
         SELECT count(*) AS all_, count(*) FILTER (WHERE usesysid = me.oid) AS mine,

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.store.desk.database import Database
+from tests.support.desks import open_desk
 from tests.support.paths import ROOT
 from tests.support.places import Place
 from tests.support.postgres import NO_PGBOUNCER, NO_POSTGRES, Postgres, find_pgbouncer, find_postgres

@@ -23,11 +23,9 @@ from filelock import FileLock
 
 from benchmarks.soak.interviews import interview
 from benchmarks.soak.running import announced
-from pausedesk.bootstrap.desk import Desk
-from pausedesk.bootstrap.wiring import open_desk
-from pausedesk.connections.attached.resumer import LocalResumer
-from pausedesk.connections.attached.runners import Runners
-from pausedesk.desk.inbox import Review
+from pausedesk.connections.attached.connection import AttachedConnection
+from pausedesk.connections.attached.runners import RunnerPool
+from pausedesk.desk.reviews import Review
 from pausedesk.errors import AlreadyDecided, Refused, Unavailable
 from pausedesk.formats import Approval
 from pausedesk.models.decisions import Reply
@@ -35,6 +33,7 @@ from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
+from tests.support.desks import Desk, open_desk
 
 # Each reviewer picks among so few of the oldest pauses that they keep colliding.
 CONTESTED = 4
@@ -60,10 +59,10 @@ class World:
     @contextmanager
     def runner(self) -> Iterator[Desk]:
         """The desk of a runner process, which announces each of its runs."""
-        hold = LocalResumer.hold
+        hold = AttachedConnection.hold
 
         @contextmanager
-        def announcing(resumer: LocalResumer, thread_id: str) -> Iterator[object]:
+        def announcing(resumer: AttachedConnection, thread_id: str) -> Iterator[object]:
             with (
                 hold(resumer, thread_id if self.locks else uuid4().hex) as held,
                 announced(self.folder) if held else nullcontext(),
@@ -71,7 +70,7 @@ class World:
                 yield held
 
         _begin(self)
-        with patch.object(LocalResumer, "hold", announcing), self.desk(in_runner=True) as desk:
+        with patch.object(AttachedConnection, "hold", announcing), self.desk(in_runner=True) as desk:
             yield desk
 
     def starting_a_runner(self) -> FileLock:
@@ -97,8 +96,8 @@ def apply(world: World) -> None:
         patch.object(forkserver.ForkServer, "ensure_running"),
         patch.object(ForkServerProcess, "start", start),
         patch("pausedesk.applying.applier.TIME_LIMIT", TIME_LIMIT),
-        closing(Runners(world.runner)) as runners,
-        world.desk(runners=runners) as desk,
+        closing(RunnerPool(world.runner)) as runners,
+        world.desk(pool=runners) as desk,
     ):
         # Starting reads the database too, and may meet its restart.
         while not stop.is_set():
@@ -114,7 +113,7 @@ def review(world: World, name: str) -> None:
         while not stop.wait(dice.uniform(0, 0.3)):
             with _outage(), suppress(Refused):
                 for item in dice.sample(page := desk.inbox.page(who, PauseQuery(limit=CONTESTED)).items, len(page)):
-                    if (vote := _vote(desk, who, desk.inbox.review(who, item.id), dice)) is not None:
+                    if (vote := _vote(desk, who, desk.reviews.review(who, item.id), dice)) is not None:
                         print(json.dumps(vote), file=notes)
                         break
                 # A run that has been killed three times waits for a person, also in the team that has no reviewer.

@@ -8,12 +8,12 @@ from typing import Any
 from benchmarks.soak.actors import World
 from benchmarks.soak.interviews import QUESTIONS
 from benchmarks.soak.providers import Provider
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import NotFound
 from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Thread
 from pausedesk.rules.access import OPERATOR
 from pausedesk.store.desk import tables
+from tests.support.desks import Desk
 from tests.support.records import records
 
 AUTOMATIC = 25_00

@@ -24,13 +24,13 @@ from benchmarks.soak.checks import CHECKS, CRASH, LOST, Breach, breaches, reopen
 from benchmarks.soak.interviews import MISHAPS
 from benchmarks.soak.providers import PROVIDERS, Provider
 from benchmarks.soak.running import Run, in_mid_run
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Payment
 from pausedesk.rules.access import OPERATOR
 from pausedesk.rules.policy import Policy
 from pausedesk.settings import Settings
+from tests.support.desks import Desk
 from tests.support.postgres import Postgres
 from tests.support.records import records
 

@@ -14,9 +14,9 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns
 from benchmarks.speed.stores import started, wait_for
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import load_settings
+from tests.support.desks import open_desk
 from tests.support.paths import ROOT
 from tests.support.postgres import free_port
 

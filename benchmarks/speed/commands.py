@@ -13,10 +13,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import config
-from pausedesk.bootstrap.wiring import open_desk, runners_for
+from pausedesk.bootstrap.desk import pool_for
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import load_settings
+from tests.support.desks import open_desk
 
 REQUESTS = 1000
 # One in four is small enough to be paid at once, and the others pause.
@@ -56,7 +57,7 @@ def _import(folder: Path, bare: bool) -> float:
                 given = {"user_id": "importer", "session_id": None, "request_id": request_id, "goal": goal}
                 graph.invoke(given, config(f"refund-{request_id}"), durability="sync")
 
-    with closing(runners_for(settings)) as runners, open_desk(settings, runners=runners) as desk:
+    with closing(pool_for(settings)) as runners, open_desk(settings, pool=runners) as desk:
         desk.applier.warm_up()
         desk.refunds.imports.payments(
             OPERATOR, "payments.csv", read_payments(payments.encode(), "p.csv", ReadOptions())

@@ -16,11 +16,11 @@ from benchmarks.speed.lab import DATABASES, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.serving import Client
 from benchmarks.speed.stores import Store, config
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Listed, PauseQuery
 from pausedesk.rules.access import OPERATOR
 from pausedesk.store.desk.database import Database
+from tests.support.desks import Desk
 
 APPROVE = Reply(action="approve")
 BACKLOG = 500
@@ -29,7 +29,7 @@ BACKLOG = 500
 def one_decision(lab: Lab) -> Iterator[Result]:
     for kind, target in zip(DATABASES, (1.5, 2), strict=True):
         store = lab.new_store(kind, BACKLOG, all_paused=True)
-        with store.desk(runners=True) as desk, store.graph() as graph:
+        with store.desk(pool=True) as desk, store.graph() as graph:
             pauses = waiting(desk)
             rivals = {"ours": partial(_decide, desk, pauses), "bare": partial(_resume, graph, pauses)}
             times = in_turns(rivals, BACKLOG // 2)

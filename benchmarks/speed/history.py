@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks.speed.lab import DATABASES, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import config
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.rules.access import OPERATOR
+from tests.support.desks import Desk
 from tests.support.long_thread import counting, run_long
 
 LENGTHS = ("5000", "50")

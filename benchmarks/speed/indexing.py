@@ -9,10 +9,10 @@ from uuid import uuid4
 from benchmarks.speed.lab import DATABASES, LARGE, SMALL, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import Store, config
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.rules.access import OPERATOR
 from pausedesk.store.checkpoints.changes import PostgresFeed
+from tests.support.desks import Desk
 
 
 def first_reading(lab: Lab) -> Iterator[Result]:

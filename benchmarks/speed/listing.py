@@ -13,9 +13,9 @@ from benchmarks.speed.lab import DATABASES, HUGE, LARGE, SMALL, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.serving import PAUSES, Client, indexed_server
 from benchmarks.speed.stores import Store
-from pausedesk.bootstrap.desk import Desk
 from pausedesk.rules.access import OPERATOR
 from pausedesk.store.desk.thread_list import ThreadQuery
+from tests.support.desks import Desk
 
 
 def pages(lab: Lab) -> Iterator[Result]:

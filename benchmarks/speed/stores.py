@@ -19,9 +19,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from benchmarks.speed import orders
 from benchmarks.speed.measuring import until
-from pausedesk.bootstrap.desk import Desk
-from pausedesk.bootstrap.wiring import open_desk, runners_for
+from pausedesk.bootstrap.desk import pool_for
 from pausedesk.settings import load_settings
+from tests.support.desks import Desk, open_desk
 from tests.support.postgres import free_port
 
 REAL_RUNS = 500
@@ -97,8 +97,8 @@ class Store:
         place = {"home": self.home, "checkpoints": self.location, "database": self.database}
         settings = load_settings(**place, graphs={"orders": TARGET}, **more)
         with (
-            closing(runners_for(settings)) if runners else nullcontext() as children,
-            open_desk(settings, runners=children) as desk,
+            closing(pool_for(settings)) if runners else nullcontext() as children,
+            open_desk(settings, pool=children) as desk,
         ):
             desk.applier.warm_up()
             yield desk

@@ -75,7 +75,7 @@ def _drain(lab: Lab, count: int, provider_seconds: str) -> float:
         for _ in range(count):
             stack.enter_context(store.process("worker", env=env, stderr=subprocess.DEVNULL))
         until(lambda: not desk.applier.due(1), every=0.5)
-        decisions = desk.results.page(OPERATOR, limit=BACKLOG).items
+        decisions = desk.inbox.decided(OPERATOR, limit=BACKLOG).items
     # The first tenth is left out, so that a worker which starts a moment later is not counted as slow.
     ends = sorted(d.finished_at for d in decisions if d.finished_at and d.status == "applied")[BACKLOG // 10 :]
     assert len(ends) == BACKLOG - BACKLOG // 10

@@ -26,11 +26,12 @@ def _is_handed_on(decision: Decision, error: BaseException | None) -> bool:
     return decision.guard is not None and decision.guard.is_handed_on(has_failed=error is not None)
 
 
-def _options(url: str, token: str | None) -> dict[str, Any]:
+def _options(url: str, token: str | None, source: str | None) -> dict[str, Any]:
     if httpx.URL(url).scheme not in ("http", "https"):
         raise ValueError("The desk's URL starts with http:// or https://")
     return {
         "base_url": f"{url.rstrip('/')}/api/v1/",
+        "params": {"source": source} if source else {},
         "headers": {"Authorization": f"Bearer {token}"} if token else {},
         # Each wait holds a connection, and must never keep a take or an outcome from getting one.
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
@@ -41,11 +42,20 @@ class Desk:
     """A Pausedesk that runs with `--resume application`. Threads can share one.
 
     `token` is needed if the desk has sign-in. A call is repeated for `patience` seconds while the desk is down.
+    `source` is this application's name on a desk that serves several.
     Give the `checkpointer` if threads are reported, so that each is reported again just before its decision is taken.
     """
 
-    def __init__(self, url: str, token: str | None = None, *, checkpointer: Any = None, patience: float = 120) -> None:
-        self._http, self._flows = httpx.Client(**_options(url, token)), Flows(patience, checkpointer)
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        source: str | None = None,
+        checkpointer: Any = None,
+        patience: float = 120,
+    ) -> None:
+        self._http, self._flows = httpx.Client(**_options(url, token, source)), Flows(patience, checkpointer)
         self._finishing: WeakSet[threading.Thread] = WeakSet()
 
     def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
@@ -60,13 +70,14 @@ class Desk:
         self._run(self._flows.breakpoint(str(thread_id)))
 
     def next_decision(
-        self, *, thread_id: str | None = None, timeout: float | None = None
+        self, *, thread_id: str | None = None, graph: str | None = None, timeout: float | None = None
     ) -> AbstractContextManager[Decision]:
         """Wait for a decision on the thread, or on any, and take it. Raises `TimeoutError` if none comes in time.
 
+        With `graph`, the decisions of other graphs, and of threads that name none, are left for other callers.
         Use it in a `with` block, and resume the thread inside, under the guard. Leaving the block sends the outcome.
         """
-        return self._holding(self._run(self._flows.next_decision(Wait(thread_id, timeout))))
+        return self._holding(self._run(self._flows.next_decision(Wait(thread_id, graph, timeout))))
 
     def close(self) -> None:
         for thread in list(self._finishing):
@@ -119,8 +130,16 @@ class Desk:
 class AsyncDesk:
     """The same as `Desk`, for asyncio."""
 
-    def __init__(self, url: str, token: str | None = None, *, checkpointer: Any = None, patience: float = 120) -> None:
-        self._http, self._flows = httpx.AsyncClient(**_options(url, token)), Flows(patience, checkpointer)
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        *,
+        source: str | None = None,
+        checkpointer: Any = None,
+        patience: float = 120,
+    ) -> None:
+        self._http, self._flows = httpx.AsyncClient(**_options(url, token, source)), Flows(patience, checkpointer)
         self._finishing: set[asyncio.Task[None]] = set()
 
     async def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
@@ -131,10 +150,10 @@ class AsyncDesk:
 
     @asynccontextmanager
     async def next_decision(
-        self, *, thread_id: str | None = None, timeout: float | None = None
+        self, *, thread_id: str | None = None, graph: str | None = None, timeout: float | None = None
     ) -> AsyncIterator[Decision]:
         """Use it as `async with desk.next_decision() as decision`."""
-        waiting = asyncio.create_task(self._run(self._flows.next_decision(wait := Wait(thread_id, timeout))))
+        waiting = asyncio.create_task(self._run(self._flows.next_decision(wait := Wait(thread_id, graph, timeout))))
         try:
             decision = await asyncio.shield(waiting)
         except asyncio.CancelledError as error:

@@ -31,6 +31,8 @@ class Decision:
 
     id: int
     thread_id: str
+    graph: str | None = None
+    """None if the desk does not know the thread's graph."""
     interrupt_id: str | None
     """None if there is no question: a breakpoint is to be passed, or a failed node tried again."""
     verdict: str
@@ -51,6 +53,7 @@ class Wait:
     """One call of `next_decision`."""
 
     thread_id: str | None
+    graph: str | None
     timeout: float | None
     is_taking: bool = False
     """A take is under way. Breaking off now could leave the decision with nobody."""
@@ -88,7 +91,7 @@ class Flows:
             query = {"thread_id": wait.thread_id, "after": after, "wait": min(left, 1 if after else MAX_WAIT_SECONDS)}
             try:
                 # It has no patience of its own, so that the wait is worked out anew after an outage.
-                page = yield from call("decisions", 0, None, key="", status="ready", **query)
+                page = yield from call("decisions", 0, None, key="", status="ready", graph=wait.graph, **query)
             except DeskError as error:
                 if error.code != "unreachable":
                     raise
@@ -145,7 +148,7 @@ class Flows:
                 return None
             raise
         given = {name: handed[name] for name in ("thread_id", "interrupt_id", "answer", "receipt")}
-        decision = Decision(id=item["id"], verdict=item["verdict"], **given)
+        decision = Decision(id=item["id"], graph=item.get("graph"), verdict=item["verdict"], **given)
         if "order" not in handed:
             yield from self.finish(decision, outdated := DeskError("outdated", "Upgrade the desk before its clients"))
             raise outdated

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session, values
+from pausedesk.dashboard import downloads, render, session, sources, values
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.history.audit import Filter
 from pausedesk.models.decisions import AuditEntry
@@ -25,7 +25,7 @@ def page() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         actor = st.text_input("Person", placeholder="Anyone", max_chars=200, key="actor", bind="query-params")
         thread = st.text_input("Thread", placeholder="Any, or a whole id", key="thread", bind="query-params")
-        wanted = Filter(days=session.choose_days(), person=actor, thread_id=thread.strip())
+        wanted = Filter(source=sources.choose(), days=session.choose_days(), person=actor, thread_id=thread.strip())
         downloads.buttons("audit", lambda holder: desk.audit.export(holder, wanted))
     with session.paged("audit-page", PAGE_SIZE, partial(desk.audit.page, person), wanted) as found:
         if not found.total:
@@ -56,7 +56,8 @@ def _cells(entry: AuditEntry) -> tuple[object, ...]:
         render.moment(entry.at, seconds=True),
         entry.actor,
         render.pill(entry.action, _tone(entry.action)),
-        render.span(entry.summary, "") + render.span(entry.thread_id or "", "muted"),
+        render.span(entry.summary, "")
+        + render.span(render.join([sources.pill(entry.source), entry.thread_id]), "muted"),
     )
 
 
@@ -77,6 +78,7 @@ def _details(entry: AuditEntry, read_with: str) -> None:
         "Who": entry.actor,
         "Action": entry.action,
         "What": entry.summary,
+        "Source": sources.pill(entry.source) or None,
         "Thread": entry.thread_id,
         "Team": entry.team,
         "Hash": render.span(entry.hash, "mono"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import altair as alt
 
+from pausedesk.dashboard import sources
 from pausedesk.dashboard.history import steps
 from pausedesk.history.insights import Rows
 
@@ -79,7 +80,12 @@ def approval(rows: Rows) -> alt.LayerChart:
 
 def failures(rows: Rows) -> alt.LayerChart:
     bars = [
-        (": ".join(filter(None, (row["graph"], row["node"]))), series, row[key], f"{row[key]:,}")
+        (
+            ": ".join(filter(None, (*sources.query(row["source"]).values(), row["graph"], row["node"]))),
+            series,
+            row[key],
+            f"{row[key]:,}",
+        )
         for row in rows[:MOST_BARS]
         for series, key in (("failing now", "failing"), ("retried", "retried"))
     ]

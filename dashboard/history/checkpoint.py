@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session, values
+from pausedesk.dashboard import render, sources, values
 from pausedesk.dashboard.history import changes, rerun, steps
 from pausedesk.dashboard.history.changes import CELL_LIMIT, MOST_ROWS
 from pausedesk.dashboard.history.steps import View
@@ -19,7 +19,7 @@ from pausedesk.models.data import cut
 def draw(view: View, story: Story) -> None:
     assert view.at is not None
     against = view.against if view.against != view.at else None
-    found = session.desk().history.inspect(who(), view.id, view.at, against=against)
+    found = sources.of_thread(view.id).history.inspect(who(), view.id, view.at, against=against)
     state, step = found.state, next((step for step in story.steps if step.checkpoint_id == view.at), None)
     render.html(
         render.span(render.path([*state.path, step.label]) if step else _place(state), "lead text"),

@@ -6,7 +6,7 @@ from datetime import timedelta
 import altair as alt
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session
+from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.history import charts, steps, threads
 from pausedesk.dashboard.identity import who
 from pausedesk.history.insights import Report, Rows
@@ -19,8 +19,8 @@ def page() -> None:
     desk = session.desk()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title("Insights", anchor=False)
-        graph = threads.choose_graph()
-        period = Period(days=session.choose_days(), graph=graph)
+        source, graph = sources.choose(), threads.choose_graph()
+        period = Period(days=session.choose_days(), source=source, graph=graph)
     report = desk.insights.report(who(), period)
     _figures(report)
     left, right = st.columns(2, border=True)

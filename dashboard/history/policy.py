@@ -1,11 +1,12 @@
 """Trying a policy on the past, the rules that the record suggests, and the automatic rules in force."""
 
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session
+from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.history import policy_terms, threads
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.errors import BadInput
@@ -38,8 +39,8 @@ def page() -> None:
     desk = session.desk()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title("Policy", anchor=False)
-        graph = threads.choose_graph()
-        period = Period(days=session.choose_days("Decided"), graph=graph)
+        source, graph = sources.choose(), threads.choose_graph()
+        period = Period(days=session.choose_days("Decided"), source=source, graph=graph)
     _automatic_rules()
     policy_terms.draw()
     with st.container(border=True), session.showing_errors():
@@ -57,35 +58,29 @@ def page() -> None:
 
 def _automatic_rules() -> None:
     desk = session.desk()
-    suspended = desk.automatic.suspended(who())
     if not (rules := [rule for rule in desk.settings.policy.rules if rule.automatic]):
         return
+    suspended = [(source, source.automatic.suspended(who())) for source in desk.sources.opened(who())]
     with st.container(border=True):
         st.subheader("Automatic rules", anchor=False)
         for rule in rules:
-            with render.bar():
-                if not (stop := suspended.get(rule.name)):
-                    render.html(
-                        render.pill("approves", "green"),
-                        f" {rule.name}. People see {rule.sample * 100:g}% of its cases.",
-                    )
-                    continue
-                render.html(render.pill("suspended", "red"), f" {rule.name}, since {render.moment(stop.at)}.")
-                session.link("review", "The case", pause=stop.pause_id)
-                is_admin = desk.access.may(who(), "administer")
-                st.button(
-                    "Lift",
-                    key=f"lift-{rule.name}",
-                    help="For an admin.",
-                    disabled=not is_admin,
-                    on_click=_lift,
-                    args=(rule.name,),
+            stops = [(source, found[rule.name]) for source, found in suspended if rule.name in found]
+            if not stops:
+                render.html(
+                    render.pill("approves", "green"), f" {rule.name}. People see {rule.sample * 100:g}% of its cases."
                 )
-
-
-def _lift(rule: str) -> None:
-    with session.showing_errors():
-        session.desk().automatic.lift(who(), rule)
+            for source, stop in stops:
+                with render.bar():
+                    since = f" {rule.name}, since {render.moment(stop.at)}."
+                    render.html(render.pill("suspended", "red"), sources.pill(source.name), since)
+                    session.link("review", "The case", pause=stop.pause_id)
+                    st.button(
+                        "Lift",
+                        key="-".join(["lift", *sources.query(source.name).values(), rule.name]),
+                        help="For an admin.",
+                        disabled=not desk.access.may(who(), "administer"),
+                        on_click=session.showing_errors()(partial(source.automatic.lift, who(), rule.name)),
+                    )
 
 
 def _trial(period: Period) -> None:
@@ -142,7 +137,10 @@ def _misses(first: list[Miss], summary: Summary) -> None:
     render.figures({f"More paid in {code}": f"{amount:,}" for code, amount in sorted(summary.amounts.items())})
     rows = (
         (
-            render.tag("a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"),
+            sources.pill(miss.source)
+            + render.tag(
+                "a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"
+            ),
             render.span(f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by)}")
             + render.span(cut(edits_in_words(miss.edits) or "", 400))
             + render.span(cut(miss.reason, 200), "muted text"),

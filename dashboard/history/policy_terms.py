@@ -6,7 +6,7 @@ from pausedesk.dashboard import render, session
 from pausedesk.models.data import as_text
 from pausedesk.rules.terms import Condition, Rule, Terms
 
-_PLACE = {"graph", "node", "tool", "currency"}
+_PLACE = {"source", "graph", "node", "tool", "currency"}
 
 
 def draw() -> None:

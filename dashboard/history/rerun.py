@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import streamlit as st
 
-from pausedesk.dashboard import browser, fields, launcher, render, session, values
+from pausedesk.dashboard import browser, fields, launcher, render, session, sources, values
 from pausedesk.dashboard.history import changes, steps
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
@@ -23,11 +23,11 @@ _HOW = (
 
 
 def offer(view: View, state: State) -> None:
-    desk = session.desk()
-    if not desk.access.may(launcher.launching_person(), "launch"):
+    source = sources.of_thread(view.id)
+    if not session.desk().access.may(launcher.launching_person(), "launch"):
         return
     with st.popover("Re-run from here", icon=_ICON):
-        if detour := desk.reruns.detour(who(), view.id, state.checkpoint_id):
+        if detour := source.reruns.detour(who(), view.id, state.checkpoint_id):
             render.text(f"{detour.why}.", "muted text")
             if detour.checkpoint_id:
                 View(id=view.id, at=detour.checkpoint_id).link(f"Go to step {detour.step} of the parent graph", _ICON)
@@ -43,11 +43,13 @@ def offer(view: View, state: State) -> None:
             if not isinstance(edit := {} if (given := read()) is EMPTY else given, dict):
                 raise BadInput('An edit is a JSON object, such as {"title": "Tides"}')
             key = digest([key, view.id, state.checkpoint_id, edit])
-            launch = desk.reruns.rerun(launcher.launching_person(), view.id, state.checkpoint_id, edit, key)
+            launch = source.reruns.rerun(launcher.launching_person(), view.id, state.checkpoint_id, edit, key)
         except DeskError as error:
             render.notice(str(error), "red")
             return
-    st.switch_page(st.session_state["pages"]["comparison"], query_params={"id": launch.thread_id})
+    st.switch_page(
+        st.session_state["pages"]["comparison"], query_params={"id": launch.thread_id, **sources.query(source.name)}
+    )
 
 
 def page() -> None:
@@ -60,7 +62,7 @@ def page() -> None:
 def _comparison(thread_id: str) -> None:
     pulse, is_running = browser.pulse(), False
     with st.container(), session.showing_errors():
-        launch = session.desk().launcher.first_of(who(), thread_id)
+        launch = sources.of_thread(thread_id).launcher.first_of(who(), thread_id)
         if is_running := launch.status == "recorded":
             render.notice("Running. It goes on if you close this tab.", "blue")
         else:
@@ -70,7 +72,7 @@ def _comparison(thread_id: str) -> None:
 
 def _draw(thread_id: str, error: str | None) -> None:
     try:
-        found = compare(session.desk().history, who(), thread_id)
+        found = compare(sources.of_thread(thread_id).history, who(), thread_id)
     except NotFound as missing:
         render.notice(error or str(missing), "red")
         return
@@ -92,7 +94,13 @@ def _draw(thread_id: str, error: str | None) -> None:
 def _side(title: str, side: Side) -> None:
     with render.bar():
         render.html(render.span(title, "lead"), render.pill(side.status))
-        session.link("thread", "Its history", icon=":material/history:", id=side.thread_id)
+        session.link(
+            "thread",
+            "Its history",
+            icon=":material/history:",
+            id=side.thread_id,
+            **sources.query(st.query_params.get("source")),
+        )
     render.text(side.thread_id, "mono")
     render.html(*(render.span(steps.line(step), "change") for step in side.steps))
     if side.has_more:

@@ -7,7 +7,7 @@ from typing import Self
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import render
+from pausedesk.dashboard import render, sources
 from pausedesk.history.events import Event, Kind
 from pausedesk.history.explanations import explanation_of
 from pausedesk.history.thread import Story
@@ -60,7 +60,12 @@ class View:
         return {name: str(value) for name, value in parts.items() if value}
 
     def link(self, label: str, icon: str | None = None) -> None:
-        st.page_link(st.session_state["pages"]["thread"], label=label, icon=icon, query_params=self.query())
+        st.page_link(
+            st.session_state["pages"]["thread"],
+            label=label,
+            icon=icon,
+            query_params=self.query() | sources.query(st.query_params.get("source")),
+        )
 
 
 def draw(view: View, story: Story) -> None:

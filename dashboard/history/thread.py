@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 
 import streamlit as st
 
-from pausedesk.dashboard import browser, downloads, render, session
+from pausedesk.dashboard import browser, downloads, render, session, sources
 from pausedesk.dashboard.history import checkpoint, steps
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
+from pausedesk.desk.sources import Ambiguous, Source
 from pausedesk.history.export import Rows
 from pausedesk.history.thread import Story
 from pausedesk.history.timeline import Branch
@@ -27,12 +28,21 @@ def page() -> None:
         st.title("No thread is chosen", anchor=False)
         session.link("threads", "Browse the threads", icon=":material/history:")
         return
-    story = session.desk().history.story(who(), view.id, part=view.part, page=view.page, at=view.at)
-    _header(view, story)
+    try:
+        source = sources.of_thread(view.id)
+    except Ambiguous as doubt:
+        st.title("Which source?", anchor=False)
+        for name in doubt.sources:
+            session.link(
+                "thread", render.label(f"{view.id} in {name}"), icon=":material/history:", **view.query(), source=name
+            )
+        return
+    story = source.history.story(who(), view.id, part=view.part, page=view.page, at=view.at)
+    _header(source, view, story)
     _pauses_and_errors(story)
     about, tree = st.columns(2, border=True)
     with about:
-        _facts(view, story)
+        _facts(source, view, story)
     with tree:
         _tree(view, story)
     if not story.steps:
@@ -47,20 +57,18 @@ def page() -> None:
     browser.mount("reveal", asked or "", key="hidden-reveal")
 
 
-def _header(view: View, story: Story) -> None:
-    desk = session.desk()
-
+def _header(source: Source, view: View, story: Story) -> None:
     def checkpoints(person: Person) -> Rows:
-        found = desk.history.checkpoints(person, view.id, part=view.part)
+        found = source.history.checkpoints(person, view.id, part=view.part)
         return (row | {"created_at": datetime.fromisoformat(row["created_at"])} for row in found)
 
     with render.bar():
-        render.html(render.span(view.id, "heading"), render.pill(story.status))
+        render.html(render.span(view.id, "heading"), sources.pill(source.name), render.pill(story.status))
         with st.popover("Export", icon=":material/download:"):
             st.caption("The timeline, a row for each step")
             downloads.buttons(
                 "timeline",
-                lambda person: (step.as_row() for step in desk.history.steps(person, view.id, part=view.part)),
+                lambda person: (step.as_row() for step in source.history.steps(person, view.id, part=view.part)),
             )
             st.caption("Every checkpoint, with its state")
             downloads.buttons("checkpoints", checkpoints)
@@ -91,8 +99,8 @@ def _pauses_and_errors(story: Story) -> None:
         st.caption(_NO_REASON)
 
 
-def _facts(view: View, story: Story) -> None:
-    results = session.desk().results
+def _facts(source: Source, view: View, story: Story) -> None:
+    results = source.results
     standing = results.standing(who(), view.id)
     outcome = results.of_thread(who(), view.id) if story.status == "done" else standing and standing.text
     facts = {
@@ -107,7 +115,13 @@ def _facts(view: View, story: Story) -> None:
     }
     render.html(render.facts(facts))
     if story.rerun_of:
-        session.link("comparison", "Beside its original", icon=":material/compare_arrows:", id=view.id)
+        session.link(
+            "comparison",
+            "Beside its original",
+            icon=":material/compare_arrows:",
+            id=view.id,
+            **sources.query(source.name),
+        )
 
 
 def _tree(view: View, story: Story) -> None:

@@ -5,7 +5,7 @@ from typing import get_args
 
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session
+from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.models.threads import ThreadStatus
 from pausedesk.store.desk.thread_list import ListedThread, ThreadQuery
@@ -21,13 +21,13 @@ def page() -> None:
         export = st.container(width="content")
     with st.container(horizontal=True):
         search = st.text_input("Search", placeholder="Id or text", max_chars=200, key="search", bind="query-params")
-        graph = choose_graph()
+        source, graph = sources.choose(), choose_graph()
         status = st.selectbox(
             "Status", get_args(ThreadStatus), None, placeholder="Any", key="status", bind="query-params", width=140
         )
         owner = st.text_input("Owner", placeholder="Anyone", max_chars=200, key="owner", bind="query-params", width=150)
         days = session.choose_days("Active")
-    query = ThreadQuery(search=search, graph=graph, status=status, owner=owner.strip(), days=days)
+    query = ThreadQuery(source=source, search=search, graph=graph, status=status, owner=owner.strip(), days=days)
     with export:
         downloads.buttons("threads", lambda holder: desk.threads.export(holder, query))
     with session.paged("threads-page", PAGE_SIZE, partial(desk.threads.page, person), query) as found:
@@ -39,7 +39,12 @@ def page() -> None:
             for position, thread in enumerate(found.items):
                 with st.container(key=f"row-linked-{position}", gap=None):
                     render.html(render.row(_cells(thread), _WIDTHS))
-                    session.link("thread", f"Open {render.label(thread.thread_id)}", id=thread.thread_id)
+                    session.link(
+                        "thread",
+                        f"Open {render.label(thread.thread_id)}",
+                        id=thread.thread_id,
+                        **sources.query(thread.source),
+                    )
 
 
 def choose_graph() -> str | None:
@@ -49,7 +54,8 @@ def choose_graph() -> str | None:
 
 def _cells(thread: ListedThread) -> tuple[object, ...]:
     return (
-        render.span(thread.thread_id, "name") + render.span(thread.summary, "muted"),
+        render.span(render.join([sources.pill(thread.source), thread.thread_id]), "name")
+        + render.span(thread.summary, "muted"),
         thread.graph or render.span("unknown", "muted"),
         thread.owner or "",
         render.pill(thread.status),

@@ -6,12 +6,12 @@ import altair as alt
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import launcher, render, session
+from pausedesk.dashboard import launcher, render, session, sources
 from pausedesk.dashboard.extension import Extension, Offer
 from pausedesk.dashboard.history import charts, insights
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import importer, ledger, receipt
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.errors import Refused
 from pausedesk.graphs.refund.supervisor import NAME
 from pausedesk.history.insights import Rows
@@ -66,7 +66,7 @@ class RefundExtension(Extension):
         return render.tag("div.troubles", link) if found else ""
 
     def failure(self, review: Review) -> object:
-        standing = session.desk().results.standing(who(), review.pause.thread_id)
+        standing = sources.ready(review.source).results.standing(who(), review.pause.thread_id)
         return render.note(render.words(standing.text), "blue") if standing else ""
 
     def request(self, review: Review) -> tuple[object, Mapping[str, object]]:
@@ -101,7 +101,9 @@ def _form() -> None:
     def launch(key: str) -> Launch:
         desk, team = session.desk(), st.session_state.get("team")
         given = {name: st.session_state[f"refund-{name}"] for name in _FIELDS}
-        made = desk.launcher.launch(who(), NAME, given, key=digest([key, given, team]), team=team, watch=True)
+        made = desk.sources.named(who()).launcher.launch(
+            who(), NAME, given, key=digest([key, given, team]), team=team, watch=True
+        )
         refund = desk.refunds.receipts.receipt(who(), made.input["request_id"]).refund
         if refund.status == "refused":
             raise Refused(f"Refused. {refund.detail}")

@@ -219,7 +219,7 @@ def _result(kind: str, report: Report) -> None:
 
 @session.redrawn(1)
 def _starting() -> None:
-    if left := session.desk().launcher.starting(who()):
+    if left := session.desk().sources.named(who()).launcher.starting(who()):
         st.caption(f"Threads still starting: {left:,}. That goes on if you leave this page.")
 
 

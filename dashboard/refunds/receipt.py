@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import downloads, render, session, values
+from pausedesk.dashboard import downloads, render, session, sources, values
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import states
 from pausedesk.errors import BadInput, DeskError
@@ -17,6 +17,7 @@ from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.money import show
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Refund
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.refunds.receipts import Receipt
 from pausedesk.refunds.remedies import PERMISSIONS, Remedy, remedies_for
 
@@ -43,7 +44,9 @@ def page(request_id: str) -> None:
     with render.bar():
         session.link("refunds", "All refunds", icon=":material/arrow_back:")
         st.space("stretch")
-        session.link("thread", "History", icon=":material/history:", id=refund.thread_id)
+        session.link(
+            "thread", "History", icon=":material/history:", id=refund.thread_id, **sources.query(DEFAULT_SOURCE)
+        )
         name = "receipt-" + re.sub(r"[^\w-]+", "_", request_id)[:80] + ".html"
         downloads.button("Download receipt", name, file, key="receipt", type="primary")
     st.session_state.pop("refusal-shown", None)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.dashboard.workspace import controls, edits, frame, inputs
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.errors import BadInput
 from pausedesk.formats import Choice, Elicitation, ToolCalls
 from pausedesk.formats.tools import call_text
@@ -18,12 +18,12 @@ from pausedesk.models.decisions import Reply
 
 
 def reply(pause_id: str, action: str, typed: Mapping[str, str]) -> Reply:
-    return _reply(session.desk().inbox.review(who(), pause_id), action, typed)
+    return _reply(sources.of_pause(pause_id).reviews.review(who(), pause_id), action, typed)
 
 
 def confirmation(pause_id: str, action: str, typed: Mapping[str, str]) -> Markup:
     """Decisions on tool calls as they will be sent, with each edit as before and after."""
-    review = session.desk().inbox.review(who(), pause_id)
+    review = sources.of_pause(pause_id).reviews.review(who(), pause_id)
     given, question = _reply(review, action, typed), review.question
     assert isinstance(question, ToolCalls)
     # With a masked argument, only the vote itself can tell whether the true values fit the tool's schema.

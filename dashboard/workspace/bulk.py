@@ -6,7 +6,7 @@ from uuid import uuid4
 from markupsafe import Markup
 from pydantic import TypeAdapter
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import join, tag
 from pausedesk.dashboard.workspace import controls, frame, inputs, rows
@@ -72,7 +72,7 @@ def _line(step: Step) -> Markup:
     why = " · ".join(filter(None, (lowered, render.words(step.why, lambda _: "open it, and tick the box"))))
     return tag(
         "li",
-        tag("span", *rows.risk_warning(head.risk), head.title),
+        tag("span", sources.pill(step.source), *rows.risk_warning(head.risk), head.title),
         tag("span.sum", render.money(head.amount, head.currency)),
         tag("span.muted", why),
     )

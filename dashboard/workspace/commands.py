@@ -8,7 +8,7 @@ from typing import TypedDict
 import streamlit as st
 from pydantic import BaseModel, Field
 
-from pausedesk.dashboard import identity, render, session
+from pausedesk.dashboard import identity, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace import answers, bulk, outcomes
 from pausedesk.errors import BadInput, DeskError, Refused
@@ -60,7 +60,7 @@ def run(command: Command) -> Result:
 
 
 def _run(command: Command) -> Result:
-    desk, person, (action, _, argument) = session.desk(), who(), command.do.partition(" ")
+    person, (action, _, argument) = who(), command.do.partition(" ")
     if command.person != person.name:
         raise Refused(f"This was sent as {command.person}, but {person.name} is acting now. Nothing was changed")
     if command.sign_in != identity.sign_in_mark():
@@ -72,11 +72,13 @@ def _run(command: Command) -> Result:
             if offer := session.extension().empty_inbox():
                 offer.accept()
         case "claim":
-            desk.queue.claim(person, command.pause)
+            sources.of_pause(command.pause).queue.claim(person, command.pause)
         case "release":
-            desk.queue.release(person, command.pause)
+            sources.of_pause(command.pause).queue.release(person, command.pause)
         case "comment":
-            desk.queue.comment(person, command.pause, command.fields.get("comment", ""), command.key)
+            sources.of_pause(command.pause).queue.comment(
+                person, command.pause, command.fields.get("comment", ""), command.key
+            )
         case "plan":
             return Result(sheet=bulk.confirmation(argument, command.selected))
         case "bulk":
@@ -116,7 +118,7 @@ def _vote(command: Command, reply: Reply) -> Result:
     seen = json.loads(command.fields.get("seen", "[]"))
     reply = replace(reply, key=command.key, force="force" in command.fields, seen=seen)
     # Do not wake the applier: running the graph now would delay this answer. Its next poll finds the decision.
-    tally = session.desk().voting.vote(who(), command.pause, reply, wake=False)
+    tally = session.desk().sources.of_pause(who(), command.pause).voting.vote(who(), command.pause, reply, wake=False)
     if tally.decision:
         return Result(outcome=outcomes.of(tally.decision), closed=[command.pause])
     return Result(outcome=outcomes.Outcome(text=" ".join([tally.summary, *tally.warnings]), tone="blue", pending=False))

@@ -5,12 +5,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import media, render, session, values
+from pausedesk.dashboard import media, render, session, sources, values
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import join, note, tag
 from pausedesk.dashboard.workspace import edits, node_map, outcomes
 from pausedesk.dashboard.workspace.view import View
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.formats import Approval, Elicitation, ToolCalls
 from pausedesk.models.decisions import PAST_TENSE
 
@@ -53,21 +53,21 @@ def drawn(data: Any) -> Markup:
     return values.excerpt(data, USUAL_LIMIT)
 
 
-def attempts(thread_id: str) -> Markup:
+def attempts(source: str, thread_id: str) -> Markup:
     return join(
         tag(
             "details.fold",
             tag("summary", f"The failed attempt of {render.moment(attempt.started_at, seconds=True)}"),
             tag("div.code", attempt.traceback or attempt.error),
         )
-        for attempt in session.desk().results.failed_attempts(who(), thread_id)
+        for attempt in sources.ready(source).results.failed_attempts(who(), thread_id)
     )
 
 
 def comments(pause_id: str, *, may_add: bool = False) -> Markup:
     said = [
         tag("div.message", tag("div.speaker", f"{e.author} · {render.moment(e.at)}"), tag("div.text", e.text))
-        for e in session.desk().queue.comments(who(), pause_id)
+        for e in sources.of_pause(pause_id).queue.comments(who(), pause_id)
     ]
     box = tag("textarea", name="comment", rows=1, placeholder="Add a comment", aria_label="Comment")
     form = tag(
@@ -80,7 +80,7 @@ def _notes(review: Review) -> Iterator[Markup]:
     if review.decision and review.decision.status == "failed":
         yield note(outcomes.of(review.decision)["text"], "red")
     if review.pause.error:
-        yield note(review.pause.error, "red") + attempts(review.pause.thread_id)
+        yield note(review.pause.error, "red") + attempts(review.source, review.pause.thread_id)
     yield from (note(warning, "orange") for warning in review.warnings)
     if review.headline.lowered_from:
         asked = render.money(review.headline.lowered_from, review.headline.currency)

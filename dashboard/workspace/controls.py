@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import note, tag
 from pausedesk.dashboard.workspace import edits, inputs
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.errors import Sentence
 from pausedesk.formats import Action, Approval, Elicitation, Gate, ToolCalls
 from pausedesk.formats.forms import Field
@@ -41,6 +41,8 @@ class _Controls:
 
 def html(review: Review) -> Markup:
     controls, question = _Controls(), review.question
+    if source := sources.pill(review.source):
+        controls.above.append(tag("div.muted", "This decides in ", source))
     if why := (Sentence("Read-only. ", review.cannot_act) if review.cannot_act else review.cannot_approve):
         _who_else(controls, review, why)
     if review.cannot_act:

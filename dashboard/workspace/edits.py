@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import media, values
 from pausedesk.dashboard.render import join, tag
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.formats.base import MAX_VALUE_BYTES
 from pausedesk.formats.tools import changed_arguments
 

@@ -74,14 +74,16 @@ def _rank(view: View) -> Rank | None:
         return desk.inbox.rank(who(), view.pauses(who().name), view.pause, view.at)
     if view.at is None:
         return None
-    return Rank(view.at, desk.results.page(who(), search=view.search, limit=0, since=view.at).total)
+    return Rank(
+        view.at, desk.inbox.decided(who(), source=view.source, search=view.search, limit=0, since=view.at).total
+    )
 
 
 def _page(view: View) -> Found:
     desk, offset, limit = session.desk(), max(view.offset - 1, 0), PAGE_SIZE + 2
     page: Page[Listed] | Page[Decision]
     if view.view == "decided":
-        page = desk.results.page(who(), search=view.search, limit=limit, offset=offset)
+        page = desk.inbox.decided(who(), source=view.source, search=view.search, limit=limit, offset=offset)
     else:
         page = desk.inbox.page(who(), replace(view.pauses(who().name), limit=limit, offset=offset))
     stops, start = [*map(Stop.of, page.items)], view.offset - offset

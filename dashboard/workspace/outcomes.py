@@ -4,9 +4,9 @@ from typing import NotRequired, TypedDict
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
-from pausedesk.errors import NotFound
+from pausedesk.errors import NotFound, Unavailable
 from pausedesk.history.consequences import Call, Ruling
 from pausedesk.models.decisions import PAST_TENSE, Decision
 from pausedesk.models.threads import Thread
@@ -26,24 +26,27 @@ class Outcome(TypedDict):
 
 def latest(pause_id: str) -> Outcome | None:
     try:
-        return of(session.desk().results.latest(who(), pause_id))
-    except NotFound:
+        return of(sources.of_pause(pause_id).results.latest(who(), pause_id))
+    except (NotFound, Unavailable):
         return None
 
 
 def of(decision: Decision) -> Outcome:
-    return {**_of(decision), "name": name(decision.title, decision.graph, decision.thread_id)}
+    return {**_of(decision), "name": name(decision.source, decision.title, decision.graph, decision.thread_id)}
 
 
-def name(title: str, graph: str | None, thread_id: str) -> str:
+def name(source: str, title: str, graph: str | None, thread_id: str) -> str:
     """What messages call the request. Two can share a title, unless their graph names its threads after them."""
-    attached = session.desk().registry.graphs.get(graph or "")
-    return title if attached and attached.name_thread else f"{title} ({thread_id})"
+    attached = session.desk().sources[source].registry.graphs.get(graph or "")
+    place = [*[source] * bool(sources.names()), *[thread_id] * (not (attached and attached.name_thread))]
+    return f"{title} ({', '.join(place)})" if place else title
 
 
 def calls(decision: Decision) -> list[Call]:
     try:
-        return session.desk().consequences.calls(who(), decision) if decision.status == "applied" else []
+        return (
+            sources.ready(decision.source).consequences.calls(who(), decision) if decision.status == "applied" else []
+        )
     except NotFound:
         return []
 
@@ -56,12 +59,12 @@ def _of(decision: Decision) -> Outcome:
     if decision.status != "applied" or decision.detail:
         tone: render.Tone = "orange" if decision.status == "applied" else "red"
         return Outcome(text=f"{opening}, {decision.ending}. {decision.detail}", tone=tone, pending=False)
-    desk, tone = session.desk(), "gray" if decision.verdict in REFUSALS else "green"
+    source, tone = sources.ready(decision.source), "gray" if decision.verdict in REFUSALS else "green"
     try:
-        thread, text = desk.history.thread(who(), decision.thread_id), desk.results.of_decision(who(), decision)
+        thread, text = source.history.thread(who(), decision.thread_id), source.results.of_decision(who(), decision)
     except NotFound:
         return Outcome(text=f"{opening}. Its thread has since been deleted.", tone=tone, pending=False)
-    standing = desk.results.standing(who(), thread.id)
+    standing = source.results.standing(who(), thread.id)
     is_well = standing.is_well if standing else worker_status(thread) not in ("failed", "refused")
     if tone == "green" and (thread.status == "failed" or not is_well):
         tone = "orange"

@@ -4,13 +4,14 @@ The browser sends an `Ask`. The answer has the results of its commands or, once 
 """
 
 import time
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
 from pydantic import BaseModel, Field
 
-from pausedesk.dashboard import browser, identity, render
+from pausedesk.dashboard import browser, identity, render, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace import commands, frame, order, outcomes, queue, request
 from pausedesk.dashboard.workspace.view import View
@@ -65,7 +66,8 @@ def _page(ask: Ask) -> dict[str, Any]:
         "frame": _part(frame.html(), ask),
     }
     try:
-        found = order.read(View.of(ask.query))
+        asked = View.of(ask.query)
+        found = order.read(asked if asked.source in sources.names() else replace(asked, source=""))
         view = found.view
         # The request after the open one comes along, so that the browser can show it without asking.
         ready = {stop.pause for stop in (found.opened, found.next) if stop}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import icon, join, tag
 from pausedesk.dashboard.workspace import rows
@@ -49,7 +49,9 @@ def regions(found: Found) -> dict[str, Markup]:
 def _head(view: View) -> Markup:
     desk, tabs = session.desk(), []
     for name, title in VIEWS.items():
-        count = name != "decided" and desk.inbox.page(who(), View(view=name).pauses(who().name)).total
+        count = (
+            name != "decided" and desk.inbox.page(who(), View(view=name, source=view.source).pauses(who().name)).total
+        )
         badge = tag("span.count.red" if name in ("overdue", "trouble") else "span.count", f"{count:,}") if count else ""
         link = view.link(view=name, page=1)
         tabs.append(tag("a", title, " ", badge, href=link, aria_current="page" if name == view.view else None))
@@ -60,7 +62,22 @@ def _head(view: View) -> Markup:
         tag("span.gap"),
         icon_button("keyboard", "Keyboard help", data_help=True),
     )
-    return top + tag("nav.tabs", *tabs, aria_label="Views") + join([session.extension().troubles(), _filters(view)])
+    return (
+        top
+        + tag("nav.tabs", *tabs, aria_label="Views")
+        + join([_sources(view), session.extension().troubles(), _filters(view)])
+    )
+
+
+def _sources(view: View) -> Markup:
+    def link(name: str) -> Markup:
+        behind = render.pill("behind", "orange") if name and session.desk().sources.behind(name) else None
+        current = "true" if name == view.source else None
+        return tag("a", sources.pill(name) or "All", behind, href=view.link(source=name, page=1), aria_current=current)
+
+    return (
+        tag("nav.sources", *map(link, ["", *names]), aria_label="Sources") if (names := sources.names()) else Markup()
+    )
 
 
 def _filters(view: View) -> Markup:
@@ -70,12 +87,14 @@ def _filters(view: View) -> Markup:
     if view.view == "decided":
         return tag("form.filters", search, role="search", autocomplete="off")
     currencies = [*desk.inbox.totals(who(), PauseQuery(lanes=("waiting", "trouble"))).amounts, view.currency]
+    opened = (each for each in desk.sources.opened(who()) if view.source in ("", each.name))
+    graphs = [name for each in opened for name in each.registry.graphs]
     choices = tag(
         "div.choices",
         _select("Sort", "sort", {"" if sort == "oldest" else sort: title for sort, title in SORTS.items()}),
         _select("Risk", "risk", {risk: risk.capitalize() for risk in RISKS}),
         _select("Currency", "currency", {code: code for code in currencies}),
-        _select("Graph", "graph", {name: name for name in (*desk.registry.graphs, view.graph)}),
+        _select("Graph", "graph", {name: name for name in (*graphs, view.graph)}),
     )
     count = tag("span.count", view.filters) if view.filters else ""
     more = tag("details", tag("summary.button", icon("tune"), count, aria_label="Sort and filter"), choices)
@@ -109,11 +128,15 @@ def _tools(found: Found, *, may_pick: bool) -> Markup:
 
 def _foot(found: Found) -> Markup:
     desk, view, start = session.desk(), found.view, found.view.offset
-    news = [f"{starting:,} starting"] if (starting := desk.launcher.starting(who())) else []
-    if scan := desk.indexer.progress():
-        is_listed = desk.indexer.lists_every_pause()
-        reading = "Every request is listed. Reading finished threads" if is_listed else "Reading the checkpoint store"
-        news.append(f"{reading}: {scan[0] / max(scan[1], 1):.0%}")
+    opened = desk.sources.opened(who())
+    news = [f"{starting:,} starting"] if (starting := sum(each.launcher.starting(who()) for each in opened)) else []
+    for source in opened:
+        if scan := source.indexer.progress():
+            is_listed, whose = source.indexer.lists_every_pause(), f"{source.name}: " * desk.sources.are_several
+            reading = (
+                "Every request is listed. Reading finished threads" if is_listed else "Reading the checkpoint store"
+            )
+            news.append(f"{whose}{reading}: {scan[0] / max(scan[1], 1):.0%}")
     pager = []
     if found.total > PAGE_SIZE:
         pager = [tag("span", f"{start + 1:,}–{start + len(found.items):,} of {found.total:,}")]

@@ -6,13 +6,13 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import identity, render, session
+from pausedesk.dashboard import identity, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import icon, join, note, tag
 from pausedesk.dashboard.workspace import content, controls, edits, outcomes, rows
 from pausedesk.dashboard.workspace.frame import icon_button
 from pausedesk.dashboard.workspace.view import View
-from pausedesk.desk.inbox import Review
+from pausedesk.desk.reviews import Review
 from pausedesk.errors import DeskError, NotFound, Refused
 from pausedesk.formats import ToolCalls
 from pausedesk.history.consequences import Call
@@ -35,12 +35,11 @@ def html(pause_id: str, view: View) -> Markup:
 
 
 def _request(pause_id: str, view: View) -> Markup:
-    desk = session.desk()
     try:
-        review = desk.inbox.review(who(), pause_id, among=identity.known_people(), places=True)
+        review = sources.of_pause(pause_id).reviews.review(who(), pause_id, among=identity.known_people(), places=True)
     except Refused as refusal:
         try:
-            return _decided(desk.results.latest(who(), pause_id))
+            return _decided(sources.of_pause(pause_id).results.latest(who(), pause_id))
         except NotFound:
             title = "Not found, or not yours" if isinstance(refusal, NotFound) else "This request is not open"
             heading = _heading(Headline(title=title), ())
@@ -50,11 +49,11 @@ def _request(pause_id: str, view: View) -> Markup:
         return _decided(review.decision)
     return _article(
         pause_id,
-        _toolbar(_claim_button(review), _history_link(review.pause.thread_id)),
+        _toolbar(_claim_button(review), _history_link(review.source, review.pause.thread_id)),
         _heading(review.headline, _marks(review)),
         content.html(review, view),
         controls.html(review),
-        data_name=outcomes.name(review.headline.title, review.graph, review.pause.thread_id),
+        data_name=outcomes.name(review.source, review.headline.title, review.graph, review.pause.thread_id),
         # If this changes, so does the meaning of the controls, and the page holds them back for a moment.
         data_stake=digest([review.headline.amount, [vote.answer for vote in review.votes], review.cannot_act]),
     )
@@ -62,7 +61,7 @@ def _request(pause_id: str, view: View) -> Markup:
 
 def _decided(decision: Decision) -> Markup:
     outcome = outcomes.of(decision)
-    [ruling] = session.desk().consequences.rulings(who(), [decision])
+    [ruling] = sources.ready(decision.source).consequences.rulings(who(), [decision])
     facts = {
         "Decision": f"{decision.summary}, {render.moment(decision.decided_at)}",
         "Reason": decision.reason or None,
@@ -80,9 +79,9 @@ def _decided(decision: Decision) -> Markup:
     )
     return _article(
         decision.pause_id,
-        _toolbar(_history_link(decision.thread_id)),
-        _heading(head, outcomes.pills(decision, ruling)),
-        join([*body, content.attempts(decision.thread_id), comments]),
+        _toolbar(_history_link(decision.source, decision.thread_id)),
+        _heading(head, [sources.pill(decision.source), *outcomes.pills(decision, ruling)]),
+        join([*body, content.attempts(decision.source, decision.thread_id), comments]),
         controls.moving_on(f"This has been {decision.summary}."),
     )
 
@@ -147,6 +146,7 @@ def _marks(review: Review) -> list[object]:
     # An agent's node has a name that only its developer knows.
     where = pause.thread_id if isinstance(review.question, ToolCalls) else render.path(pause.path)
     return [
+        sources.pill(review.source),
         *marks,
         tag("span.muted", " · ".join(filter(None, (review.headline.customer or review.owner, where)))),
     ]
@@ -167,7 +167,10 @@ def _claim_button(review: Review) -> Markup:
     return tag("form", tag("button.button.quiet", *label, name="do", value=action, title=hint, **marks))
 
 
-def _history_link(thread_id: str) -> Markup:
+def _history_link(source: str, thread_id: str) -> Markup:
     return tag(
-        "a.button.quiet", icon("history"), tag("span.wide", "History"), href=f"/thread?{urlencode({'id': thread_id})}"
+        "a.button.quiet",
+        icon("history"),
+        tag("span.wide", "History"),
+        href=f"/thread?{urlencode({'id': thread_id, **sources.query(source)})}",
     )

@@ -1,16 +1,17 @@
 """One row of the queue: a pause that waits, or a decision."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from contextlib import suppress
 
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import render, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.dashboard.workspace import outcomes
 from pausedesk.dashboard.workspace.order import Stop
 from pausedesk.dashboard.workspace.view import View
+from pausedesk.errors import Unavailable
 from pausedesk.history.consequences import Ruling
 from pausedesk.models.data import now
 from pausedesk.models.decisions import Decision
@@ -20,8 +21,13 @@ KINDS = {"error": "failed"}
 
 
 def html(items: Sequence[Listed | Decision], view: View, *, may_pick: bool) -> list[Markup]:
-    rulings = session.desk().consequences.rulings(who(), [item for item in items if isinstance(item, Decision)])
-    return [_row(*row, view, may_pick=may_pick) for row in zip(items, rulings or repeat(Ruling()), strict=False)]
+    rulings: dict[object, Ruling] = {}
+    for name in {item.source for item in items if isinstance(item, Decision)}:
+        own = [item for item in items if isinstance(item, Decision) and item.source == name]
+        # The rows of a source that is down are listed without.
+        with suppress(Unavailable):
+            rulings |= zip((item.id for item in own), sources.ready(name).consequences.rulings(who(), own), strict=True)
+    return [_row(item, rulings.get(item.id, Ruling()), view, may_pick=may_pick) for item in items]
 
 
 def _row(item: Listed | Decision, ruling: Ruling, view: View, *, may_pick: bool) -> Markup:
@@ -37,7 +43,7 @@ def _row(item: Listed | Decision, ruling: Ruling, view: View, *, may_pick: bool)
         "a",
         tag("span.title", item.title),
         tag("span.sum", render.money(item.amount, item.currency)),
-        tag("span.about", *marks, tag("span", about)),
+        tag("span.about", sources.pill(item.source), *marks, tag("span", about)),
         tag("time", render.brief_moment(at), datetime=at.isoformat(timespec="seconds"), title=render.moment(at)),
         href=view.link(**stop._asdict()),
     )

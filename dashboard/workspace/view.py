@@ -23,6 +23,7 @@ RISKS = ("high", "medium", "low")
 @dataclass(frozen=True, kw_only=True)
 class View:
     view: str = "waiting"
+    source: str = ""
     search: str = ""
     sort: Sort = "oldest"
     risk: str = ""
@@ -46,7 +47,7 @@ class View:
             risk=given["risk"] if given.get("risk") in RISKS else "",
             page=page_number(given.get("page", "")),
             at=int(at) if at.isdecimal() and int(at) < 2**63 and given.get("pause") else None,
-            **{key: given.get(key, "") for key in ("search", "currency", "graph", "pause", "whole")},
+            **{key: given.get(key, "") for key in ("source", "search", "currency", "graph", "pause", "whole")},
         )
 
     @property
@@ -68,6 +69,7 @@ class View:
 
     def pauses(self, person: str) -> PauseQuery:
         return PauseQuery(
+            source=self.source or None,
             lanes=("trouble",) if self.view == "trouble" else ("waiting",),
             claimed_by=person if self.view == "mine" else None,
             overdue=self.view == "overdue",

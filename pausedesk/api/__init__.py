@@ -14,7 +14,6 @@ from pausedesk.api import documents, hand_off, history, launches, pauses
 from pausedesk.api.answers import problem
 from pausedesk.api.callers import PERSON_HEADER, admitting
 from pausedesk.api.monitoring import monitoring_routes
-from pausedesk.api.waiting import WaitingRoom
 from pausedesk.applying.loops import Activity
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import DeskError
@@ -51,7 +50,7 @@ def routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[BaseRout
         middleware=[Middleware(admitting, desk), Middleware(GZipMiddleware, COMPRESSED_FROM, compresslevel=1)],
         exception_handlers=dict.fromkeys((DeskError, RequestValidationError, HTTPException, Exception), on_error),
     )
-    app.state.waiting_room = WaitingRoom(desk.feed)
+    app.state.waiting_rooms = {}
     for module in (pauses, hand_off, launches, history):
         app.include_router(module.router, prefix="/v1")
     return [Mount("/api", app), *monitoring_routes(desk, loops)]

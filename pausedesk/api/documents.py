@@ -6,11 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pausedesk.desk.feed import Item
+from pausedesk.connections.feed import Item
 from pausedesk.models.decisions import DecisionStatus, Verdict
 from pausedesk.models.inbox import FreshPause, ListedPause
 from pausedesk.models.runs import Attempt, Cause
 from pausedesk.models.threads import ThreadStatus
+
+SourceName = Annotated[
+    str | None, Field(min_length=1, description="Needed where the token, and the request itself, leave a doubt.")
+]
 
 
 class Problem(BaseModel):
@@ -37,6 +41,8 @@ class Pause(FreshPause):
 
 class Decision(BaseModel):
     id: int
+    source: str
+    graph: str | None
     pause_id: str
     thread_id: str
     verdict: Verdict
@@ -72,6 +78,7 @@ class Tally(BaseModel):
 
 class Launch(BaseModel):
     id: int
+    source: str
     thread_id: str
     graph: str
     owner: str
@@ -115,6 +122,6 @@ class Comparison(BaseModel):
     changes: list[Change]
 
 
-def shown(document: type[BaseModel], record: object) -> dict[str, Any]:
-    """The record's attributes that the document names."""
-    return {name: getattr(record, name) for name in document.model_fields}
+def shown(document: type[BaseModel], record: object, **more: Any) -> dict[str, Any]:
+    """The record's attributes that the document names, and these."""
+    return {name: more[name] if name in more else getattr(record, name) for name in document.model_fields}

@@ -10,7 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted, identify
-from pausedesk.desk.feed import Item
+from pausedesk.api.waiting import WaitingRoom
+from pausedesk.connections.feed import Item
 from pausedesk.models.hand_off import Evidence, FeedStatus, Handed, Position, Report
 
 MAX_WAIT_SECONDS = 30
@@ -20,7 +21,9 @@ router = APIRouter()
 
 
 class FeedFilters(BaseModel, extra="forbid"):
+    source: documents.SourceName = None
     thread_id: str | None = Field(None, min_length=1)
+    graph: str | None = Field(None, min_length=1, description="Leaves out the decisions of other or unknown graphs.")
     status: FeedStatus | Literal["ready"] | None = Field(None, description="`ready` are those that can be taken now.")
     after: int = Field(0, ge=0, lt=2**31, description="The `next` of the call before.")
     wait: float = Field(
@@ -38,36 +41,43 @@ class Outcome(BaseModel, extra="forbid"):
 @router.get("/decisions", response_model=documents.Feed)
 async def list_decisions(request: Request, filters: Annotated[FeedFilters, Query()]) -> Response:
     """Decisions in order of commit, with no gaps. With `wait`, the call is held until there is one."""
-    desk, _ = admitted(request)
+    desk, who = admitted(request)
+    source = await run_in_threadpool(desk.sources.named, who, filters.source)
+    room = request.app.state.waiting_rooms.setdefault(source.name, WaitingRoom(source.feed))
 
     def page() -> list[Item]:
         # While the call is held, its token can be revoked, and its roles and teams can change.
-        return desk.feed.page(identify(desk, request), **filters.model_dump(exclude={"wait"}))
+        return source.feed.page(identify(desk, request), **filters.model_dump(exclude={"wait", "source"}))
 
     look = partial(run_in_threadpool, page)
-    items = await request.app.state.waiting_room.wait(filters.thread_id, min(filters.wait, MAX_WAIT_SECONDS), look)
+    items = await room.wait(filters.thread_id, min(filters.wait, MAX_WAIT_SECONDS), look)
     return answer({"items": [*map(vars, items)], "next": str(items[-1].id if items else filters.after)})
 
 
 @router.post("/decisions/{decision_id}/take", response_model=Handed)
 def take(
-    request: Request, decision_id: DecisionId, idempotency_key: Annotated[str | None, Header()] = None
+    request: Request,
+    decision_id: DecisionId,
+    source: documents.SourceName = None,
+    idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
     """Check that the pause is still open, and give exactly one caller the answer. The same key can ask again."""
     desk, who = admitted(request)
-    return answer(vars(desk.feed.take(who, decision_id, idempotency_key)))
+    return answer(vars(desk.sources.named(who, source).feed.take(who, decision_id, idempotency_key)))
 
 
 @router.post("/decisions/{decision_id}/outcome", response_model=Item)
-def outcome(request: Request, decision_id: DecisionId, given: Outcome) -> Response:
+def outcome(request: Request, decision_id: DecisionId, given: Outcome, source: documents.SourceName = None) -> Response:
     """Say that the run is over, and with which error, if any. Repeating it changes nothing."""
     desk, who = admitted(request)
     evidence = given.evidence.model_dump() if given.evidence else None
-    return answer(vars(desk.feed.outcome(who, decision_id, given.receipt, given.error, evidence)))
+    return answer(
+        vars(desk.sources.named(who, source).feed.outcome(who, decision_id, given.receipt, given.error, evidence))
+    )
 
 
 @router.post("/reports", response_model=Position)
-def report(request: Request, given: Report) -> Response:
+def report(request: Request, given: Report, source: documents.SourceName = None) -> Response:
     """Store a thread's new checkpoints and writes, or say that it stands at a breakpoint."""
     desk, who = admitted(request)
-    return answer(desk.reports.report(who, given).model_dump())
+    return answer(desk.sources.named(who, source).feed.report(who, given).model_dump())

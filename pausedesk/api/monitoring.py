@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -18,13 +19,29 @@ from pausedesk.models.data import now
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 
+# What each says, and its labels besides `source`.
+_GAUGES = {
+    "waiting_pauses": ("Questions and breakpoints that wait.",),
+    "overdue_pauses": ("Those that are past their deadline.",),
+    "oldest_wait_seconds": ("How long the oldest has waited.",),
+    "troubled_pauses": ("Nodes that failed or are stuck.",),
+    "unapplied": ("Work that is recorded, not applied.", "kind"),
+    "webhook_failing": ("1 while an event has failed there.", "endpoint"),
+    "webhook_lag_seconds": ("Its oldest unsent event's age.", "endpoint"),
+    "loop_failing": ("1 if its last run here failed.", "loop"),
+}
+
 
 def monitoring_routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[Route]:
     def health(_: Request) -> Response:
         # This route needs no token, and an error's text can quote a thread, so it gives only the names of what fails.
-        checks = desk.monitor.databases() | {loop.name: loop.problem is None for loop in loops()}
-        failing = [name for name, works in checks.items() if not works]
-        return answer({"status": "failing" if failing else "ok", "failing": failing}, 503 if failing else 200)
+        troubled = [loop for loop in loops() if loop.problem]
+        # A restart would not mend one of several sources, and would cut off the others.
+        behind = {loop.source for loop in troubled if loop.source and desk.sources.are_several}
+        failing = [name for name, works in desk.monitor.databases().items() if not works]
+        failing += [loop.name for loop in troubled if loop.source not in behind]
+        content = {"status": "failing" if failing else "ok", "failing": failing}
+        return answer(content | ({"behind": sorted(behind)} if behind else {}), 503 if failing else 200)
 
     def metrics(request: Request) -> Response:
         try:
@@ -43,35 +60,42 @@ class _Collector:
     loops: Sequence[Activity]
 
     def collect(self) -> Iterator[Metric]:
-        waiting = self.desk.inbox.totals(self.who, PauseQuery())
-        trouble = self.desk.inbox.totals(self.who, PauseQuery(lanes=("trouble",)))
-        oldest = (now() - waiting.oldest).total_seconds() if waiting.oldest else 0
-        yield GaugeMetricFamily("pausedesk_waiting_pauses", "Questions and breakpoints that wait.", waiting.count)
-        yield GaugeMetricFamily("pausedesk_overdue_pauses", "Those that are past their deadline.", waiting.overdue)
-        yield GaugeMetricFamily("pausedesk_oldest_wait_seconds", "How long the oldest has waited.", oldest)
-        yield GaugeMetricFamily("pausedesk_troubled_pauses", "Nodes that failed or are stuck.", trouble.count)
-
-        work = self.desk.monitor.work(self.who)
-        backlog = GaugeMetricFamily("pausedesk_unapplied", "Work that is recorded, not applied.", labels=["kind"])
-        failures = CounterMetricFamily("pausedesk_failures", "Work that failed or went stale.", labels=["kind"])
-        for kind, counts in work.statuses.items():
-            backlog.add_metric([kind], counts.get("recorded", 0))
-            failures.add_metric([kind], counts.get("failed", 0) + counts.get("stale", 0))
-        yield from (backlog, failures)
-        buckets = [(str(float(seconds)), count) for seconds, count in work.applied_within.items()]
-        buckets.append(("+Inf", work.statuses["decision"].get("applied", 0)))
-        yield HistogramMetricFamily(
-            "pausedesk_apply_seconds", "From a decision to the end of its run.", buckets, work.seconds_to_apply
+        desk, who = self.desk, self.who
+        gauges = {
+            name: GaugeMetricFamily(f"pausedesk_{name}", about, labels=["source", *labels])
+            for name, (about, *labels) in _GAUGES.items()
+        }
+        failures = CounterMetricFamily(
+            "pausedesk_failures", "Work that failed or went stale.", labels=["source", "kind"]
         )
+        seconds = HistogramMetricFamily(
+            "pausedesk_apply_seconds", "From a decision to the end of its run.", labels=["source"]
+        )
+        for source, work in (by_source := desk.monitor.work(who)).items():
+            waiting = desk.inbox.totals(who, PauseQuery(source=source))
+            figures = {
+                "waiting_pauses": waiting.count,
+                "overdue_pauses": waiting.overdue,
+                "oldest_wait_seconds": _age(waiting.oldest),
+                "troubled_pauses": desk.inbox.totals(who, PauseQuery(source=source, lanes=("trouble",))).count,
+            }
+            for name, figure in figures.items():
+                gauges[name].add_metric([source], figure)
+            for kind, counts in work.statuses.items():
+                gauges["unapplied"].add_metric([source, kind], counts.get("recorded", 0))
+                failures.add_metric([source, kind], counts.get("failed", 0) + counts.get("stale", 0))
+            buckets = [(str(float(limit)), count) for limit, count in work.applied_within.items()]
+            buckets.append(("+Inf", work.statuses["decision"].get("applied", 0)))
+            seconds.add_metric([source], buckets, work.seconds_to_apply)
+        for opened in desk.sources.opened(who):
+            for number, unsent in opened.webhooks.backlogs().items():
+                gauges["webhook_failing"].add_metric([opened.name, str(number)], unsent.error is not None)
+                gauges["webhook_lag_seconds"].add_metric([opened.name, str(number)], _age(unsent.oldest))
+        loops = {(loop.source or "", loop.name): loop for loop in self.loops if loop.source in (None, *by_source)}
+        for labels, loop in loops.items():
+            gauges["loop_failing"].add_metric(labels, loop.problem is not None)
+        yield from (*gauges.values(), failures, seconds)
 
-        down = GaugeMetricFamily("pausedesk_webhook_failing", "1 while an event has failed there.", labels=["endpoint"])
-        lag = GaugeMetricFamily("pausedesk_webhook_lag_seconds", "Its oldest unsent event's age.", labels=["endpoint"])
-        for number, unsent in self.desk.webhooks.backlogs().items():
-            down.add_metric([str(number)], unsent.error is not None)
-            lag.add_metric([str(number)], (now() - unsent.oldest).total_seconds() if unsent.oldest else 0)
-        yield from (down, lag)
 
-        failing = GaugeMetricFamily("pausedesk_loop_failing", "1 if its last run here failed.", labels=["loop"])
-        for loop in self.loops:
-            failing.add_metric([loop.name], loop.problem is not None)
-        yield failing
+def _age(moment: datetime | None) -> float:
+    return (now() - moment).total_seconds() if moment else 0

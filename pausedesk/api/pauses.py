@@ -21,6 +21,7 @@ router = APIRouter()
 
 class Filters(BaseModel, extra="forbid"):
     status: list[PauseStatus] = Field(["waiting"], max_length=3, description="Repeat it to ask for several.")
+    source: str | None = Field(None, min_length=1)
     search: str = Field("", max_length=200, description="Words that must all occur.")
     thread_id: str | None = Field(None, min_length=1)
     graph: str | None = None
@@ -75,9 +76,9 @@ async def list_pauses(request: Request, filters: Annotated[Filters, Query()]) ->
 def read_pause(request: Request, pause_id: str) -> Response:
     """One open pause with its node's state, fresh from the checkpoint store."""
     desk, who = admitted(request)
-    review = desk.inbox.review(who, pause_id)
+    review = desk.sources.of_pause(who, pause_id).reviews.review(who, pause_id)
     votes = {"votes": len(review.votes), "votes_needed": review.requirement.approvers}
-    fresh = fresh_json(review.pause, graph=review.graph, due_at=review.due_at, **votes)
+    fresh = fresh_json(review.pause, source=review.source, graph=review.graph, due_at=review.due_at, **votes)
     return answer(fresh | {"may_be_running": review.may_be_running})
 
 
@@ -87,7 +88,7 @@ def vote(
 ) -> Response:
     """Record a vote. Once the policy is met there is a decision, which is applied in the background."""
     desk, who = admitted(request)
-    tally = desk.voting.vote(who, pause_id, Reply(**dict(given), key=idempotency_key))
+    tally = desk.sources.of_pause(who, pause_id).voting.vote(who, pause_id, Reply(**dict(given), key=idempotency_key))
     content = {
         "votes": tally.votes,
         "votes_needed": tally.needed,
@@ -102,6 +103,7 @@ def vote(
 def read_decision(request: Request, pause_id: str) -> Response:
     """The latest decision on a pause, and what became of it."""
     desk, who = admitted(request)
-    decision = desk.results.latest(who, pause_id)
-    attempts = [vars(attempt) for attempt in desk.results.attempts(who, decision)]
+    results = desk.sources.of_pause(who, pause_id).results
+    decision = results.latest(who, pause_id)
+    attempts = [vars(attempt) for attempt in results.attempts(who, decision)]
     return answer(documents.shown(documents.Decision, decision) | {"attempts": attempts})

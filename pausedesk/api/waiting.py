@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-from pausedesk.desk.feed import Feed
+from pausedesk.connections.feed import Feed
 from pausedesk.errors import Unavailable
 
 T = TypeVar("T")

@@ -1,45 +1,41 @@
-"""Gets each thread's recorded work done, in runner processes where the desk has them."""
+"""Gets each thread's recorded work done. A connection says how one step of that is made."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Callable, Collection, Mapping
 
-from pausedesk.applying.resumer import Resumer
-from pausedesk.applying.steps import Progress, Steps
-from pausedesk.connections.attached.runners import Died, Runners
-from pausedesk.connections.hand_off.follower import Follower
-from pausedesk.errors import Unavailable
-from pausedesk.sections import TIME_LIMIT
+from pausedesk.applying.steps import Progress
+from pausedesk.plugin import Chore
 from pausedesk.store.desk.launches import Launches
 
 LOCK_POLL_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
 class Applier:
-    steps: Steps
-    resumer: Resumer
-    launches: Launches
-    runners: Runners | None
-    """With none, graphs run in this process and have no time limit."""
-    time_limits: Mapping[str | None, timedelta]
-    """Of the graphs that have one of their own."""
-    follower: Follower | None = None
-    """Under the hand-off, it takes the place of the steps."""
+    has_processes = False
+    """Whether each run takes a process, with database connections of its own."""
+
+    def __init__(
+        self,
+        launches: Launches,
+        graphs: Callable[[], Collection[str]],
+        step: Callable[[str], Progress],
+        drain: Callable[[], None] = lambda: None,
+        chores: Mapping[str, Chore] = {},
+    ) -> None:
+        self._launches, self._graphs = launches, graphs
+        self.step = step
+        """Does a thread's work up to the end of one run."""
+        self.drain = drain
+        """Lets every run finish its current step, and starts no other."""
+        self.chores = {"held decisions": Chore(30, self._recheck_postponed), **chores}
 
     def due(self, limit: int | None = None) -> list[str]:
         """The threads with recorded work that this process has the graph for."""
-        return self.launches.due(self.resumer.graphs, limit)
+        return self._launches.due(self._graphs(), limit)
 
     def apply_all(self) -> None:
         """Do all recorded work that no other process is at, such as what a killed one left."""
         for thread_id in self.due():
-            self.apply(thread_id, wait=False)
-
-    def recheck_postponed(self) -> None:
-        """A decision that waits for a breakpoint goes stale if another program passes that breakpoint."""
-        for thread_id in self.launches.due(self.resumer.graphs, postponed=True):
             self.apply(thread_id, wait=False)
 
     def apply(self, thread_id: str, *, wait: bool = True) -> bool:
@@ -47,32 +43,17 @@ class Applier:
 
         Raises `Unavailable` if a database fails or the desk is shutting down; the work then stays recorded.
         """
-        while (progress := self._step(thread_id)) != "done":
+        while (progress := self.step(thread_id)) != "done":
             if progress == "locked":
                 if not wait:
                     return False
                 time.sleep(LOCK_POLL_SECONDS)
         return True
 
-    def warm_up(self) -> None:
-        if self.runners:
-            self.runners.warm_up()
+    def warm_up(self, concurrency: int = 1) -> None:
+        """Get ready for this many runs at once."""
 
-    def drain(self) -> None:
-        """Let every run finish its current step, and start no other."""
-        (self.runners or self.resumer).drain()
-
-    def _step(self, thread_id: str) -> Progress:
-        if self.follower:
-            self.follower.follow(thread_id)
-            return "done"
-        if self.runners is None:
-            return self.steps.step(thread_id)
-        work = self.steps.recorded(thread_id) if self.time_limits else []
-        try:
-            return self.runners.step(thread_id, self.time_limits.get(work[0].graph, TIME_LIMIT) if work else TIME_LIMIT)
-        except Died as death:
-            if not death.begun and self.steps.recorded(thread_id):
-                raise Unavailable(f"The thread {thread_id!r} could not be read. {death.failure.error}") from None
-            self.steps.note_death(thread_id, death.begun, death.failure)
-            return "more"
+    def _recheck_postponed(self) -> None:
+        """A decision that waits for a breakpoint goes stale if another program passes that breakpoint."""
+        for thread_id in self._launches.due(self._graphs(), postponed=True):
+            self.apply(thread_id, wait=False)

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from pausedesk.applying.applier import Applier
-from pausedesk.applying.loops import RETRY_SECONDS, Loop
+from pausedesk.applying.loops import RETRY_SECONDS, Activity, Loop
 from pausedesk.applying.slots import Slots
 
 
@@ -15,7 +15,7 @@ class Dispatcher:
         self._applier, self._wake, self._slots = applier, wake, slots
         self._resting: dict[str, float] = {}
         self._loop = Loop("jobs", 0.25, self._dispatch, wake)
-        self.activities = [self._slots.activity, self._loop]
+        self.activities: list[Activity] = [self._slots.activity, self._loop]
 
     def start(self) -> None:
         self._loop.start()

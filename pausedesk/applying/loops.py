@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from pausedesk.errors import DeskError, ShuttingDown
+from pausedesk.models.threads import DEFAULT_SOURCE
 
 log = logging.getLogger("pausedesk")
 
@@ -19,9 +20,15 @@ class Activity:
 
     def __init__(self, name: str, stall: Callable[[], str | None] = lambda: None) -> None:
         self.name = name
+        self.source: str | None = None
+        """The source that it works for, if only for one."""
         self.error: str | None = None
         """Why the last call failed, if it did."""
         self._stall = stall
+
+    @property
+    def title(self) -> str:
+        return self.name if self.source in (None, DEFAULT_SOURCE) else f"{self.name} of {self.source}"
 
     @property
     def problem(self) -> str | None:
@@ -36,7 +43,7 @@ class Activity:
         # This is never the main thread, so even a `KeyboardInterrupt` comes from the work and not from a person.
         except BaseException as error:
             if (text := str(error) or type(error).__name__) != self.error:
-                log.error("%s: %s", self.name, text, exc_info=not isinstance(error, DeskError))
+                log.error("%s: %s", self.title, text, exc_info=not isinstance(error, DeskError))
             result, self.error = False, text
         return result
 
@@ -45,12 +52,17 @@ class Loop(Activity):
     """Calls `work` every `seconds`, and at once if it returns true or `wake` is set."""
 
     def __init__(
-        self, name: str, seconds: float, work: Callable[[], object], wake: threading.Event | None = None
+        self,
+        name: str,
+        seconds: float,
+        work: Callable[[], object],
+        wake: threading.Event | None = None,
+        slow: float | None = None,
     ) -> None:
         super().__init__(name, self._overdue)
         self._called_at = time.monotonic()
-        self._seconds = seconds
-        self._work = work
+        self._seconds, self._slow = seconds, slow or STALL_SECONDS
+        self.work, self.activities = work, [self]
         self._wake = wake or threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name=f"pausedesk-{name}", daemon=True)
@@ -58,14 +70,18 @@ class Loop(Activity):
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self) -> None:
+    def finish(self) -> None:
+        """Make no further call."""
         self._stopping = True
         self._wake.set()
+
+    def stop(self) -> None:
+        self.finish()
         self._thread.join()
 
     def _overdue(self) -> str | None:
-        late = time.monotonic() - self._called_at > self._seconds + STALL_SECONDS
-        return f"It has not finished a round for {STALL_SECONDS} seconds" if late else None
+        late = not self._stopping and time.monotonic() - self._called_at > self._seconds + self._slow
+        return f"It has not finished a round for {self._slow} seconds" if late else None
 
     def _run(self) -> None:
         while True:
@@ -73,5 +89,5 @@ class Loop(Activity):
             self._called_at = time.monotonic()
             if self._stopping:
                 return
-            if not self.attempt(self._work) and not self._stopping:
+            if not self.attempt(self.work) and not self._stopping:
                 self._wake.wait(max(self._seconds, RETRY_SECONDS if self.error else 0))

@@ -1,10 +1,9 @@
-"""`Resumer`: who continues a thread. The applier decides what is to run, and a resumer runs it."""
+"""`Resumer`: a connection that can hold a thread and run it. `Steps` decides what is to run."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from pausedesk.errors import Finding
 from pausedesk.models.decisions import Launch
 from pausedesk.models.runs import OnStep, Resumption, Run
 from pausedesk.models.threads import Pause, Thread
@@ -15,17 +14,8 @@ class Resumer(Protocol):
     def graphs(self) -> Collection[str]:
         """The names of the graphs whose recorded work it can do."""
 
-    def examine(self, thread: Thread) -> None:
-        """Fill in the thread's graph and, for each pause, whether a breakpoint holds it and what stands in its way."""
-
-    def warning(self, thread: Thread, pause: Pause) -> Finding | None:
-        """What may go wrong on resuming a pause, though nothing stands in its way."""
-
     def hold(self, thread_id: str) -> AbstractContextManager["HeldThread | None"]:
         """Lock the thread against every other holder. Gives None if another has it."""
-
-    def drain(self) -> None:
-        """Let every run finish its current step, and then end with `ShuttingDown`."""
 
 
 class HeldThread(Protocol):

@@ -31,9 +31,7 @@ class Slots:
         """`room` is given on PostgreSQL. There, slow runs make way only while half of the connections are free."""
         self._applier, self._room = applier, room
         self.concurrency = concurrency or (_fitting(room) if room else CONCURRENCY)
-        self._most = self.concurrency * (CONNECTIONS_PER_SLOT if room and not applier.runners else RUNS_PER_SLOT)
-        if applier.runners:
-            applier.runners.idle_kept = self.concurrency
+        self._most = self.concurrency * (CONNECTIONS_PER_SLOT if room and not applier.has_processes else RUNS_PER_SLOT)
         self._pool = ThreadPoolExecutor(self._most, thread_name_prefix="pausedesk-applier")
         self._started: dict[object, float] = {}
         self._lacked_room_at = float("-inf")
@@ -46,7 +44,7 @@ class Slots:
     def warm_up(self) -> None:
         """Start the first runner. That takes a slot, since it takes a runner's connections."""
         self._started[_WARMING_UP] = time.monotonic()
-        work = [Activity("applier"), _WARMING_UP, self._applier.warm_up]
+        work = [Activity("applier"), _WARMING_UP, lambda: self._applier.warm_up(self.concurrency)]
         threading.Thread(target=self._in_slot, args=work, daemon=True).start()
 
     def start(self, thread_id: str) -> Future[object] | None:
@@ -57,7 +55,12 @@ class Slots:
         young = sum(time.monotonic() - at < SLOW_SECONDS for at in list(self._started.values()))
         if thread_id in self._started or young >= self.concurrency or self.running >= self._most:
             return None
-        if self._room and self._applier.runners and self.running >= self.concurrency and not self._room.is_half_free():
+        if (
+            self._room
+            and self._applier.has_processes
+            and self.running >= self.concurrency
+            and not self._room.is_half_free()
+        ):
             self._lacked_room_at = time.monotonic()
             return None
         self._started[thread_id] = time.monotonic()

@@ -1,1 +1,1 @@
-"""The one place that wires a desk together. It imports nothing itself, so that a small command starts quickly."""
+"""The one place that wires a desk together. It imports little itself, so that a small command starts quickly."""

@@ -5,6 +5,7 @@ from importlib import import_module
 
 # Modules never become garbage. Looking for some among them would take a third of the time of importing them.
 gc.disable()
-import_module("pausedesk.bootstrap.wiring")
+for name in ("bootstrap.desk", "connections.attached.connection"):
+    import_module(f"pausedesk.{name}")
 gc.freeze()
 gc.enable()

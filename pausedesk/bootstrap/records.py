@@ -1,56 +1,123 @@
-"""Opens only the desk's own records, for commands that need no graph. Importing LangGraph takes a second or two."""
+"""The first stage of a desk: its database, its settings, and what needs no graph. It imports no LangGraph."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from pausedesk.bootstrap.access import access_for
-from pausedesk.bootstrap.home import open_home
+from pausedesk.bootstrap.naming import identify
+from pausedesk.connections.kinds import Site
+from pausedesk.connections.stores import make_home
+from pausedesk.desk.live_settings import LiveSettings
+from pausedesk.desk.sources import Source, Sources
+from pausedesk.errors import BadInput
 from pausedesk.history.audit import Audit
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.people.permits import Permits
 from pausedesk.people.sessions import Sessions
 from pausedesk.people.tokens import Tokens
+from pausedesk.plugin import Rulebook
 from pausedesk.refunds.audit_sentences import describe
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.providers import provider_for
-from pausedesk.rules.masking import Mask, Masks
+from pausedesk.rules.masking import Mask
+from pausedesk.sections import SourceSettings
 from pausedesk.settings import Settings
+from pausedesk.store.addresses import address_of
+from pausedesk.store.connections import parse_url
 from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.sessions import SessionRows
+from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.refunds.ledger import Ledger
+from pausedesk.threads.shelves import Shelves
+
+if TYPE_CHECKING:
+    from pausedesk.bootstrap.refunds import RefundServices
+    from pausedesk.connections.attached.runners import RunnerPool
+    from pausedesk.graphs.registry import Attached
 
 
-@dataclass(frozen=True)
 class Records:
-    audit: Audit
-    tokens: Tokens
-    sessions: Sessions
-    book: RefundBook
+    """All that a small command needs. A source is opened only if it is asked for, as to mask its records."""
 
+    def __init__(
+        self,
+        settings: Settings,
+        stack: ExitStack,
+        wire: Callable[["Records", SourceSettings, ExitStack], Source],
+        graphs: Iterable["Attached"] = (),
+        *,
+        pool: "RunnerPool | None" = None,
+        in_runner: bool = False,
+        only_follows: bool = True,
+    ) -> None:
+        """The stack closes what this opens, and `wire` opens a source."""
+        self.settings = settings = settings.model_copy()
+        """A copy, which `live` keeps up to date."""
+        self.stack, self.graphs, self.pool, self.in_runner = stack, list(graphs), pool, in_runner
+        self._wire = wire
+        self.database = database = stack.enter_context(closing(_open_database(settings)))
+        self.known = identify(settings, database)
+        self.live = LiveSettings(settings, database, list(self.known.values()), only_follows=only_follows)
+        self.live.follow()
+        self.access, self.mask = access, mask = access_for(settings), Mask(settings.mask)
+        self.live.on_change.append(self._adopt)
+        self.shelves = Shelves({name: Shelf(database, name, known.name) for name, known in self.known.items()})
+        self.sources = Sources(access, self.shelves, mask, self._open_source)
+        self.rulebook = Rulebook(
+            settings.policy,
+            lambda name: self.sources[name].plugins if name == DEFAULT_SOURCE and settings.has_refunds else {},
+            lambda voter: settings.person(voter).roles,
+        )
+        self.provider = cache(partial(provider_for, settings, database))
+        self.refund_services: RefundServices | None = None
 
-@contextmanager
-def open_records(settings: Settings) -> Iterator[Records]:
-    with ExitStack() as stack:
-        settings.check_server()
-        home = open_home(settings, stack, to_run=False, only_follows=True)
-        database, name, in_force = home.database, home.known.name, home.settings
-        trail, access, mask = AuditTrail(database, name), access_for(in_force), Mask(in_force.mask)
-        permits, ledger = Permits(access, trail, mask), Ledger(database, trail, name)
+        trail = self.live.trail
+        permits, describers = Permits(access, trail, mask), [describe] if settings.has_refunds else []
+        self.audit = Audit(access, trail, self.shelves, self.sources.with_masks, describers)
+        self.tokens = Tokens(settings, access, permits, database, trail)
+        self.sessions = Sessions(settings, access, permits, SessionRows(database), trail)
 
-        @cache
-        def masks_of_a_whole_desk() -> Masks:
-            from pausedesk.bootstrap.wiring import open_desk
-
-            return stack.enter_context(open_desk(settings)).audit.masks
+    @property
+    def book(self) -> RefundBook:
+        self.settings.require_refunds()
+        store = self.known[DEFAULT_SOURCE].name
+        ledger = Ledger(self.database, AuditTrail(self.database, store), store)
 
         def masks(thread_ids: Iterable[str | None]) -> Callable[[str | None], Mask]:
             """What a mask hides is found in each record's thread, and reading those takes the graphs."""
-            return masks_of_a_whole_desk()(thread_ids) if mask.keys else lambda _: mask
+            return (
+                self.sources[DEFAULT_SOURCE].pauses.reader.masks(thread_ids) if self.mask.keys else lambda _: self.mask
+            )
 
-        yield Records(
-            audit=Audit(access, trail, masks, [describe] if settings.has_refunds else []),
-            tokens=Tokens(in_force, access, permits, database, trail),
-            sessions=Sessions(in_force, access, permits, SessionRows(database), trail),
-            book=RefundBook(access, database, ledger, lambda: provider_for(settings, database), mask, masks),
-        )
+        return RefundBook(self.access, self.database, ledger, self.provider, self.mask, masks)
+
+    def _open_source(self, name: str) -> Source:
+        with ExitStack() as stack:
+            source = self._wire(self, self.settings.each_source[name], stack)
+            self.stack.enter_context(stack.pop_all())
+        return source
+
+    def _adopt(self) -> None:
+        self.access.become(access_for(self.settings))
+        self.rulebook.policy, self.mask.keys = self.settings.policy, Mask(self.settings.mask).keys
+
+
+def _open_database(settings: Settings) -> Database:
+    """A desk of one source makes its home only once that has opened, since a wrong path is the usual mistake."""
+    sites = {name: Site(each) for name, each in settings.each_source.items()}
+    if len(sites) == 1:
+        next(iter(sites.values())).require()
+    by_address = {site.address: name for name, site in sites.items()}
+    for name, site in sites.items():
+        if by_address[site.address] != name:
+            raise BadInput(
+                f"Bad setting: the sources {name} and {by_address[site.address]} are both at {site.address}, so each "
+                "request would be decided twice. Make them one source, with several graphs"
+            )
+    url = parse_url(location := settings.database or str(make_home(settings.home) / "desk.sqlite"))
+    if url.get_backend_name() == "sqlite" and address_of(url) in by_address:
+        raise BadInput("The desk database must be another file than the checkpoint store")
+    return Database(location)

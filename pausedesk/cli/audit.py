@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pausedesk.cli.common import Since, Until, command, days_of, records, say, stdout
+from pausedesk.cli.common import Since, SourceName, Until, command, days_of, records, say, stdout
 from pausedesk.errors import DeskError
 from pausedesk.history.export import lines
 from pausedesk.rules.access import OPERATOR
@@ -36,12 +36,13 @@ def export(
     until: Until = None,
     person: Annotated[str, typer.Option(metavar="NAME", help="Only what this person did.")] = "",
     thread: Annotated[str, typer.Option(metavar="ID", help="Only this thread.")] = "",
+    source: SourceName = None,
     kind: Annotated[Literal["csv", "jsonl"], typer.Option("--format", help="CSV or JSON Lines.")] = "csv",
 ) -> None:
     """Print the audit trail, oldest first."""
     from pausedesk.history.audit import Filter
 
-    wanted = Filter(days=days_of(since, until), person=person, thread_id=thread)
+    wanted = Filter(days=days_of(since, until), source=source, person=person, thread_id=thread)
     with records(settings) as desk:
         for line in lines(desk.audit.export(OPERATOR, wanted), kind):
             stdout().buffer.write(line.encode())

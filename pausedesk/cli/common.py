@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -16,17 +17,20 @@ import typer
 
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.models.days import Days
+from pausedesk.rules.access import OPERATOR
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from pausedesk.bootstrap.desk import Desk
     from pausedesk.bootstrap.records import Records
+    from pausedesk.desk.sources import Source
     from pausedesk.settings import Settings
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
 Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The first day, in UTC.")]
 Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The last day, in UTC.")]
+SourceName = Annotated[str | None, typer.Option("--source", metavar="NAME", help="One of the desk's sources.")]
 Concurrency = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, max=30, help="How many threads run at once. Default: 4, or 1 to 3 on PostgreSQL."),
@@ -35,16 +39,26 @@ _NEW_DESK = "Starting a new desk in ./.pausedesk. It has none of the policy or d
 _OWN_STORE = (
     "This reads the desk's own store, which has no threads. For an application's, add --checkpoints or --server."
 )
+_ONE_SOURCE = """{} is given twice, and options describe only one source. Name each in pausedesk.toml:
+
+[sources.orders]
+checkpoints = "orders.sqlite"
+graphs.orders = "orders.py:builder"
+
+[sources.shop]
+server.url = "http://127.0.0.1:2024\""""
 _STDOUT = sys.stdout
 _shared_option = functools.partial(typer.Option, rich_help_panel="Where the desk is")
 
 
 def _settings(
     home: Annotated[Path | None, _shared_option(metavar="DIR", help="Where the desk keeps its files.")] = None,
-    checkpoints: Annotated[
-        str | None, _shared_option(metavar="PATH_OR_URL", help="An existing checkpoint store.")
+    stores: Annotated[
+        list[str] | None, _shared_option("--checkpoints", metavar="PATH_OR_URL", help="An existing checkpoint store.")
     ] = None,
-    server: Annotated[str | None, _shared_option(metavar="URL", help="An Agent Server or Aegra.")] = None,
+    servers: Annotated[
+        list[str] | None, _shared_option("--server", metavar="URL", help="An Agent Server or Aegra.")
+    ] = None,
     database: Annotated[str | None, _shared_option(metavar="URL", help="The desk database.")] = None,
     graph_options: Annotated[
         list[str] | None, _shared_option("--graph", metavar="NAME=TARGET", help="Load a graph; repeatable.")
@@ -60,6 +74,9 @@ def _settings(
     from pausedesk.sections import GraphSettings
     from pausedesk.settings import load_settings
 
+    if len(stores or ()) > 1 or len(servers or ()) > 1:
+        raise BadInput(_ONE_SOURCE.format("--checkpoints" if len(stores or ()) > 1 else "--server"))
+    checkpoints, server = (given[0] if given else None for given in (stores, servers))
     options = [option.partition("=")[::2] for option in graph_options or ()]
     if folder := desk_above(has_own_home=bool(home or os.environ.get("PAUSEDESK_HOME"))):
         # The settings' paths start at the desk's folder, and those of options where they were typed.
@@ -110,34 +127,58 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def opened(settings: "Settings", *, index: bool = False, runs: bool = False) -> Iterator["Desk"]:
-    """With `index`, the desk is brought up to date with the checkpoint store first. `runs` says that graphs may run."""
-    from pausedesk.bootstrap.wiring import open_desk, runners_for
+def opened(settings: "Settings", *, runs: bool = False) -> Iterator["Desk"]:
+    """`runs` says that graphs may run."""
+    from pausedesk.bootstrap.desk import open_desk, pool_for
+    from pausedesk.connections.kinds import Site
 
-    runs, is_new = runs and not settings.server.url, settings.starts_a_desk
+    runs, is_new = (
+        runs and any(Site(each).runs_graphs for each in settings.each_source.values()),
+        settings.starts_a_desk,
+    )
     with (
-        closing(runners_for(settings, fork_first=True))
-        if runs and not settings.hands_off
-        else nullcontext() as runners,
-        open_desk(settings, runners=runners) as desk,
+        closing(pool_for(settings, fork_first=True)) if runs else nullcontext() as pool,
+        open_desk(settings, pool=pool) as desk,
     ):
         if is_new:
             say(_NEW_DESK)
-        if index:
-            with progress_bar(transient=True) as bar:
-                task = bar.add_task("Reading the checkpoint store", visible=False)
-                desk.indexer.catch_up(lambda done, total: bar.update(task, completed=done, total=total, visible=True))
-            if not (settings.checkpoints or settings.server.url or settings.hands_off) and desk.indexer.is_empty():
-                say(_OWN_STORE)
-            for notice in filter(None, (desk.custody.objection(), desk.live.disagreement)):
-                say(f"{notice}.")
         yield desk
+
+
+def indexed(desk: "Desk", only: str | None = None) -> tuple[list["Source"], dict[str, DeskError]]:
+    """Bring the index up to date with every source, or `only` one. Of several, one that fails is named and left out."""
+    names = [shelf.source for shelf in desk.shelves.of(OPERATOR, only)]
+    failures: dict[str, DeskError] = {}
+
+    def catch_up(name: str) -> None:
+        task = bar.add_task(f"Reading {name if desk.sources.are_several else 'the checkpoint store'}", visible=False)
+        try:
+            desk.sources[name].indexer.catch_up(
+                lambda done, of: bar.update(task, completed=done, total=of, visible=True)
+            )
+        except DeskError as error:
+            if len(names) == 1:
+                raise
+            failures[name] = error
+
+    with progress_bar(transient=True) as bar, ThreadPoolExecutor(len(names)) as pool:
+        list((pool.map if len(names) > 1 else map)(catch_up, names))
+    for name, error in failures.items():
+        say(f"The source {name} is behind, and is left out. {error}")
+    sources = [desk.sources[name] for name in names if name not in failures]
+    settings = desk.settings
+    is_own_store = not (settings.checkpoints or settings.server.url or settings.sources) and settings.resume == "desk"
+    if is_own_store and sources[0].indexer.is_empty():
+        say(_OWN_STORE)
+    for notice in filter(None, (*(each.custody.objection() for each in sources), desk.live.disagreement)):
+        say(f"{notice}.")
+    return sources, failures
 
 
 @contextmanager
 def records(settings: "Settings") -> Iterator["Records"]:
     """For a command that reads no thread."""
-    from pausedesk.bootstrap.records import open_records
+    from pausedesk.bootstrap.light import open_records
 
     is_new = settings.starts_a_desk
     with open_records(settings) as found:

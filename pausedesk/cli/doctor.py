@@ -1,59 +1,71 @@
 """`doctor`."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from textwrap import indent
 
 import typer
 
-from pausedesk.cli.common import command, harmless, opened, stdout
+from pausedesk.cli.common import SourceName, command, harmless, indexed, opened, stdout
 from pausedesk.errors import DeskError, Finding
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
 app = typer.Typer()
 
+_FIX_SOURCE = "Check its table in pausedesk.toml, and that this user may reach its store or server."
+_FIX_DESK = (
+    "Check --checkpoints or --server, --database and --home, or the setting named, and that this user may reach them."
+)
+
 
 @app.command()
 @command
-def doctor(settings: Settings) -> None:
-    """Check the store, the graphs and every open pause, and say how to fix each finding."""
+def doctor(settings: Settings, source: SourceName = None) -> None:
+    """Check each source's store, graphs and open pauses, and say how to fix each finding."""
     settings, findings = _without_what_fails(settings)
+    checked = []
     try:
         findings += _check_postgres(settings)
-        with opened(settings, index=True) as desk:
-            checkup = desk.doctor.check(OPERATOR)
-        findings += checkup.findings
-        opens = "The server answers. Assistants" if settings.server.url else "The store opens. Graphs loaded"
-        checked = f"{opens}: {checkup.graphs}. Open pauses checked: {checkup.pauses:,}."
+        with opened(settings) as desk:
+            sources, failures = indexed(desk, source)
+            findings += [Finding("problem", f"{name}: {error}", _FIX_SOURCE) for name, error in failures.items()]
+            for each in sources:
+                checkup, prefix = each.doctor.check(OPERATOR), f"{each.name}: " * desk.sources.are_several
+                findings += [replace(finding, what=prefix + finding.what) for finding in checkup.findings]
+                findings += checkup.of_the_desk
+                opens = each.connection.opens
+                checked.append(f"{prefix}{opens}: {checkup.graphs}. Open pauses checked: {checkup.pauses:,}.")
     except DeskError as error:
-        fix = (
-            "Check --checkpoints or --server, --database and --home, or the setting named, and "
-            "that this user may reach them."
-        )
-        findings.append(Finding("problem", f"The desk does not open. {error}", fix))
-        checked = "Subgraphs and pauses were not checked."
+        findings.append(Finding("problem", f"The desk does not open. {error}", _FIX_DESK))
+        checked = ["Subgraphs and pauses were not checked."]
+    findings = list(dict.fromkeys(findings))
     problems = sum(finding.level == "problem" for finding in findings)
     lines = [f"{f.level.upper()}: {f.what}\n{indent(f'Fix: {f.fix}', '  ')}\n" for f in findings]
-    print(harmless("\n".join([*lines, f"{checked} Problems: {problems or 'none'}."])), file=stdout())
+    print(harmless("\n".join([*lines, *checked]) + f" Problems: {problems or 'none'}."), file=stdout())
     raise typer.Exit(1 if problems else 0)
 
 
 def _check_postgres(settings: Settings) -> list[Finding]:
     """This comes first, since it says why a desk does not open."""
     # The wiring imports each plug-in, whose tables are then known too.
-    import pausedesk.bootstrap.wiring  # noqa: F401
-    from pausedesk.store.checkup import check_desk, check_store
+    import pausedesk.bootstrap.desk  # noqa: F401
+    from pausedesk.connections.kinds import Site
+    from pausedesk.store.checkup import check_desk
 
-    reports = settings.hands_off and settings.owns_store
-    store = check_store(settings.checkpoints, resumes=not settings.hands_off, reports=reports)
-    return [*store, *check_desk(settings.database)]
+    findings = []
+    for each in (sources := settings.each_source.values()):
+        # One of several that is down is named when it is opened.
+        with suppress(*[DeskError] * (len(sources) > 1)):
+            findings += Site(each).check()
+    return [*findings, *check_desk(settings.database)]
 
 
 def _without_what_fails(settings: Settings) -> tuple[Settings, list[Finding]]:
     """A desk stops at the first graph or model that fails, so each is tried alone and the rest is still checked."""
     from anyio.from_thread import start_blocking_portal
 
-    from pausedesk.bootstrap.graphs import attach
+    from pausedesk.connections.graphs import attach
     from pausedesk.desk.doctor import FIX_GRAPH
     from pausedesk.graphs.chat import chat_model
     from pausedesk.graphs.loading import Loader

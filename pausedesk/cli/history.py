@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table
+from pausedesk.cli.common import JsonFlag, SourceName, command, indexed, opened, print_json, print_table
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
@@ -16,12 +16,16 @@ app = typer.Typer()
 def history(
     settings: Settings,
     thread_id: Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id.")],
+    source: SourceName = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List a thread's checkpoints of every namespace, oldest first. With --json, each has its state."""
     with opened(settings) as desk:
+        if desk.sources.are_several and not source:
+            indexed(desk)
+        found = desk.sources.of_thread(OPERATOR, thread_id, source).history
         if as_json:
-            print_json(desk.history.checkpoints(OPERATOR, thread_id))
+            print_json(found.checkpoints(OPERATOR, thread_id))
             return
         print_table(
             ("CHECKPOINT", "TIME (UTC)", "STEP", "NODE", "WROTE", "THEN"),
@@ -34,6 +38,6 @@ def history(
                     ", ".join(step.wrote),
                     "; ".join(event.title for event in step.events),
                 )
-                for step in desk.history.steps(OPERATOR, thread_id)
+                for step in found.steps(OPERATOR, thread_id)
             ),
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pausedesk.cli.common import Since, Until, command, days_of, harmless, opened, print_table, say, stdout
+from pausedesk.cli.common import Since, SourceName, Until, command, days_of, harmless, opened, print_table, say, stdout
 from pausedesk.errors import BadInput
 from pausedesk.formats.tools import edits_in_words
 from pausedesk.history.export import lines
@@ -32,6 +32,7 @@ def replay(
     add: Annotated[bool, typer.Option("--add", help="Add it to the policy in force, and do not replace that.")] = False,
     since: Since = None,
     until: Until = None,
+    source: SourceName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Replay a proposed policy over past decisions. It changes nothing."""
@@ -41,7 +42,7 @@ def replay(
         raise BadInput(f"{file} cannot be read as UTF-8 text: {error}") from None
     out = stdout()
     with opened(settings) as desk:
-        misses, summary = desk.replays.replay(OPERATOR, proposed, _period(since, until))
+        misses, summary = desk.replays.replay(OPERATOR, proposed, _period(since, until, source))
         out.write('{"misses": [' * as_json)
         for number, miss in enumerate(misses):
             if as_json:
@@ -75,23 +76,25 @@ def replay(
 
 @policy.command()
 @command
-def lift(settings: Settings, rule: Annotated[str, typer.Argument(help="The rule's name.")]) -> None:
+def lift(
+    settings: Settings, rule: Annotated[str, typer.Argument(help="The rule's name.")], source: SourceName = None
+) -> None:
     """Let a suspended rule approve again."""
     with opened(settings) as desk:
-        desk.automatic.lift(OPERATOR, rule)
+        desk.sources.named(OPERATOR, source).automatic.lift(OPERATOR, rule)
     say(f"The rule “{rule}” approves again.")
 
 
 @app.command()
 @command
-def dataset(settings: Settings, since: Since = None, until: Until = None) -> None:
+def dataset(settings: Settings, since: Since = None, until: Until = None, source: SourceName = None) -> None:
     """Print each decision with its question, state, answer and reason, as JSON Lines."""
     with opened(settings) as desk:
-        for line in lines(desk.record.data_set(OPERATOR, _period(since, until)), "jsonl"):
+        for line in lines(desk.record.data_set(OPERATOR, _period(since, until, source)), "jsonl"):
             stdout().buffer.write(line.encode())
 
 
-def _period(since: datetime | None, until: datetime | None) -> "Period":
+def _period(since: datetime | None, until: datetime | None, source: str | None) -> "Period":
     from pausedesk.store.desk.insights import Period
 
-    return Period(days=days_of(since, until))
+    return Period(days=days_of(since, until), source=source)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, command, print_json, print_table, records, say, stdout
+from pausedesk.cli.common import JsonFlag, SourceName, command, print_json, print_table, records, say, stdout
 from pausedesk.models.data import now
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
@@ -26,10 +26,11 @@ def create(
         list[str] | None, typer.Option("--team", metavar="TEAM", help="Repeatable. Default: as the settings say.")
     ] = None,
     days: Annotated[int, typer.Option(metavar="N", min=1, max=3650, help="How long the token lasts.")] = 90,
+    source: SourceName = None,
 ) -> None:
-    """Make a token and print it, this once."""
+    """Make a token and print it, this once. With --source, it reaches no other."""
     person = settings.person(name, expires_at=now() + timedelta(days=days))
-    holder = replace(person, roles=frozenset(roles or ()), teams=frozenset(teams or ()))
+    holder = replace(person, roles=frozenset(roles or ()), teams=frozenset(teams or ()), source=source)
     with records(settings) as desk:
         token, secret = desk.tokens.create(OPERATOR, holder)
     say(f"Token {token.id} acts as {token.person} until {token.expires_at:%Y-%m-%d}. It is not shown again.")
@@ -46,9 +47,17 @@ def list_tokens(settings: Settings, as_json: JsonFlag = False) -> None:
         print_json({**vars(token), "status": token.status} for token in tokens)
     else:
         print_table(
-            ("ID", "PERSON", "ROLES", "TEAMS", "EXPIRES", "STATUS"),
+            ("ID", "PERSON", "ROLES", "TEAMS", "SOURCE", "EXPIRES", "STATUS"),
             (
-                (t.id, t.person, ", ".join(t.roles), ", ".join(t.teams), t.expires_at and t.expires_at.date(), t.status)
+                (
+                    t.id,
+                    t.person,
+                    ", ".join(t.roles),
+                    ", ".join(t.teams),
+                    t.source,
+                    t.expires_at and t.expires_at.date(),
+                    t.status,
+                )
                 for t in tokens
             ),
         )

@@ -7,6 +7,7 @@ import typer
 
 from pausedesk.cli.common import Concurrency, command, opened, say
 from pausedesk.errors import BadInput
+from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
 app = typer.Typer()
@@ -29,13 +30,13 @@ def worker(
         )
     with opened(settings, runs=True) as desk:
         desk.require_sign_in_for_money()
-        desk.notices.check()
+        desk.check_channels()
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
         with desk.background.running(concurrency=concurrency, poll_seconds=POLL_SECONDS):
-            graphs = "the server's" if settings.server.url else ", ".join(desk.registry.graphs) or "none"
-            say(f"Working on {desk.store_name} with the graphs: {graphs}")
+            say(f"Working on {', '.join(known.name for known in desk.known.values())}")
             stop.wait()
-            desk.applier.drain()
+            for source in desk.sources.opened(OPERATOR):
+                source.applier.drain()
             say("Stopping once each run has finished its current step")

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pausedesk.applying.resumer import Resumer
+from pausedesk.connections.interface import Connection
 from pausedesk.desk.ballot_box import BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.voting import may_be_running
@@ -30,7 +30,7 @@ class AutomaticRules:
     rulebook: Rulebook
     box: BallotBox
     suspensions: Suspensions
-    resumer: Resumer
+    connection: Connection
     audit: AuditTrail
     work_recorded: threading.Event
 
@@ -59,7 +59,7 @@ class AutomaticRules:
         thread, pause, terms = found.thread, found.pause, self.rulebook.requirement(found.thread, found.question)
         # After a decision that failed, approving again could act again.
         is_taken = found.decision or found.claim or found.votes
-        is_unsafe = pause.obstacle or self.resumer.warning(thread, pause)
+        is_unsafe = pause.obstacle or self.connection.warning(thread, pause)
         if terms.reviews or is_taken or is_unsafe or self.suspensions.all().keys() & set(terms.automatic):
             return False
         if self.pauses.keeps_asking(found):

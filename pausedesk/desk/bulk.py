@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
-from pausedesk.desk.open_pauses import OpenPauses
-from pausedesk.desk.results import Results
-from pausedesk.desk.voting import Voting
+from pausedesk.desk.sources import Sources
 from pausedesk.errors import BadInput, DeskError, Refused, Sentence
 from pausedesk.models.data import cut, digest
 from pausedesk.models.decisions import Action, Reply
@@ -16,7 +15,6 @@ from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.store.desk.decisions import Decisions
 
 MAX_BULK = 500
 
@@ -28,6 +26,7 @@ class Step:
     """One pause of a plan, or of its result."""
 
     pause_id: str
+    source: str = ""
     headline: Headline
     """Its amount is what approving means now, which an earlier vote may have lowered."""
     fate: Fate
@@ -46,11 +45,8 @@ class Group:
 @dataclass(frozen=True)
 class Bulk:
     access: Access
-    pauses: OpenPauses
-    voting: Voting
+    sources: Sources
     rulebook: Rulebook
-    decisions: Decisions
-    results: Results
 
     def plan(self, who: Person, pause_ids: Sequence[str], action: Action) -> list[Step]:
         """What this person's vote would do to each pause, under its own policy. Nothing is recorded."""
@@ -69,28 +65,37 @@ class Bulk:
     def _step(self, who: Person, scope: Scope | None, pause_id: str, action: Action) -> Step:
         head = Headline(title=f"Request {cut(pause_id, 24)}")
         try:
-            found = self.pauses.find(scope, pause_id)
+            source = self.sources.of_pause(who, pause_id)
+        except DeskError as error:
+            return Step(pause_id=pause_id, headline=head, fate="refused", why=str(error))
+        step = partial(Step, pause_id=pause_id, source=source.name)
+        try:
+            found = source.pauses.find(scope, pause_id)
             votes = self.rulebook.counting(found.thread, found.question, found.votes)
             head = self.rulebook.headline(found.thread, found.mask.pause(found.pause), found.mask, votes)
             # The reason for rejecting is typed after the plan is seen.
             reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head)
-            checked = self.voting.check(who, found, reply)
-        except (Refused, BadInput) as refusal:
-            if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
-                decision = self.results.latest(who, pause_id)
+            checked = source.voting.check(who, found, reply)
+        except DeskError as refusal:
+            if (
+                isinstance(refusal, Refused)
+                and (decision := source.results.decisions.latest(pause_id))
+                and covers(scope, decision)
+            ):
+                decision = source.results.latest(who, pause_id)
                 head = Headline(title=decision.title, amount=decision.amount, currency=decision.currency)
             why: str = Sentence("It needs an answer of its own. " * isinstance(refusal, BadInput), str(refusal))
-            return Step(pause_id=pause_id, headline=head, fate="refused", why=why)
+            return step(headline=head, fate="refused", why=why)
         if checked.decides:
-            return Step(pause_id=pause_id, headline=head, fate="decided")
+            return step(headline=head, fate="decided")
         why = f"Vote {checked.number} of {checked.requirement.approvers}"
-        return Step(pause_id=pause_id, headline=head, fate="counted", why=why)
+        return step(headline=head, fate="counted", why=why)
 
     def _vote(self, who: Person, step: Step, reply: Reply) -> Step:
         key = reply.key and digest([reply.key, step.pause_id])
         reply = replace(_agreeing(reply, step.headline), key=key, may_decide=step.fate == "decided")
         try:
-            tally = self.voting.vote(who, step.pause_id, reply)
+            tally = self.sources.of_pause(who, step.pause_id).voting.vote(who, step.pause_id, reply)
         except DeskError as error:
             # Even after an outage, the person must learn which of the votes before it were recorded.
             return replace(step, fate="refused", why=str(error))

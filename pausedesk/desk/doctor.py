@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 from langgraph.store.memory import InMemoryStore
 
-from pausedesk.applying.resumer import Resumer
 from pausedesk.channels.notices import Notices
 from pausedesk.channels.webhooks import Webhooks
+from pausedesk.connections.interface import Connection
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.errors import Finding
 from pausedesk.formats import format_of
 from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.drawing import flatten, xray
-from pausedesk.graphs.registry import Registry
 from pausedesk.models.data import now
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
@@ -24,7 +23,6 @@ from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE, PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
 from pausedesk.store.desk.index import Index
-from pausedesk.threads.backend import Backend
 from pausedesk.threads.isolation import isolated
 
 BATCH = 200
@@ -44,14 +42,14 @@ class Checkup:
     graphs: int
     pauses: int
     findings: list[Finding]
+    of_the_desk: list[Finding]
+    """Those that every source of the desk would give."""
 
 
 @dataclass(frozen=True)
 class Doctor:
     access: Access
-    registry: Registry
-    backend: Backend
-    resumer: Resumer
+    connection: Connection
     index: Index
     pauses: OpenPauses
     webhooks: Webhooks
@@ -62,14 +60,17 @@ class Doctor:
     def check(self, who: Person) -> Checkup:
         """Check the graphs, and every open pause in the index. No graph runs, and the store is only read."""
         self.access.require(who, "administer")
-        findings = [Finding("problem", problem, FIX_GRAPH) for problem in self.registry.problems.values()]
+        findings = [Finding("problem", problem, FIX_GRAPH) for problem in self.connection.registry.problems.values()]
         if other := self.pauses.custody.dispute():
             findings.append(Finding("problem", f"{other.cause}.", f"{other.remedy}."))
+        of_the_desk = list(self.staffing.of_policy())
         if disagreement := self.pauses.live.disagreement:
-            findings.append(Finding("warning", f"{disagreement}.", _SAME_SETTINGS))
+            of_the_desk.append(Finding("warning", f"{disagreement}.", _SAME_SETTINGS))
         # Only these does the desk run itself.
         runs = [
-            each for name, each in self.registry.graphs.items() if name in self.resumer.graphs and not each.served_as
+            each
+            for name, each in self.connection.registry.graphs.items()
+            if name in self.connection.graphs and not each.served_as
         ]
         for attached in runs:
             findings += _check_graph(attached)
@@ -82,15 +83,12 @@ class Doctor:
                     what, fix = self.mask.within(thread)([finding.what, finding.fix])
                     affected[Finding(finding.level, what, fix)][thread.id] = None
         findings += [Finding(f.level, f"{_threads(list(ids))}: {f.what}", f.fix) for f, ids in affected.items()]
-        findings += [
-            *self.backend.check(),
-            *self.webhooks.check(),
-            *self.notices.findings(),
-            *self.staffing.of_policy(),
-        ]
+        findings += [*self.connection.backend.check(), *self.webhooks.check(), *self.notices.findings()]
         if names := [graph.name for graph in runs if not (graph.built_in or graph.prepare)]:
             findings.append(Finding("advice", _UNNOTICED.format(", ".join(names)), _RESTORE))
-        return Checkup(graphs=len(self.registry.graphs), pauses=count, findings=findings)
+        return Checkup(
+            graphs=len(self.connection.registry.graphs), pauses=count, findings=findings, of_the_desk=of_the_desk
+        )
 
     def _open_pauses(self) -> Iterator[tuple[Thread, Pause]]:
         after = None
@@ -100,7 +98,7 @@ class Doctor:
 
     def _check_pause(self, thread: Thread, pause: Pause) -> Finding | None:
         place = "/".join(pause.path)
-        attached, failed = self.registry.graphs.get(thread.graph or ""), self.registry.problems
+        attached, failed = self.connection.registry.graphs.get(thread.graph or ""), self.connection.registry.problems
         if pause.kind == "unreadable" and PICKLED in (pause.obstacle or ""):
             return Finding("problem", pause.obstacle or "", f"Keep plain data in the state, or {REPORT}.")
         if pause.kind == "unreadable" and thread.runs_as_a_whole:
@@ -114,7 +112,7 @@ class Doctor:
         if (attached and attached.missing and pause.obstacle == attached.missing) or thread.graph in failed:
             # The finding on its graph says this already.
             return None
-        if pause.obstacle and thread.graph and self.registry.owner(thread)[1] is None:
+        if pause.obstacle and thread.graph and self.connection.registry.owner(thread)[1] is None:
             return Finding("problem", f"The pause at {place} cannot be resumed.", pause.obstacle)
         if pause.obstacle:
             fix = "Load the graph as it was when the thread paused. Rename or remove a node only once none waits there."
@@ -129,7 +127,7 @@ class Doctor:
         if (pause.kind == "error" or is_stuck) and not is_decided:
             fix = "See why with `pausedesk pending --status failed,stopped`. Then retry it, or give it up."
             return Finding("problem", f"The thread is in trouble: it has {pause.status} at {place}.", fix)
-        return self.resumer.warning(thread, pause)
+        return self.connection.warning(thread, pause)
 
 
 def _check_graph(attached: Attached) -> Iterator[Finding]:

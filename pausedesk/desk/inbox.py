@@ -1,192 +1,97 @@
-"""Reading pauses: lists come from the index, and a review from the checkpoint store."""
+"""The one inbox: lists of every source's pauses and decisions. They come from the desk database alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
-from pausedesk.applying.resumer import Resumer
-from pausedesk.desk.open_pauses import OpenPauses, escalation_of
-from pausedesk.desk.voting import may_be_running, objection, warnings
-from pausedesk.formats import Format, format_of
-from pausedesk.graphs.subgraphs import Graph
+from pausedesk.desk.sources import Sources
 from pausedesk.models.data import digest
-from pausedesk.models.decisions import Decision, Requirement, Vote
-from pausedesk.models.inbox import Claim, Headline, Lane, Listed, Page, PauseQuery, Rank
-from pausedesk.models.people import Person, same_name
-from pausedesk.models.threads import Pause, PauseStatus, Thread
-from pausedesk.plugin import Facts, Rulebook
+from pausedesk.models.decisions import Decision
+from pausedesk.models.inbox import Lane, Listed, Page, PauseQuery, Rank
+from pausedesk.models.money import show
+from pausedesk.models.people import Person
+from pausedesk.models.search import finds
+from pausedesk.models.threads import Pause, PauseStatus
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
-from pausedesk.store.desk.listing import Listing, Totals
-from pausedesk.threads.isolation import isolated
-from pausedesk.threads.state import StateReader
+from pausedesk.store.desk import decisions
+from pausedesk.store.desk.listing import Listing, Totals, merged
+from pausedesk.threads.shelves import Shelves
 
 FRESH_BATCH = 200
 
 
-@dataclass(frozen=True, kw_only=True)
-class Review:
-    """All that a person needs to decide one pause. Every value in it is masked."""
-
-    pause: Pause
-    question: Format
-    headline: Headline
-    graph: str | None
-    owner: str | None
-    team: str | None
-    requirement: Requirement
-    due_at: datetime | None
-    votes: list[Vote]
-    claim: Claim | None
-    decision: Decision | None
-    """The latest: one that stands, or one that failed and left the pause open."""
-    facts: Facts | None
-    """What the plug-in of its graph knows of it now."""
-    warnings: list[str]
-    may_be_running: str | None
-    """Why deciding needs the override, if it does."""
-    cannot_act: str | None
-    cannot_approve: str | None
-    who_can: str
-    """Who may decide it, in a sentence."""
-    others: list[str]
-    """Those of the people asked about who could approve it now."""
-    places: list["Place"]
-    """The way from the parent graph down to the pause, if that was asked for."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Place:
-    """One level of the way to a pause."""
-
-    node: str
-    checkpoint_ns: str
-    state: dict[str, object]
-    graph: Graph | None
-
-
-@dataclass(frozen=True)
 class Inbox:
-    access: Access
-    listing: Listing
-    pauses: OpenPauses
-    states: StateReader
-    rulebook: Rulebook
-    resumer: Resumer
-    mask: Mask
+    def __init__(self, access: Access, shelves: Shelves, sources: Sources) -> None:
+        self._access, self._shelves, self._sources = access, shelves, sources
+        self._listings = {name: Listing(shelf) for name, shelf in shelves.by_source.items()}
 
     def page(self, who: Person, query: PauseQuery) -> Page[Listed]:
-        return self.listing.page(query, self.access.require(who, "read"))
+        return merged(self._listed(who, query), query, self._access.require(who, "read"))
 
     def rank(self, who: Person, query: PauseQuery, pause_id: str, position: int | None) -> Rank | None:
         """Without the position that the pause once had, it has a rank only while it is in the list."""
-        return self.listing.rank(query, self.access.require(who, "read"), pause_id, position)
+        scope, listings = self._access.require(who, "read"), self._listed(who, query)
+        if position is None:
+            positions = (listing.position(query, scope, pause_id) for listing in listings)
+            if (position := next((each for each in positions if each is not None), None)) is None:
+                return None
+        return Rank(position, sum(listing.before(query, scope, pause_id, position) for listing in listings))
 
     def is_quick(self, query: PauseQuery) -> bool:
-        return self.listing.is_quick(query)
+        return all(listing.is_quick(query) for listing in self._listings.values())
 
     def totals(self, who: Person, query: PauseQuery) -> Totals:
-        return self.listing.totals(query, self.access.require(who, "read"))
+        scope = self._access.require(who, "read")
+        parts = [listing.totals(query, scope) for listing in self._listed(who, query)]
+        amounts = Counter[str]()
+        for part in parts:
+            amounts.update(part.amounts)
+        return Totals(
+            count=sum(part.count for part in parts),
+            amounts=dict(sorted(amounts.items())),
+            oldest=min((part.oldest for part in parts if part.oldest), default=None),
+            overdue=sum(part.overdue for part in parts),
+        )
 
     def revision(self) -> str:
         """A short text that changes whenever a list or a review may have. It says nothing of what changed."""
-        return digest(self.listing.revision())
+        return digest([[each.revision(), bool(self._sources.behind(name))] for name, each in self._listings.items()])
 
-    def fresh(self, who: Person, statuses: tuple[PauseStatus, ...]) -> Iterator[tuple[Listed, Pause]]:
-        """The pauses that nobody has refused, oldest first, each read again from the source and not cut."""
+    def fresh(
+        self, who: Person, statuses: tuple[PauseStatus, ...], sources: Sequence[str | None] = (None,)
+    ) -> Iterator[tuple[Listed, Pause]]:
+        """The pauses that nobody has refused, oldest first, each read again from its source and not cut."""
         # The index calls a pause stuck whose decision is neglected. Here it goes by its own status as well.
         query = PauseQuery(lanes=get_args(Lane), statuses=(*statuses, "stopped"), limit=FRESH_BATCH)
+        listings = [listing for name in sources for listing in self._listed(who, PauseQuery(source=name))]
         while True:
-            page = self.page(who, query)
+            page = merged(listings, query, self._access.require(who, "read"))
             items = [item for item in page.items if item.status in statuses or item.kind == "stuck"]
-            found = {pair[1].id: pair for pair in self.pauses.each(list({item.thread_id for item in items}))}
+            found: dict[str, tuple[PauseStatus, Callable[[], Pause]]] = {}
+            for name in {item.source for item in items}:
+                found |= self._sources[name].reviews.of_threads({it.thread_id for it in items if it.source == name})
             for item in items:
-                if item.id in found and (item.status in statuses or found[item.id][1].status in statuses):
-                    yield item, self._shown(*found[item.id])
+                if item.id in found and (item.status in statuses or found[item.id][0] in statuses):
+                    yield item, found[item.id][1]()
             if page.next is None:
                 return
             query = replace(query, after=page.next)
 
-    def review(self, who: Person, pause_id: str, *, among: Sequence[Person] = (), places: bool = False) -> Review:
-        found = self.pauses.find(self.access.require(who, "read"), pause_id)
-        thread, pause, decision = found.thread, found.pause, found.decision
-        requirement, claim = self.rulebook.requirement(thread, found.question), found.claim
-        votes = self.rulebook.counting(thread, found.question, found.votes)
-        shown, mask = self._shown(thread, pause), found.mask
-        misfit, other_desk = found.question.misfit, self.pauses.custody.objection()
-        refusal = other_desk or objection(self.access, who, pause, requirement, claim)
-        able = (
-            person.name
-            for person in (() if misfit or other_desk else among)
-            if not (
-                objection(self.access, person, pause, requirement, claim) or _has_no_say(person, requirement, votes)
-            )
-            and self.pauses.sees(self.access.require(person, "read"), thread, pause)
-        )
-        return Review(
-            pause=shown,
-            question=format_of(shown),
-            headline=self.rulebook.headline(thread, shown, mask, votes),
-            graph=thread.graph,
-            owner=thread.owner,
-            team=thread.team,
-            requirement=requirement,
-            due_at=pause.since + requirement.deadline if requirement.deadline else None,
-            votes=[mask.record(vote) for vote in votes],
-            claim=claim,
-            decision=decision and mask.record(decision),
-            facts=self.rulebook.facts(thread, found.question),
-            warnings=warnings(self.resumer, thread, pause),
-            may_be_running=may_be_running(thread),
-            cannot_act=mask(str(refusal)) if refusal else None,
-            cannot_approve=mask(misfit) if misfit else _has_no_say(who, requirement, votes),
-            who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
-            others=[name for name in able if name != who.name],
-            places=self._places(thread, pause) if places else [],
-        )
+    def decided(
+        self, who: Person, *, source: str = "", search: str = "", limit: int = 50, offset: int = 0, since: int = 0
+    ) -> Page[Decision]:
+        scope, shelves = self._access.require(who, "read"), self._shelves.of(who, source)
+        page = decisions.page(shelves, scope, search=search, limit=limit, offset=offset, since=since)
+        shown = [(mask.record(each), mask) for each, mask in self._sources.with_masks(page.items, skipping=True)]
+        # A title that was stored before its key was masked must not be found by the hidden value.
+        items = [each for each, mask in shown if not mask.keys or _is_found(each, search)]
+        return replace(page, items=items, total=page.total - len(page.items) + len(items))
 
-    def _who_can(self, thread: Thread, pause: Pause, requirement: Requirement, claim: Claim | None) -> str:
-        if pause.obstacle:
-            return "Nobody can decide it here until that is mended."
-        escalation = ""
-        if requirement.escalate_to and requirement.deadline:
-            anyone = f"anyone with the role {requirement.escalate_to}{', in any team,' * bool(thread.team)}"
-            if escalation_of(self.rulebook, thread, pause):
-                escalation = f" It is overdue, so {anyone} may also decide it."
-            elif requirement.on_deadline == "escalate" and pause.kind in ("question", "breakpoint"):
-                escalation = f" After the deadline, {anyone} may also decide it."
-        if claim:
-            return f"It is kept for {claim.holder}, until they or an admin release the claim.{escalation}"
-        roles = " and ".join(requirement.roles) or " or ".join(
-            self.access.holders("retry" if pause.is_plain_failure else "decide")
-        )
-        people = f"{requirement.approvers} different people" if requirement.approvers > 1 else "someone"
-        team = f" in the team {thread.team}" if thread.team else ""
-        barred = f", other than {' and '.join(requirement.barred)}" if requirement.barred else ""
-        return f"It needs {people}{team} with the role {roles}{barred}.{escalation}"
-
-    def _places(self, thread: Thread, pause: Pause) -> list[Place]:
-        ways = [pause.levels[: depth + 1] for depth in range(len(pause.levels))]
-        states = self.mask.within(thread)([self.states.state(thread, way) for way in ways])
-        return [
-            Place(
-                node=way[-1].node,
-                checkpoint_ns=way[-1].checkpoint_ns,
-                state=state,
-                graph=self.states.graph(thread, way),
-            )
-            for way, state in zip(ways, states, strict=True)
-        ]
-
-    def _shown(self, thread: Thread, pause: Pause) -> Pause:
-        with isolated(thread):
-            return self.mask.within(thread).pause(self.states.completed(thread, pause))
-        return thread.pauses[0]
+    def _listed(self, who: Person, query: PauseQuery) -> list[Listing]:
+        return [self._listings[shelf.source] for shelf in self._shelves.of(who, query.source)]
 
 
-def _has_no_say(who: Person, requirement: Requirement, votes: Sequence[Vote]) -> str | None:
-    """Why this person's approval would not count, if it would not."""
-    if who.name in requirement.barred:
-        return "You made this request, so others must approve it"
-    return "You have voted on this" if any(same_name(vote.voter) == who.name for vote in votes) else None
+def _is_found(decision: Decision, search: str) -> bool:
+    amount = show(decision.amount, decision.currency) if decision.amount and decision.currency else ""
+    return finds(search, decision.title, decision.thread_id, *decision.decided_by, amount, amount.replace(",", ""))

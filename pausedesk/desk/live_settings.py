@@ -7,7 +7,7 @@ those that are running, and of the newest. One that has no version at all, as in
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -33,12 +33,16 @@ _parsed = lru_cache(16)(Controls.model_validate_json)
 
 
 class LiveSettings:
-    def __init__(self, settings: Settings, database: Database, store: KnownStore, *, only_follows: bool) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, stores: Sequence[KnownStore], *, only_follows: bool
+    ) -> None:
         """It changes `settings` in place. One that `only_follows` puts nothing into force for others."""
         self._settings, self._database, self._only_follows = settings, database, only_follows
-        self._rows, self._trail = Processes(database, store.name), AuditTrail(database, store.name)
+        self._rows = Processes(database, {store.name: store.address for store in stores})
+        self.trail = AuditTrail(database, stores[0].name if len(stores) == 1 else "")
+        """For entries that are about the whole desk."""
         self._own, self._bytes = settings.controls, settings.file.content
-        where = {"folder": str(settings.file.folder), "database": store.database, "address": store.address}
+        where = {"folder": str(settings.file.folder), "database": stores[0].database, "address": ""}
         self._me = Process(id=uuid4().hex, controls="", since=now(), until=now(), **where)
         self._lock, self._is_running, self._is_told = threading.RLock(), False, False
         self._invalid: BadInput | None = None
@@ -131,7 +135,7 @@ class LiveSettings:
                     self._rows.put(self._me, instead_of=[row.id for row in rows if row.until <= now()])
                     if rows and (changed := set(self._own.differences(before := _parsed(rows[-1].controls)))):
                         was, new = (each.model_dump(mode="json", include=changed) for each in (before, self._own))
-                        self._trail.append("settings", "settings changed", {"before": was, "after": new})
+                        self.trail.append("settings", "settings changed", {"before": was, "after": new})
         self._is_told = True
 
     def _has_news(self, rows: list[Process]) -> bool:

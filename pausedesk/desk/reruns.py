@@ -43,7 +43,8 @@ class Reruns:
     launches: Launches
     audit: AuditTrail
     work_recorded: threading.Event
-    runs_graphs: bool
+    off: str | None
+    """Why no thread of this source can be re-run, if none can."""
 
     def detour(self, who: Person, thread_id: str, checkpoint_id: str) -> Detour | None:
         """None if the thread can be re-run from this checkpoint."""
@@ -55,8 +56,8 @@ class Reruns:
 
     def _obstacle(self, graph: str | None) -> str | None:
         """Why this graph's threads cannot be re-run, if they cannot."""
-        if not self.runs_graphs:
-            return "Only a desk that runs its graphs itself can re-run a thread"
+        if self.off:
+            return self.off
         if (attached := self.registry.graphs.get(graph or "")) is None:
             return "No loaded graph fits this thread"
         if attached.built_in and not attached.rerun:

@@ -1,16 +1,13 @@
 """Reading decisions, and what came of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pausedesk.errors import NotFound, Sentence
 from pausedesk.models.data import storable
 from pausedesk.models.decisions import Decision
-from pausedesk.models.inbox import Page
-from pausedesk.models.money import show
 from pausedesk.models.people import Person, covers
 from pausedesk.models.runs import Attempt
-from pausedesk.models.search import finds
 from pausedesk.plugin import Rulebook, Standing
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask
@@ -54,15 +51,6 @@ class Results:
         latest = sorted(failed, key=lambda tried: tried.started_at)[-MOST_ATTEMPTS:]
         return [*map(self.reader.mask_of(thread_id).record, latest)] if latest else []
 
-    def page(
-        self, who: Person, *, search: str = "", limit: int = 50, offset: int = 0, since: int = 0
-    ) -> Page[Decision]:
-        scope = self.access.require(who, "read")
-        page = self.decisions.page(scope, search=search, limit=limit, offset=offset, since=since)
-        # A title that was stored before its key was masked must not be found by the hidden value.
-        items = [each for each in self.shown(page.items) if not self.mask.keys or _is_found(each, search)]
-        return replace(page, items=items, total=page.total - len(page.items) + len(items))
-
     def shown(self, decisions: Sequence[Decision]) -> list[Decision]:
         masks = self.reader.masks(decision.thread_id for decision in decisions)
         return [masks(decision.thread_id).record(decision) for decision in decisions]
@@ -81,7 +69,7 @@ class Results:
             if names := thread.refusals.get(pause.id):
                 return f"{thread.status.capitalize()} by {' and '.join(names)} at {place}, where it stays", names
             return f"Failed at {place}: {pause.error}" if pause.error else f"Now {pause.status} at {place}", ()
-        if thread.status == "done" and (standing := self.rulebook.standing(thread.graph, thread.id, mask)):
+        if thread.status == "done" and (standing := self.rulebook.standing(thread, thread.id, mask)):
             return standing.text, standing.named
         summary = mask(thread.values).get("final_summary") if thread.status == "done" else None
         return summary if isinstance(summary, str) else f"The thread is {thread.status}", ()
@@ -89,15 +77,10 @@ class Results:
     def standing(self, who: Person, thread_id: str) -> Standing | None:
         """What the plug-in of its graph says of a thread now, finished or not."""
         thread = self.reader.visible(self.access.require(who, "read"), thread_id)
-        return self.rulebook.standing(thread.graph, thread.id, self.mask.within(thread))
+        return self.rulebook.standing(thread, thread.id, self.mask.within(thread))
 
     def of_decision(self, who: Person, decision: Decision) -> str:
         """An applied decision, and where its thread stands now."""
         outcome, named = self._where(who, decision.thread_id)
         is_told = decision.verdict in ("approve", "reject", "refuse") and [*named] == decision.decided_by
         return outcome if is_told else Sentence(f"{decision.summary}. ", outcome)
-
-
-def _is_found(decision: Decision, search: str) -> bool:
-    amount = show(decision.amount, decision.currency) if decision.amount and decision.currency else ""
-    return finds(search, decision.title, decision.thread_id, *decision.decided_by, amount, amount.replace(",", ""))

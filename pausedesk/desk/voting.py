@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pausedesk.applying.planning import parked
-from pausedesk.applying.resumer import Resumer
+from pausedesk.connections.interface import Connection
 from pausedesk.desk.ballot_box import NEEDS_ONE_VOTE, BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.results import Results
@@ -43,7 +43,7 @@ class Voting:
     box: BallotBox
     decisions: Decisions
     keys: Keys
-    resumer: Resumer
+    connection: Connection
     results: Results
     work_recorded: threading.Event
 
@@ -122,7 +122,7 @@ class Voting:
         return replace(
             tally,
             decision=tally.decision and found.mask.record(tally.decision),
-            warnings=(*tally.warnings, *warnings(self.resumer, thread, pause)),
+            warnings=(*tally.warnings, *warnings(self.connection, thread, pause)),
         )
 
     def _first_result(self, who: Person, act: Act) -> Tally | None:
@@ -173,8 +173,8 @@ def may_be_running(thread: Thread) -> str | None:
     return None
 
 
-def warnings(resumer: Resumer, thread: Thread, pause: Pause) -> list[str]:
-    found = [f"{warning.what} {warning.fix}"] if (warning := resumer.warning(thread, pause)) else []
+def warnings(connection: Connection, thread: Thread, pause: Pause) -> list[str]:
+    found = [f"{warning.what} {warning.fix}"] if (warning := connection.warning(thread, pause)) else []
     if pause.kind == "stuck":
         found.append(
             "No breakpoint is known here. If the application is still running this thread, the node runs twice."

@@ -14,8 +14,10 @@ from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Person, same_name
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Masks
+from pausedesk.rules.masking import WithMasks
 from pausedesk.store.desk.audit import AuditQuery, AuditTrail, Verification
+from pausedesk.store.desk.shelves import sources_by_store
+from pausedesk.threads.shelves import Shelves
 
 BATCH = 200
 _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *AuditEntry.__dataclass_fields__)))
@@ -24,29 +26,28 @@ _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *Audi
 @dataclass(frozen=True, kw_only=True)
 class Filter:
     days: Days = ALL_DAYS
+    source: str | None = None
     person: str = ""
     thread_id: str = ""
-
-    def query(self) -> AuditQuery:
-        return AuditQuery(days=self.days, actor=storable(same_name(self.person)), thread_id=storable(self.thread_id))
 
 
 @dataclass(frozen=True)
 class Audit:
     access: Access
     trail: AuditTrail
-    masks: Masks
+    shelves: Shelves
+    with_masks: WithMasks
     describers: Sequence[Describer]
 
     def page(self, who: Person, wanted: Filter, *, limit: int, offset: int = 0) -> Page[AuditEntry]:
         """Newest first."""
         scope = self.access.require(who, "read")
-        page = self.trail.page(wanted.query(), scope, limit=limit, offset=offset)
-        return replace(page, items=list(self.shown(page.items)))
+        page = self.trail.page(self._query(who, wanted), scope, limit=limit, offset=offset)
+        return replace(page, items=list(self.shown(page.items, skipping=True)))
 
     def as_stored(self, who: Person, wanted: Filter) -> Iterator[AuditEntry]:
         """Oldest first. Each must go through `shown` before a person sees it."""
-        return self.trail.entries(wanted.query(), self.access.require(who, "read"))
+        return self.trail.entries(self._query(who, wanted), self.access.require(who, "read"))
 
     def export(self, who: Person, wanted: Filter) -> Export:
         """Rows for a file, oldest first."""
@@ -65,10 +66,19 @@ class Audit:
             else replace(result, entries=self.trail.page(AuditQuery(), scope, limit=0).total)
         )
 
-    def shown(self, entries: Iterable[AuditEntry]) -> Iterator[AuditEntry]:
+    def shown(self, entries: Iterable[AuditEntry], *, skipping: bool = False) -> Iterator[AuditEntry]:
         """Masked, and each with its summary."""
-        entries = iter(entries)
+        sources = sources_by_store(self.shelves.by_source.values())
+        entries = (replace(entry, source=sources.get(entry.store)) for entry in entries)
         while batch := list(islice(entries, BATCH)):
-            masks = self.masks(entry.thread_id for entry in batch)
-            for entry in (masks(entry.thread_id).record(entry) for entry in batch):
+            for entry in (mask.record(entry) for entry, mask in self.with_masks(batch, skipping=skipping)):
                 yield replace(entry, summary=describe(entry, self.describers), masked=MASK in as_text(entry.detail))
+
+    def _query(self, who: Person, wanted: Filter) -> AuditQuery:
+        shelves = self.shelves.of(who, wanted.source) if who.source or wanted.source or wanted.thread_id else ()
+        return AuditQuery(
+            days=wanted.days,
+            actor=storable(same_name(wanted.person)),
+            thread_id=storable(wanted.thread_id),
+            stores=tuple(shelf.store for shelf in shelves),
+        )

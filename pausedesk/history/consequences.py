@@ -16,8 +16,8 @@ from pausedesk.models.people import Person, covers
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.cases import cases
-from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
+from pausedesk.store.desk.shelves import Shelf
 from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.state import StateReader
@@ -68,8 +68,7 @@ class Call:
 @dataclass(frozen=True)
 class Consequences:
     access: Access
-    database: Database
-    store_name: str
+    shelf: Shelf
     reader: ThreadReader
     states: StateReader
     _failed: dict[int, bool] = field(default_factory=dict)
@@ -117,7 +116,7 @@ class Consequences:
         if not all(covers(scope, each) for each in decisions):
             raise NotFound("This pause has no decision")
         ids = [each.id for each in decisions if each.verdict in ("approve", "answer")]
-        found = cases(self.database, self.store_name, scope, Period(), ids) if ids else ()
+        found = cases(self.shelf, scope, Period(), ids) if ids else ()
         return {(case.pause.id, case.decided_at): case for case in found}
 
     def _messages(self, log: CheckpointLog, thread: Thread, pause: Pause) -> Iterator[list[Message]]:

@@ -7,28 +7,27 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.index import Index
+from pausedesk.rules.masking import WithMasks
 from pausedesk.store.desk.thread_list import ListedThread, ThreadList, ThreadQuery
-from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.shelves import Shelves
 
 
 @dataclass(frozen=True)
 class ThreadDirectory:
     access: Access
-    database: Database
-    index: Index
+    shelves: Shelves
     rulebook: Rulebook
-    reader: ThreadReader
+    with_masks: WithMasks
 
     def page(self, who: Person, query: ThreadQuery, *, limit: int, offset: int = 0) -> Page[ListedThread]:
         """The most recently active first."""
-        page = self._list(who).page(query, limit=limit, offset=offset)
+        page = self._list(who, query.source).page(query, limit=limit, offset=offset)
         return replace(page, items=[*map(self._current, page.items)])
 
     def export(self, who: Person, query: ThreadQuery) -> Export:
         return Export(
-            list(ListedThread.__dataclass_fields__), map(vars, map(self._current, self._list(who).all(query)))
+            list(ListedThread.__dataclass_fields__),
+            map(vars, map(self._current, self._list(who, query.source).all(query))),
         )
 
     def graphs(self, who: Person) -> list[str]:
@@ -37,10 +36,10 @@ class ThreadDirectory:
 
     def _current(self, thread: ListedThread) -> ListedThread:
         """A finished thread's own summary can have become untrue."""
-        if thread.status != "done" or thread.graph not in self.rulebook.plugins:
+        if thread.status != "done" or not self.rulebook.plugin(thread):
             return thread
-        standing = self.rulebook.standing(thread.graph, thread.thread_id, self.reader.mask_of(thread.thread_id))
+        standing = self.rulebook.standing(thread, thread.thread_id, self.with_masks([thread])[0][1])
         return replace(thread, summary=standing.text) if standing else thread
 
-    def _list(self, who: Person) -> ThreadList:
-        return ThreadList(self.database, self.index.view, self.access.require(who, "read"))
+    def _list(self, who: Person, source: str | None = None) -> ThreadList:
+        return ThreadList(self.shelves.of(who, source), self.access.require(who, "read"))

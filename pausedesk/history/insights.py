@@ -15,9 +15,8 @@ from pausedesk.models.decisions import BY_RULE, DEADLINE, PAST_TENSE
 from pausedesk.models.people import Person
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.cases import cases
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.insights import Figures, Period, Voted
+from pausedesk.threads.shelves import Shelves
 
 Rows = list[dict[str, Any]]
 
@@ -39,24 +38,24 @@ class Report:
 @dataclass(frozen=True)
 class Insights:
     access: Access
-    database: Database
-    index: Index
-    store_name: str
+    shelves: Shelves
 
     def report(self, who: Person, period: Period) -> Report:
         scope = self.access.require(who, "read")
-        figures = Figures(
-            database=self.database, store=self.store_name, view=self.index.view, scope=scope, period=period
-        )
         days: Counter[tuple[date, str]] = Counter()
         reviewers, tiers = defaultdict(list), defaultdict(list)
-        for case in cases(self.database, self.store_name, scope, period):
-            if not case.decided_by[0].startswith(BY_RULE):
-                tiers[case.tier].append(taken := _taken(case, case.decided_at))
-                days[case.decided_at.astimezone(period.days.zone).date(), taken[0]] += 1
-        for vote in (vote for vote in figures.votes() if vote.voter != DEADLINE):
-            reviewers[vote.voter].append(_taken(vote, vote.at))
-        waiting, failing, retried = figures.backlog(now(), AGES), figures.failing(), figures.retried()
+        waiting, failing, retried = Counter[int](), Counter[Any](), Counter[Any]()
+        for shelf in self.shelves.of(who, period.source):
+            figures = Figures(database=shelf.database, store=shelf.store, view=shelf.view, scope=scope, period=period)
+            for case in cases(shelf, scope, period):
+                if not case.decided_by[0].startswith(BY_RULE):
+                    tiers[case.tier].append(taken := _taken(case, case.decided_at))
+                    days[case.decided_at.astimezone(period.days.zone).date(), taken[0]] += 1
+            for vote in (vote for vote in figures.votes() if vote.voter != DEADLINE):
+                reviewers[vote.voter].append(_taken(vote, vote.at))
+            waiting.update(figures.backlog(now(), AGES))
+            failing.update({(*place, shelf.source): count for place, count in figures.failing().items()})
+            retried.update({(*place, shelf.source): count for place, count in figures.retried().items()})
         return Report(
             backlog=[{"age": label, "waiting": waiting.get(age, 0)} for age, label in enumerate(AGE_LABELS)],
             per_day=[{"day": day, "verdict": verdict, "decisions": n} for (day, verdict), n in sorted(days.items())],
@@ -64,7 +63,13 @@ class Insights:
             by_reviewer=[{"reviewer": name, **_decision_figures(taken)} for name, taken in sorted(reviewers.items())],
             by_tier=[{"tier": name, **_decision_figures(taken)} for name, taken in sorted(tiers.items())],
             failures=[
-                {"graph": at[0], "node": "/".join(at[1]), "failing": failing[at], "retried": retried[at]}
+                {
+                    "source": at[2],
+                    "graph": at[0],
+                    "node": "/".join(at[1]),
+                    "failing": failing[at],
+                    "retried": retried[at],
+                }
                 for at, _ in (failing + retried).most_common()
             ],
         )

@@ -1,7 +1,8 @@
 """The decided cases that one person may see, and their export as a data set."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from heapq import merge
 from itertools import chain, islice
 from typing import Any
 
@@ -11,17 +12,16 @@ from pausedesk.history.export import Export
 from pausedesk.history.thread import History
 from pausedesk.models.cases import Case
 from pausedesk.models.people import Person
-from pausedesk.plugin import Plugin
+from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
+from pausedesk.rules.masking import Mask, WithMasks
 from pausedesk.store.desk.cases import cases
-from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
-from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.shelves import Shelves
 
 BATCH = 200
 _EXPORTED = (
-    *("thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),
+    *("source", "thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),
     *("decided_by", "by_people", "asked_at", "decided_at"),
 )
 
@@ -29,23 +29,22 @@ _EXPORTED = (
 @dataclass(frozen=True)
 class Record:
     access: Access
-    database: Database
-    store_name: str
-    plugins: Sequence[Plugin]
-    reader: ThreadReader
-    history: History
+    shelves: Shelves
+    rulebook: Rulebook
+    masks: WithMasks
+    history_of: Callable[[str], History]
 
     def cases(self, who: Person, period: Period, *, unasked: bool = False) -> Iterator[Case]:
         """Not masked. With `unasked`, also what graphs approved without pausing."""
-        scope = self.access.require(who, "read")
-        more = [plugin.unasked(scope, period) for plugin in self.plugins if unasked]
-        return chain(cases(self.database, self.store_name, scope, period), *more)
+        scope, shelves = self.access.require(who, "read"), self.shelves.of(who, period.source)
+        plugins = {plugin for shelf in shelves if unasked for plugin in self.rulebook.plugins(shelf.source).values()}
+        asked = merge(*(cases(shelf, scope, period) for shelf in shelves), key=lambda case: case.decided_at)
+        return chain(asked, *(plugin.unasked(scope, period) for plugin in plugins))
 
     def with_masks(self, found: Iterable[Case]) -> Iterator[tuple[Case, Mask]]:
         found = iter(found)
         while batch := list(islice(found, BATCH)):
-            masks = self.reader.masks(case.thread_id for case in batch)
-            yield from ((case, masks(case.thread_id).knowing(case.pause.value, case.answer)) for case in batch)
+            yield from ((case, mask.knowing(case.pause.value, case.answer)) for case, mask in self.masks(batch))
 
     def data_set(self, who: Person, period: Period) -> Export:
         """Each decision with its question and its graph's state, masked, oldest first."""
@@ -54,10 +53,11 @@ class Record:
     def _row(self, who: Person, case: Case, mask: Mask) -> dict[str, Any]:
         pause = case.pause
         try:
-            state = self.history.state(who, case.thread_id, pause.checkpoint_id)
+            state = self.history_of(case.source).state(who, case.thread_id, pause.checkpoint_id)
         except (NotFound, Unreadable):
             state = None
         return {
+            "source": case.source,
             "thread_id": case.thread_id,
             "pause_id": pause.id,
             "graph": case.graph,

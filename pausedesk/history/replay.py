@@ -29,6 +29,7 @@ _COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to")
 class Miss:
     """A case that the policy would have approved, and a person did not approve as it was."""
 
+    source: str
     thread_id: str
     title: str
     """What was asked for, and so would have run."""
@@ -110,7 +111,9 @@ class Replays:
             amount = to_major((question.request.amount or 0) - (case.answer["amount"] or 0), currency)
             summary.amounts[currency] += amount
         summary.misses += 1
+        place = {"id": case.thread_id, "at": case.pause.checkpoint_id, "source": case.source}
         return Miss(
+            source=case.source,
             thread_id=case.thread_id,
             title=headline(mask.pause(case.pause)).title,
             departure=next(filter(None, question.departures(case.answer))),
@@ -121,7 +124,7 @@ class Replays:
             amount=amount,
             currency=currency,
             decided_at=case.decided_at,
-            link=f"{self.url}/thread?{urlencode({'id': case.thread_id, 'at': case.pause.checkpoint_id})}",
+            link=f"{self.url}/thread?{urlencode(place)}",
         )
 
 

@@ -42,7 +42,7 @@ Sizes = tuple[float, ...]
 @dataclass(frozen=True, kw_only=True)
 class Suggestion:
     place: dict[str, str]
-    """Its `graph`, `node` and `tool`, as far as it has them."""
+    """Its `source`, `graph`, `node` and `tool`, as far as it has them."""
     when: list[dict[str, Any]]
     approved: int
     """In how many decisions people approved what it covers, as it was."""
@@ -95,6 +95,8 @@ class Suggestions:
             question = format_of(case.pause)
             if not (case.is_whole and case.is_peoples and (subjects := approvable(question))):
                 continue
+            # What is always approved in staging says nothing of production.
+            source = case.source if len(self.record.shelves.by_source) > 1 else None
             is_covered = self.rulebook.requirement(case, question).sources
             for subject, departure in zip(subjects, question.departures(case.answer), strict=True):
                 parts = dict(sorted(leaves(given := arguments(subject)), key=lambda leaf: _path(leaf[0])))
@@ -102,7 +104,7 @@ class Suggestions:
                 shape = _Shape({keys: each for keys, each in parts.items() if keys not in signs}, signs)
                 kind = digest([subject[0], [*shape.fixed.items()], [*signs.items()]])
                 sizes = tuple(abs(parts[keys]) for keys in signs)
-                names = {"graph": case.graph, "node": "/".join(case.pause.path), "tool": subject[0]}
+                names = {"source": source, "graph": case.graph, "node": "/".join(case.pause.path), "tool": subject[0]}
                 place = {key: name for key, name in names.items() if name is not None}
                 if departure:
                     # Wherever it was, since a rule's node also matches in a subgraph.

@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import Any
 
 from pausedesk.models.decisions import BY_RULE, DEADLINE, Verdict
-from pausedesk.models.threads import Pause
+from pausedesk.models.threads import DEFAULT_SOURCE, Pause
 
 
 @dataclass(kw_only=True, slots=True)
 class Case:
     """Nothing in it is masked but its title."""
 
+    source: str = DEFAULT_SOURCE
     thread_id: str
     graph: str | None
     owner: str | None

@@ -102,6 +102,7 @@ class Decision:
     """What the votes on one pause add up to."""
 
     id: int
+    source: str
     pause_id: str
     thread_id: str
     graph: str | None
@@ -237,6 +238,8 @@ class AuditEntry:
     team: str | None
     detail: dict[str, Any]
     hash: str
+    source: str | None = None
+    """The desk's name for its store now. It is not stored either."""
     summary: str = ""
     """The entry in words. It is not stored, but added when the entry is shown."""
     masked: bool = False

@@ -18,6 +18,7 @@ RISK_LEVELS = (None, "low", "medium", "high")
 
 @dataclass(frozen=True, kw_only=True)
 class PauseQuery:
+    source: str | None = None
     lanes: tuple[Lane, ...] = ("waiting",)
     statuses: tuple[PauseStatus, ...] = ()
     search: str = ""
@@ -72,6 +73,7 @@ class Headline:
 class ListedPause:
     """A pause's JSON, in the API and in `pending --json`."""
 
+    source: str
     id: str
     thread_id: str
     status: PauseStatus

@@ -26,6 +26,8 @@ class Person:
     sees_every_team: bool = False
     expires_at: datetime | None = None
     """When the sign-in behind this person ends."""
+    source: str | None = None
+    """Set for a token that is tied to one."""
 
     @property
     def sees_every_thread(self) -> bool:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from pausedesk.models.data import now
+from pausedesk.models.data import digest, now
 
 ThreadStatus = Literal["waiting", "stopped", "running", "failed", "refused", "given up", "done"]
 PauseStatus = Literal["waiting", "stopped", "failed"]
@@ -26,6 +26,8 @@ OWNER_KEY = "pausedesk_owner"
 TEAM_KEY = "pausedesk_team"
 RERUN_KEY = "pausedesk_rerun_of"
 BEGUN_ELSEWHERE_KEY = "pausedesk_begun_elsewhere"
+DEFAULT_SOURCE = "default"
+"""The source that the top-level settings describe."""
 UNKNOWN_TEAM = "(unknown)"
 """The team of a thread that may have had one, on a desk with teams. Like any team's, its threads are not everyone's."""
 # In a namespace, the number of a task's later call of a subgraph.
@@ -127,6 +129,9 @@ class Thread:
     values: dict[str, Any]
     """The parent's state, decoded but not yet made plain."""
     channels: frozenset[str]
+    source: str = DEFAULT_SOURCE
+    salt: str = ""
+    """Its source's, which sets its pauses' ids apart from those in a copy of the store."""
     graph: str | None = None
     owner: str | None = None
     team: str | None = None
@@ -151,6 +156,10 @@ class Thread:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Every value that the mask hides anywhere in it."""
     read_at: datetime = field(default_factory=now)
+
+    def salted(self, pauses: list[Pause]) -> list[Pause]:
+        """Pauses as a back end has found them, with the ids that they have on the desk."""
+        return [replace(pause, id=digest([self.salt, pause.id])) for pause in pauses] if self.salt else pauses
 
     def pause(self, pause_id: str) -> Pause | None:
         return next((pause for pause in self.pauses if pause.id == pause_id), None)

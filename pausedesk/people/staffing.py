@@ -51,7 +51,8 @@ class Staffing:
         if why:
             return Finding("problem", f"The pause at {'/'.join(pause.path)} needs {why}.", _FIX)
         if thread.team is None and self.settings.gives_teams:
-            fix = f"If it belongs to one, give {self.settings.team_key} as text: LangGraph stores no list or UUID."
+            key = self.settings.each_source[thread.source].team_key
+            fix = f"If it belongs to one, give {key} as text: LangGraph stores no list or UUID."
             return Finding("advice", "It has no team, so everyone with a role sees it.", fix)
         return None
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from pausedesk.errors import BadInput, NotAllowed, NotFound
 from pausedesk.models.people import Person, same_name
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.people.permits import Permits
 from pausedesk.rules.access import Access, check_team
 from pausedesk.settings import Settings
@@ -33,11 +34,14 @@ class Tokens:
         with self.permits.attempt(who, "administer", "create a token"), self.database.write():
             if not (holder.roles or self.settings.person(holder.name).roles) or holder.roles - self.access.roles:
                 raise BadInput(f"A token needs one or more of the roles {', '.join(sorted(self.access.roles))}")
+            if holder.source not in (None, DEFAULT_SOURCE, *self.settings.sources):
+                raise BadInput(f"This desk has no source named {holder.source!r}")
             for team in holder.teams:
                 check_team(None, team)
             token, secret = tokens.add(self.database, holder, "named" if self._is_named(holder.name) else "own")
             token = self._today(token)
             detail = {"token": token.id, "person": token.person, "roles": token.roles, "teams": token.teams}
+            detail |= {"source": token.source} if token.source else {}
             self.audit.append(who.name, "token created", detail)
         return token, secret
 
@@ -69,6 +73,7 @@ class Tokens:
             roles=frozenset(token.roles),
             teams=frozenset(token.teams),
             expires_at=token.expires_at,
+            source=token.source,
         )
 
     def _today(self, token: Token) -> Token:

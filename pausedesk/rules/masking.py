@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic_core import from_json
 
@@ -23,6 +23,24 @@ from pausedesk.rules import quotes
 Record = TypeVar("Record", Decision, Launch, Vote, Attempt, AuditEntry)
 Masks = Callable[[Iterable[str | None]], Callable[[str | None], "Mask"]]
 """Given the ids of some threads, it gives the mask of each."""
+
+
+class OfThread(Protocol):
+    """A record that is shown apart from its thread. One that is about no source of this desk has none."""
+
+    @property
+    def source(self) -> str | None: ...
+
+    @property
+    def thread_id(self) -> str | None: ...
+
+
+R = TypeVar("R", bound=OfThread)
+
+
+class WithMasks(Protocol):
+    def __call__(self, records: Iterable[R], *, skipping: bool = False) -> list[tuple[R, "Mask"]]: ...
+
 
 # The fields of each record that can hold what a graph or a person wrote.
 _WRITTEN: dict[type, tuple[str, ...]] = {

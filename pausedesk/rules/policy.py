@@ -25,6 +25,9 @@ class Whose(Protocol):
     """A thread, or the record of one."""
 
     @property
+    def source(self) -> str: ...
+
+    @property
     def graph(self) -> str | None: ...
 
     @property
@@ -104,9 +107,9 @@ class Policy(Section):
         terms: list[tuple[str, Terms]] = [
             (rule.name, rule)
             for rule in self.rules
-            if not rule.automatic and rule.matches(thread.graph, pause.path, about)
+            if not rule.automatic and rule.is_for(thread.source) and rule.matches(thread.graph, pause.path, about)
         ]
-        approving = [] if own or terms else self._approving(question, thread.graph)
+        approving = [] if own or terms else self._approving(question, thread)
         terms += [(rule.name, rule) for rule in approving]
         requesters = [thread.owner] if terms else []
         approvers = 1
@@ -131,11 +134,13 @@ class Policy(Section):
             sampled=bool(approving) and _lot(pause.id) < max(rule.sample for rule in approving),
         )
 
-    def _approving(self, question: Format, graph: str | None) -> list[Rule]:
+    def _approving(self, question: Format, thread: Whose) -> list[Rule]:
         """The automatic rules that together cover all of the question, or none."""
-        if not (rules := [rule for rule in self.rules if rule.automatic]):
+        if not (rules := [rule for rule in self.rules if rule.automatic and rule.is_for(thread.source)]):
             return []
-        covering = [[r for r in rules if r.approves(graph, question.pause.path, each)] for each in approvable(question)]
+        covering = [
+            [r for r in rules if r.approves(thread.graph, question.pause.path, each)] for each in approvable(question)
+        ]
         # Forty calls that are each within the bounds are not what those bounds were drawn from.
         repeated = [rule for rule in rules if rule.only and sum(rule in found for found in covering) > 1]
         covering = [[rule for rule in found if rule not in repeated] for found in covering]

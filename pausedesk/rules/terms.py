@@ -141,6 +141,7 @@ class Rule(Condition, Terms):
     """Applies to the pauses that meet all of its conditions: its own, and those under `when`."""
 
     name: str
+    source: str | None = Field(default=None, exclude_if=lambda given: given is None)
     graph: str | None = None
     node: str | None = None
     tool: str | None = None
@@ -172,6 +173,9 @@ class Rule(Condition, Terms):
     @property
     def reads_the_question(self) -> bool:
         return bool(self.tool or self.currency or self.field or self.when)
+
+    def is_for(self, source: str) -> bool:
+        return _is(source, self.source)
 
     def matches(self, graph: str | None, path: tuple[str, ...], subjects: list[Subject]) -> bool:
         """For a rule that asks for more. What is unknown counts as a match."""

@@ -53,6 +53,7 @@ def stand_in(thread_id: str, read: Thread | None = None) -> Thread:
     )
     thread.owner, thread.team = (read.owner, read.team) if read else (None, None)
     thread.lacks_start = read is None or read.lacks_start
+    thread.source, thread.salt = (read.source, read.salt) if read else (thread.source, "")
     give_up(thread, "its id or one of its values made the desk fail. Once it is mended, run `pausedesk reindex`")
     return thread
 

@@ -1,4 +1,4 @@
-"""Reads threads from their source, and adds what only the resumer and the desk's own records can tell."""
+"""Reads threads from their source, and adds what only the connection and the desk's own records can tell."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.people import Scope, covers, same_name
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Thread
 from pausedesk.rules.masking import Mask
+from pausedesk.sections import SourceSettings
 from pausedesk.store.desk.owners import Owners
 from pausedesk.threads.backend import Backend
 from pausedesk.threads.isolation import ALIAS, apart, isolated, stand_in
@@ -19,13 +20,13 @@ from pausedesk.threads.traces import Trace, trace_at
 
 @dataclass(frozen=True)
 class ThreadReader:
+    settings: SourceSettings
+    salt: str
     backend: Backend
     examine: Callable[[Thread], None]
-    """The resumer's method of that name."""
+    """The connection's method of that name."""
     records: RunRecords
     task_names: Collection[str]
-    owner_key: str
-    team_key: str
     owners: Owners
     secrets: Secrets
     escalations: Callable[[Thread], Collection[str]]
@@ -63,15 +64,16 @@ class ThreadReader:
 
     def read(self, thread_ids: Sequence[str]) -> list[Thread]:
         """The threads, each with its graph, owner and team, but with nothing of the desk's own runs on it."""
-        return apart(thread_ids, self._read, lambda thread_id: self.owners.recall([stand_in(thread_id)]))
+        return apart(thread_ids, self._read, lambda thread_id: self.owners.recall(self._own([stand_in(thread_id)])))
 
     def _read(self, thread_ids: Sequence[str]) -> list[Thread]:
         threads = self.backend.read(thread_ids, self.task_names)
         if aliases := {key for key in thread_ids if key.startswith(ALIAS)}:
             threads += map(stand_in, aliases.difference(thread.id for thread in threads))
-        for thread in threads:
+        for thread in self._own(threads):
             keys = thread.metadata
-            owner, team = keys.get(OWNER_KEY) or keys.get(self.owner_key), keys.get(TEAM_KEY) or keys.get(self.team_key)
+            owner = keys.get(OWNER_KEY) or keys.get(self.settings.owner_key)
+            team = keys.get(TEAM_KEY) or keys.get(self.settings.team_key)
             thread.owner = None if owner in (None, "") else storable(cut(same_name(str(owner)), NAME_LIMIT))
             thread.team = None if team is None else storable(cut(str(team), NAME_LIMIT)) or UNKNOWN_TEAM
         self.owners.recall(threads)
@@ -80,6 +82,12 @@ class ThreadReader:
                 self.examine(thread)
                 if self.secrets.mask.keys:
                     thread.secrets = self.secrets.of(thread)
+        return threads
+
+    def _own(self, threads: list[Thread]) -> list[Thread]:
+        for thread in threads:
+            thread.source, thread.salt = self.settings.name, self.salt
+            thread.pauses = thread.salted(thread.pauses)
         return threads
 
     def trace_at(self, thread_id: str, place: dict[str, Any]) -> Trace:

@@ -35,7 +35,8 @@ def status_of(pauses: list[Pause]) -> ThreadStatus:
 
 def give_up(thread: Thread, cause: str) -> None:
     """Show the thread as unreadable, in place of whatever was found in it."""
-    thread.status, thread.pauses, thread.values = "failed", [_unreadable(thread.id, thread.head, cause)], {}
+    thread.status, thread.values = "failed", {}
+    thread.pauses = thread.salted([_unreadable(thread.id, thread.head, cause)])
 
 
 def _unreadable(thread_id: str, checkpoint_id: str, cause: str) -> Pause:

@@ -35,6 +35,8 @@ class AuditQuery:
     since: datetime | None = None
     days: Days = ALL_DAYS
     actor: str | None = None
+    stores: tuple[str, ...] = ()
+    """With none, a thread or a pause is one of this trail's own store, and otherwise every store counts."""
     thread_id: str | None = None
     pause_id: str | None = None
     actions: tuple[str, ...] = ()
@@ -130,8 +132,8 @@ class AuditTrail:
             conditions.append(audit.c.at >= query.since)
         exact = {"actor": query.actor, "thread_id": query.thread_id, "pause_id": query.pause_id}
         conditions += [audit.c[name] == value for name, value in exact.items() if value]
-        if query.thread_id or query.pause_id:
-            conditions.append(audit.c.store == self._store)
+        if query.stores or query.thread_id or query.pause_id:
+            conditions.append(audit.c.store.in_(query.stores or [self._store]))
         if query.actions:
             conditions.append(audit.c.action.in_(query.actions))
         return sa.and_(*conditions)

@@ -148,9 +148,9 @@ class Database:
                 raise BadInput("A newer Pausedesk wrote the desk database: upgrade Pausedesk to open it") from error
 
 
-def record(kind: type[Record], row: sa.Row[Any]) -> Record:
-    """The dataclass whose fields are the row's columns of the same names."""
-    values = row._asdict()
+def record(kind: type[Record], row: sa.Row[Any], **more: Any) -> Record:
+    """The dataclass whose fields are the row's columns of the same names, and these."""
+    values = row._asdict() | more
     return kind(**{name: values[name] for name in kind.__dataclass_fields__})
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,12 +12,13 @@ from pausedesk.models.inbox import Claim, Page
 from pausedesk.models.people import Scope
 from pausedesk.models.runs import Failure
 from pausedesk.models.search import words_of
-from pausedesk.models.threads import Pause, Thread
+from pausedesk.models.threads import DEFAULT_SOURCE, Pause, Thread
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.insights import asked_in
 from pausedesk.store.desk.pause_queries import has_amount
 from pausedesk.store.desk.searching import has_word, items_of
+from pausedesk.store.desk.shelves import Shelf, sources_by_store
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import (
     STANDING,
@@ -93,10 +93,12 @@ _ADD_VOTE, _ADD_DECISION = Statement(votes.insert()), Statement(decisions.insert
 
 
 class Decisions:
-    def __init__(self, database: Database, store: str, events: Events | None = None) -> None:
+    def __init__(
+        self, database: Database, store: str, events: Events | None = None, source: str = DEFAULT_SOURCE
+    ) -> None:
         self._events = events or Events(database, store, {})
         self._database = database
-        self._store = store
+        self._store, self._source = store, source
 
     def votes(self, pause_id: str) -> list[Vote]:
         """The votes that count towards the pause's decision, oldest first."""
@@ -131,7 +133,7 @@ class Decisions:
         where = {"in_store": self._store, "pause": pause_id}
         latest, held, cast = self._database.rows_of_each((_LATEST, where), (_CLAIM, where), (_VOTES, where))
         return (
-            next((record(Decision, row) for row in latest), None),
+            next((record(Decision, row, source=self._source) for row in latest), None),
             next((record(Claim, row) for row in held if row.until > now()), None),
             [record(Vote, row) for row in cast],
         )
@@ -147,7 +149,7 @@ class Decisions:
         values |= {"status": "recorded", "attempts": 0, "detail": None, "decided_at": now(), "finished_at": None}
         with self._database.write():
             [added] = self._database.change(_ADD_DECISION, **values, store=self._store)
-            self._tell("decision.recorded", decision := Decision(id=added.id, **values))
+            self._tell("decision.recorded", decision := Decision(id=added.id, source=self._source, **values))
         return decision
 
     def pass_deadline(self, pause_id: str) -> bool:
@@ -158,10 +160,10 @@ class Decisions:
         return not noted
 
     def numbered(self, decision_id: int) -> Decision:
-        return record(Decision, self._rows(_HERE.where(decisions.c.id == decision_id))[0])
+        return record(Decision, self._rows(_HERE.where(decisions.c.id == decision_id))[0], source=self._source)
 
     def latest(self, pause_id: str) -> Decision | None:
-        return next((record(Decision, row) for row in self._rows(_LATEST, pause=pause_id)), None)
+        return next((record(Decision, row, source=self._source) for row in self._rows(_LATEST, pause=pause_id)), None)
 
     def of_thread(self, thread_id: str) -> list[Decision]:
         return self._sorted(self._rows(_OF_THREAD, thread=thread_id))
@@ -212,20 +214,26 @@ class Decisions:
             # An outcome that is corrected is told of again.
             self._tell("decision.finished", decision, "" if decision.status == "recorded" else "/corrected")
 
-    def page(self, scope: Scope | None, *, search: str, limit: int, offset: int, since: int) -> Page[Decision]:
-        """The decisions after the one whose id is `since`, newest first."""
-        texts = decisions.c.title, decisions.c.thread_id, items_of(self._database, decisions.c.decided_by)
-        words = (has_word(self._database, word, *texts) | has_amount(decisions, word) for word in words_of(search))
-        select = decisions.select().where(decisions.c.store == self._store, visible(decisions, scope), *words)
-        newest_first = select.where(decisions.c.id > sa.literal(since, sa.BigInteger)).order_by(decisions.c.id.desc())
-        return self._database.page(newest_first, partial(record, Decision), limit=limit, offset=offset)
-
     def _tell(self, kind: str, decision: Decision, suffix: str = "") -> None:
         self._events.tell(kind, decision.id, decision.pause_id, decision.thread_id, suffix)
 
     def _sorted(self, rows: Sequence[sa.Row[Any]]) -> list[Decision]:
         # ORDER BY would tempt SQLite to walk all of the store's decisions in id order.
-        return sorted((record(Decision, row) for row in rows), key=lambda decision: decision.id)
+        return sorted((record(Decision, row, source=self._source) for row in rows), key=lambda decision: decision.id)
 
     def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[sa.Row[Any]]:
         return self._database.rows(statement, in_store=self._store, **arguments)
+
+
+def page(
+    shelves: Sequence[Shelf], scope: Scope | None, *, search: str, limit: int, offset: int, since: int
+) -> Page[Decision]:
+    """The decisions after the one whose id is `since`, newest first."""
+    database, sources = shelves[0].database, sources_by_store(shelves)
+    texts = decisions.c.title, decisions.c.thread_id, items_of(database, decisions.c.decided_by)
+    words = (has_word(database, word, *texts) | has_amount(decisions, word) for word in words_of(search))
+    select = decisions.select().where(decisions.c.store.in_(sources), visible(decisions, scope), *words)
+    newest_first = select.where(decisions.c.id > sa.literal(since, sa.BigInteger)).order_by(decisions.c.id.desc())
+    return database.page(
+        newest_first, lambda row: record(Decision, row, source=sources[row.store]), limit=limit, offset=offset
+    )

@@ -23,6 +23,7 @@ Place = tuple[str | None, tuple[str, ...]]
 @dataclass(frozen=True, kw_only=True)
 class Period:
     days: Days = ALL_DAYS
+    source: str | None = None
     graph: str | None = None
 
 

@@ -1,5 +1,6 @@
 """Searches, sorts, pages and totals the index's pauses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -9,12 +10,11 @@ import sqlalchemy as sa
 from iso4217 import Currency
 
 from pausedesk.models.data import now
-from pausedesk.models.inbox import RISK_LEVELS, Listed, Page, PauseQuery, Rank
+from pausedesk.models.inbox import RISK_LEVELS, Listed, Page, PauseQuery
 from pausedesk.models.money import MAX_MINOR_UNITS
 from pausedesk.models.people import Scope
 from pausedesk.store.desk import pause_queries
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import AUTOMATIC, audit, deadlines, pauses, views
 
@@ -38,10 +38,10 @@ class Totals:
 
 
 class Listing:
-    def __init__(self, database: Database, index: Index, store: str) -> None:
-        self._database = database
-        self._index = index
-        self._store = store
+    """Of one source."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf, self._database, self._store = shelf, shelf.database, shelf.store
         self._found = lru_cache(64)(self._count)
 
     def page(self, query: PauseQuery, scope: Scope | None) -> Page[Listed]:
@@ -53,18 +53,20 @@ class Listing:
             rows = self._database.rows(select, **arguments) if total else []
         else:
             rows, [(total,)] = self._database.rows_of_each((select, arguments), (count, arguments))
-        items = [_listed(row) for row in rows[: query.limit]]
+        items = [_listed(self._shelf.source, row) for row in rows[: query.limit]]
         after = pause_queries.cursor(query.sort, rows[-2][-1], items[-1].id) if len(rows) > query.limit > 0 else None
         return Page(items=items, total=total, next=after)
 
-    def rank(self, query: PauseQuery, scope: Scope | None, pause_id: str, position: int | None) -> Rank | None:
+    def position(self, query: PauseQuery, scope: Scope | None, pause_id: str) -> int | None:
+        """None if the pause is not in the list."""
         shape, arguments = self._shape_of(query)
-        if position is None:
-            if not (rows := self._database.rows(pause_queries.position_of(shape, scope, pause_id), **arguments)):
-                return None
-            position = int(rows[0][0])
-        [(before,)] = self._database.rows(pause_queries.count_before(shape, scope, position, pause_id), **arguments)
-        return Rank(position, before)
+        rows = self._database.rows(pause_queries.position_of(shape, scope, pause_id), **arguments)
+        return int(rows[0][0]) if rows else None
+
+    def before(self, query: PauseQuery, scope: Scope | None, pause_id: str, position: int) -> int:
+        """How many of the list come before a pause that has, or had, this position."""
+        shape, arguments = self._shape_of(query)
+        return int(self._database.rows(pause_queries.count_before(shape, scope, position, pause_id), **arguments)[0][0])
 
     def is_quick(self, query: PauseQuery) -> bool:
         """Whether its page waits for no lock and no network, and is read from an index in order."""
@@ -84,7 +86,7 @@ class Listing:
 
     def revision(self) -> str:
         """A text that changes whenever the index or the audit trail does."""
-        return str([*map(tuple, self._database.rows(_REVISION, view=self._index.view))])
+        return str([*map(tuple, self._database.rows(_REVISION, view=self._shelf.view))])
 
     def newly_overdue(self, limit: int) -> list[str]:
         """The waiting pauses that are past their deadline, which has not been acted on yet."""
@@ -95,7 +97,7 @@ class Listing:
 
     def automatic(self, limit: int) -> list[str]:
         """The waiting pauses that a rule is about to approve."""
-        select = sa.select(pauses.c.id).where(AUTOMATIC, pauses.c.view == self._index.view, pauses.c.lane == "waiting")
+        select = sa.select(pauses.c.id).where(AUTOMATIC, pauses.c.view == self._shelf.view, pauses.c.lane == "waiting")
         return [row.id for row in self._database.rows(select.limit(limit))]
 
     def _count(self, query: PauseQuery, scope: Scope | None, _revision: str) -> int:
@@ -104,7 +106,23 @@ class Listing:
 
     def _shape_of(self, query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
         shape, arguments = pause_queries.shape_of(query)
-        return shape, arguments | {"view": self._index.view, "store": self._store, "now": now()}
+        return shape, arguments | {"view": self._shelf.view, "store": self._store, "now": now()}
+
+
+def merged(listings: Sequence[Listing], query: PauseQuery, scope: Scope | None) -> Page[Listed]:
+    """One page over several sources. Each reads its own first rows from an index, and nothing is sorted in SQL."""
+    if len(listings) == 1:
+        return listings[0].page(query, scope)
+    start, end = (query.offset, query.offset + query.limit) if query.limit else (0, 0)
+    pages = [listing.page(replace(query, offset=0, limit=end), scope) for listing in listings]
+    found = sorted(
+        (item for page in pages for item in page.items),
+        key=lambda item: (item.position, item.id),
+        reverse=pause_queries.is_descending(query.sort),
+    )
+    items, has_more = found[start:end], len(found) > end or any(page.next for page in pages)
+    after = pause_queries.cursor(query.sort, items[-1].position, items[-1].id) if items and has_more else None
+    return Page(items=items, total=sum(page.total for page in pages), next=after)
 
 
 def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
@@ -113,8 +131,8 @@ def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
     return {"amount": amount or 0, "amount_order": order}
 
 
-def _listed(row: Any) -> Listed:
-    listed = Listed(*row)
+def _listed(source: str, row: Any) -> Listed:
+    listed = Listed(source, *row)
     listed.risk = RISK_LEVELS[row.risk]
     if listed.currency is None:
         listed.amount = None

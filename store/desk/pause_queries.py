@@ -39,7 +39,9 @@ _DERIVED = {
     "votes_needed": pauses.c.needed,
     "claimed_by": _HOLDER.scalar_subquery(),
 }
-_COLUMNS = [{**pauses.c, **_DERIVED}[field.name] for field in fields(Listed) if field.name != "position"]
+_COLUMNS = [
+    {**pauses.c, **_DERIVED}[field.name] for field in fields(Listed) if field.name not in ("source", "position")
+]
 # Always true. SQLite would sooner read all of an index that has every column of a query than search a narrower one.
 _NEEDS_THE_ROW = sa.func.length(pauses.c.thread_id) >= 0
 
@@ -62,7 +64,12 @@ def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
     # An amount is rare, and is written into its statement.
     search = " ".join(word if as_shown(word) else name for name, word in words.items())
     shape = replace(
-        query, search=search, thread_id=query.thread_id and "thread", after=query.after and "last", offset=0
+        query,
+        source=None,
+        search=search,
+        thread_id=query.thread_id and "thread",
+        after=query.after and "last",
+        offset=0,
     )
     return shape, words | {"thread": storable(query.thread_id or ""), "skipped": query.offset} | _last(query)
 
@@ -200,6 +207,10 @@ def count_before(query: PauseQuery, scope: Scope | None, position: int, pause_id
     row = sa.tuple_(sa.type_coerce(column, sa.BigInteger), pauses.c.id)
     here = sa.tuple_(sa.literal(position, sa.BigInteger), sa.literal(pause_id))
     return sa.select(sa.func.count()).where(where_of(query, scope), row > here if descending else row < here)
+
+
+def is_descending(sort: Sort) -> bool:
+    return _ORDER[sort][1]
 
 
 def cursor(sort: Sort, key: int, pause_id: str) -> str:

@@ -22,7 +22,7 @@ _DECIDED_ELSEWHERE = Statement(
 @dataclass(frozen=True, kw_only=True)
 class KnownStore:
     called: str
-    """What the settings call it: its `store_name`, "home", or its address."""
+    """What the settings call it: its `store_name`, "source NAME", "home", or its address."""
     name: str
     """What it was called first, which is the `store` column of its rows."""
     desk: str
@@ -30,6 +30,8 @@ class KnownStore:
     address: str
     database: str
     """Where the store and the desk database were, when it was last opened."""
+    salt: str = ""
+    """It goes into the id of each pause, and never changes. A store that began as the default source has none."""
 
     @property
     def has_moved(self) -> bool:

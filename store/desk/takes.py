@@ -11,6 +11,7 @@ from pausedesk.models.data import now, storable
 from pausedesk.models.decisions import RUNS_NOTHING, Decision
 from pausedesk.models.hand_off import FeedStatus, Take
 from pausedesk.models.people import Scope
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.store.desk.database import Database, record, visible
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import audit, breakpoints, decisions, pauses, takes
@@ -55,22 +56,26 @@ _ENTRIES = Statement(
 
 
 class Takes:
-    def __init__(self, database: Database, store: str) -> None:
+    def __init__(self, database: Database, store: str, source: str = DEFAULT_SOURCE) -> None:
         self._database = database
-        self._store = store
+        self._store, self._source = store, source
 
     def feed(
         self,
         scope: Scope | None,
         *,
         thread_id: str | None,
+        graph: str | None,
         status: FeedStatus | Literal["ready"] | None,
         after: int,
         limit: int,
     ) -> list[Decision]:
         """In order of commit. Writers take turns and get their id in their turn, so no smaller id appears later."""
-        select = _feed(scope, thread_id is not None, status, limit)
-        return [record(Decision, row) for row in self._rows(select, after=after, thread=storable(thread_id or ""))]
+        select = _feed(scope, thread_id is not None, graph and storable(graph), status, limit)
+        return [
+            record(Decision, row, source=self._source)
+            for row in self._rows(select, after=after, thread=storable(thread_id or ""))
+        ]
 
     def news(self, after: int | None) -> tuple[int, set[str | None]]:
         """The number of the last audit entry, and the threads of the entries since.
@@ -87,7 +92,9 @@ class Takes:
         return [row.thread_id for row in self._rows(_TO_FOLLOW, view=view)]
 
     def decision(self, decision_id: int) -> Decision | None:
-        return next((record(Decision, row) for row in self._rows(_BY_ID, decision=decision_id)), None)
+        return next(
+            (record(Decision, row, source=self._source) for row in self._rows(_BY_ID, decision=decision_id)), None
+        )
 
     def of(self, decision: Decision) -> Take | None:
         rows = self._database.rows(_TAKE, of=decision.id) if decision.taken_by else ()
@@ -115,10 +122,12 @@ class Takes:
 
 
 @lru_cache(maxsize=256)
-def _feed(scope: Scope | None, of_one_thread: bool, status: str | None, limit: int) -> Statement:
+def _feed(scope: Scope | None, of_one_thread: bool, graph: str | None, status: str | None, limit: int) -> Statement:
     select = _HERE.where(decisions.c.id > sa.bindparam("after"), visible(decisions, scope))
     if of_one_thread:
         select = select.where(decisions.c.thread_id == sa.bindparam("thread"))
+    if graph:
+        select = select.where(decisions.c.graph == graph)
     if status:
         select = select.where(_STATUS.get(status, decisions.c.status == status))
     return Statement(select.order_by(decisions.c.id).limit(limit))

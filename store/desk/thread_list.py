@@ -1,9 +1,9 @@
 """Searches and pages the index's threads, in SQL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,15 +12,17 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope, same_name
 from pausedesk.models.search import words_of
-from pausedesk.store.desk.database import Database, on_days, record, visible
+from pausedesk.store.desk.database import on_days, record, visible
 from pausedesk.store.desk.escalations import escalated
-from pausedesk.store.desk.tables import threads, views
+from pausedesk.store.desk.shelves import Shelf
+from pausedesk.store.desk.tables import threads
 
-_NEWEST_FIRST = (threads.c.updated_at.desc(), threads.c.thread_id.desc())
+_NEWEST_FIRST = (threads.c.updated_at.desc(), threads.c.thread_id.desc(), threads.c.view.desc())
 
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadQuery:
+    source: str | None = None
     search: str = ""
     graph: str | None = None
     status: str | None = None
@@ -31,6 +33,7 @@ class ThreadQuery:
 
 @dataclass(frozen=True, kw_only=True)
 class ListedThread:
+    source: str
     thread_id: str
     status: str
     graph: str | None
@@ -41,23 +44,32 @@ class ListedThread:
     updated_at: datetime
 
 
-_listed = partial(record, ListedThread)
-
-
 class ThreadList:
-    def __init__(self, database: Database, view: int, scope: Scope | None) -> None:
-        self._database = database
-        store = sa.select(views.c.store).where(views.c.id == view).scalar_subquery()
-        seen = visible(threads, scope) | escalated(scope, store=store, thread_id=threads.c.thread_id)
-        self._seen = sa.and_(threads.c.view == view, seen)
+    def __init__(self, shelves: Sequence[Shelf], scope: Scope | None) -> None:
+        self._database, self._shelves = shelves[0].database, {shelf.view: shelf for shelf in shelves}
+        self._seen = sa.or_(
+            *(
+                (threads.c.view == view)
+                & (
+                    visible(threads, scope)
+                    | escalated(scope, store=sa.literal(shelf.store), thread_id=threads.c.thread_id)
+                )
+                for view, shelf in self._shelves.items()
+            )
+        )
 
     def page(self, query: ThreadQuery, *, limit: int, offset: int) -> Page[ListedThread]:
         select = threads.select().where(self._where(query)).order_by(*_NEWEST_FIRST)
-        return self._database.page(select, _listed, limit=limit, offset=offset)
+        return self._database.page(select, self._listed, limit=limit, offset=offset)
 
     def all(self, query: ThreadQuery) -> Iterator[ListedThread]:
-        """In the order of their ids, so that a thread which moves on meanwhile is still listed once."""
-        return map(_listed, self._database.stream(threads.select().where(self._where(query)), threads.c.thread_id))
+        """By source and id, so that a thread which moves on meanwhile is still listed once."""
+        for view in self._shelves:
+            select = threads.select().where(threads.c.view == view, self._where(query))
+            yield from map(self._listed, self._database.stream(select, threads.c.thread_id))
+
+    def _listed(self, row: sa.Row[Any]) -> ListedThread:
+        return record(ListedThread, row, source=self._shelves[row.view].source)
 
     def graphs(self) -> list[str]:
         query = sa.select(threads.c.graph).where(self._seen, threads.c.graph.is_not(None)).distinct()

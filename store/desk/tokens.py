@@ -28,6 +28,7 @@ class Token:
     """Where either is stored empty, the token has its person's, as the settings give them at each request."""
     kind: Kind | None
     """None for one of release 0.1.0, until a desk with sign-in has looked at it."""
+    source: str | None
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -47,6 +48,7 @@ def add(database: Database, holder: Person, kind: Kind) -> tuple[Token, str]:
         roles=sorted(holder.roles),
         teams=sorted(holder.teams),
         kind=kind,
+        source=holder.source,
         created_at=now(),
         expires_at=holder.expires_at,
         revoked_at=None,

@@ -50,7 +50,7 @@ def reviews(desk, application, script):
             done = all(item.status == "applied" for item in desk.feed.page(ADMIN))
             return done and next((item for item in listed(desk) if item.title == title), None)
 
-        seen.append(desk.inbox.review(REVIEWER_1, eventually(waiting).id).pause)
+        seen.append(desk.reviews.review(REVIEWER_1, eventually(waiting).id).pause)
         desk.voting.vote(REVIEWER_1, seen[-1].id, reply)
     return seen
 

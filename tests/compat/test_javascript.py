@@ -11,7 +11,6 @@ from uuid import uuid4
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused
 from pausedesk.formats import format_of
 from pausedesk.models.data import MASK, plain
@@ -20,6 +19,7 @@ from pausedesk_client import Desk
 from tests.compat.test_applications import APPLICATIONS, TOOLS, reviews, running
 from tests.support import shapes
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, listed, pauses, value
+from tests.support.desks import open_desk
 from tests.support.handing import ending, serving, vote
 from tests.support.paths import ROOT
 from tests.support.places import Place

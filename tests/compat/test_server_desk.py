@@ -121,7 +121,7 @@ def test_failures_are_listed_with_their_errors_and_keep_their_answers(app, serve
     assert "ZeroDivisionError" in decide(desk, listed(desk)[0].id, value(0)).detail
     items = {item.thread_id: item for item in listed(desk, **TROUBLE)}
     assert (items[looping].status, "recursion" in items[looping].title.lower()) == ("failed", True)
-    assert "same answer" in desk.inbox.review(ADMIN, items[dividing].id).warnings[0]
+    assert "same answer" in desk.reviews.review(ADMIN, items[dividing].id).warnings[0]
     with pytest.raises(BadInput, match="take back"):
         decide(desk, items[dividing].id, Reply(action="ask_again"))
     assert "ZeroDivisionError" in decide(desk, items[dividing].id, CONTINUE).detail
@@ -159,7 +159,7 @@ def test_graphs_are_drawn_with_their_subgraphs_and_breakpoints(app, server_desk)
     desk = server_desk
     app.start("breakpoint_after_question")
     parent, child = (
-        drawing_of(place.graph) for place in desk.inbox.review(ADMIN, listed(desk)[0].id, places=True).places
+        drawing_of(place.graph) for place in desk.reviews.review(ADMIN, listed(desk)[0].id, places=True).places
     )
     assert (parent.nodes, parent.guarded) == (("__start__", "review", "__end__"), frozenset())
     assert (child.nodes, child.guarded) == (("__start__", "score", "approve", "ship", "__end__"), {"ship"})

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.settings import load_settings
 from tests.support.acting import ADMIN, APPROVE, REJECT, REVIEWER_1, decide, listed, pauses, value
+from tests.support.desks import open_desk
 from tests.support.mishaps import APPLIED, CHANGED, MISHAPS, REFUSED, SKIPPED, acts_of
 from tests.support.playing import check
 from tests.support.proxy import DELAY, DROP_REPLY, PASS, at_the_run, cut_off

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput
 from pausedesk.settings import load_settings
 from tests.support import shapes
 from tests.support.acting import ADMIN, CONTINUE, decide, pauses, value
+from tests.support.desks import open_desk
 from tests.support.servers import PROGRAMS, Application
 from tests.support.shapes import CASES, At
 

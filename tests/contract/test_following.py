@@ -7,7 +7,6 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import DeskError, Refused
 from pausedesk.models.data import now
 from pausedesk.refunds.remedies import remedies_for
@@ -24,6 +23,7 @@ from tests.support.acting import (
     person,
     request_refund,
 )
+from tests.support.desks import open_desk
 from tests.support.places import Place, eventually
 from tests.support.records import close_records, records
 from tests.support.stripes import catch_up, poll
@@ -115,10 +115,7 @@ def test_rejecting_a_refund_that_was_paid_frees_nothing_and_the_next_one_needs_t
 def test_a_deadline_cannot_reject_it_either(shop, asked_again):
     shop.restore(deadline="1s", on_deadline="reject")
     eventually(
-        lambda: (
-            (listed(shop.desk), shop.desk.background.chores["deadlines"].run(), shop.run_chores())
-            and not listed(shop.desk)
-        )
+        lambda: (listed(shop.desk), shop.desk.chores["deadlines"].run(), shop.run_chores()) and not listed(shop.desk)
     )
     assert (shop.state(), shop.left()) == (("succeeded", "differs"), 1100_00)
 

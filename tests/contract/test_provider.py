@@ -138,7 +138,7 @@ def left(desk):
 def troubles(desk):
     """Those on the Refunds page, and those in the inbox, once the desk has tidied up."""
     desk.indexer.catch_up()
-    desk.background.chores["finished refunds"].run()
+    desk.chores["finished refunds"].run()
     desk.applier.apply_all()
     return len(list(desk.refunds.book.all(ADMIN, RefundQuery(in_trouble=True)))), len(listed(desk, lanes=("trouble",)))
 
@@ -169,7 +169,7 @@ def test_a_provider_that_cannot_pay_now_is_tried_ever_more_rarely_with_no_person
         poll(desk)
         soonest, latest = (max(timedelta(seconds=s * 2**tries), records(desk).provider.gap) for s in (2.5, 5))
         assert before + soonest <= refund(desk).next_try <= now() + latest
-    desk.background.chores["payments"].run()
+    desk.chores["payments"].run()
     assert len(theirs.server.posts) == 6
     theirs.recover()
     poll(restarted := make_desk(**theirs.settings))
@@ -181,7 +181,7 @@ def test_refunds_wait_while_the_provider_lacks_their_payment_and_go_on_at_the_ne
     theirs.loses_payment()
     assert (ask(desk, theirs), refund(desk).sent_at, left(desk)) == (("reserved", "set_up"), None, 90_00)
     theirs.has_payment(120_00)
-    make_desk(**theirs.settings).background.chores["payments"].run()
+    make_desk(**theirs.settings).chores["payments"].run()
     assert (troubles(desk), state(desk)) == ((0, 0), ("succeeded", None))
 
 
@@ -279,7 +279,7 @@ def test_only_a_fresh_and_signed_notification_has_the_refund_looked_up(desk, the
     ):
         headers, body = theirs.notification(**options)
         assert client.post(route.path, headers=headers, content=body).status_code == status
-        desk.background.chores["payments"].run()
+        desk.chores["payments"].run()
         assert refund(desk).status == then
 
 

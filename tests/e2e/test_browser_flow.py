@@ -108,7 +108,7 @@ def test_the_keyboard_alone_does_the_whole_flow(desk, url, new_page):
     sees(page, "2 selected")
     keys.type("/r1")
     expect(rows(page)).to_have_count(1)
-    assert [(item.title, item.reason) for item in desk.results.page(REVIEWER_2).items] == [("Refund R2", "No receipt")]
+    assert [(item.title, item.reason) for item in desk.inbox.decided(REVIEWER_2).items] == [("Refund R2", "No receipt")]
 
 
 def test_the_url_and_the_tab_keep_the_place_the_person_and_a_half_typed_reason(desk, url, new_page):
@@ -221,7 +221,7 @@ def test_a_handed_off_decision_is_followed_until_the_application_has_applied_it(
         expect(outcome).to_contain_text(
             "Ship it? (t) Approved by reviewer-1. Recorded, and waiting for the application"
         )
-        [decision] = desk.results.page(REVIEWER_2).items
+        [decision] = desk.inbox.decided(REVIEWER_2).items
         handed = desk.feed.take(APPLICATION, decision.id)
         expect(outcome).to_contain_text("Taken by")
         graph.invoke(Command(resume={handed.interrupt_id: handed.answer}), config())

@@ -6,13 +6,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import plain
 from tests.support import eliciting, workshop_graphs
 from tests.support.acting import ANALYST, REVIEWER_2, decide, waiting
 from tests.support.browsing import PHONE, button, click, fill, rows, sees, serious_faults
 from tests.support.demos import launch
+from tests.support.desks import open_desk
 from tests.support.paths import ROOT
 from tests.support.places import Place, eventually
 

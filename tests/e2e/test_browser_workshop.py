@@ -8,11 +8,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support.acting import ANALYST, add_payment, request_refund
 from tests.support.browsing import button, choose, click, double_click, download, open_section, sees, sidebar
 from tests.support.demos import launch as launch_demo
+from tests.support.desks import open_desk
 from tests.support.paths import ROOT
 from tests.support.places import Place, eventually
 

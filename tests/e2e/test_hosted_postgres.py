@@ -6,10 +6,10 @@ import psycopg
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from tests.support import stepping
 from tests.support.acting import DEVELOPER, REVIEWER_1, pauses, value
+from tests.support.desks import open_desk
 from tests.support.places import Place, eventually
 from tests.support.postgres import NO_POSTGRES, Postgres, find_postgres
 from tests.support.stepping import let_go, steps

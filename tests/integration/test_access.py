@@ -222,7 +222,7 @@ def red_things(desk):
 
     decision, pause = decide(desk, question("paid"), who=ADMIN), question("open")
     desk.queue.comment(OWNER, pause, "A comment")
-    failed = desk.inbox.review(ADMIN, failure()).pause
+    failed = desk.reviews.review(ADMIN, failure()).pause
     desk.applier.apply(rerun := desk.reruns.rerun(OWNER, failed.thread_id, failed.checkpoint_id, {}).thread_id)
     desk.launcher.launch(OWNER, "broken", {"a": "not started"})
     things = {"decision": decision, "pause": pause, "thread": "refund-open", "rerun": rerun}
@@ -348,7 +348,7 @@ def test_another_teams_thread_cannot_be_opened_or_acted_on_by_its_id(desk):
         with pytest.raises(NotFound):
             act(desk, name, outsider, given(things))
     with pytest.raises(NotFound):
-        desk.inbox.review(outsider, things.decision.pause_id)
+        desk.reviews.review(outsider, things.decision.pause_id)
     headers = api.bearer(outsider)
     assert [call(api, headers, *given(things)).status_code for _, given in ROUTES[2:-2]] == [404] * len(ROUTES[2:-2])
     assert api.post("/launches", {"graph": "broken", "input": {}, "team": "red"}, headers).status_code == 403

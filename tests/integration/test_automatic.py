@@ -218,5 +218,5 @@ def test_no_rule_or_deadline_decides_for_ever_a_node_that_keeps_asking(saver, ma
     desk = make_desk([Attached(name="app", graph=graphs[graph])], policy={"rules": [rule]})
     for _ in range(6):
         still_waiting(desk)
-        desk.background.chores["deadlines"].run()
-    assert (still_waiting(desk), desk.results.page(ADMIN).total) == (["t"], 3)
+        desk.chores["deadlines"].run()
+    assert (still_waiting(desk), desk.inbox.decided(ADMIN).total) == (["t"], 3)

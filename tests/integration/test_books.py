@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.dashboard.render import duration
 from pausedesk.errors import NotAllowed, Refused
 from pausedesk.graphs.refund.worker import MAX_TRIES
@@ -32,6 +31,7 @@ from tests.support.acting import (
     payouts,
     request_refund,
 )
+from tests.support.desks import open_desk
 from tests.support.places import Place
 from tests.support.records import records
 
@@ -183,7 +183,7 @@ def test_a_receipt_marks_voided_votes_and_escalations(make_desk):
     desk = make_desk(policy={"tiers": {"GBP": [{"approvers": 2, "deadline": timedelta(microseconds=1)}]}})
     add_payment(desk)
     pause_id, less = request_refund(desk), Reply(action="approve", amount="20", reason="generated")
-    desk.background.chores["deadlines"].run()
+    desk.chores["deadlines"].run()
     decide(desk, pause_id), decide(desk, pause_id, less, REVIEWER_2), decide(desk, pause_id, less)
     receipt = desk.refunds.receipts.receipt(ADMIN, "R1")
     assert [receipt.voided.get(vote.seq) for vote in receipt.votes] == ["reviewer-2 then voted otherwise", None, None]

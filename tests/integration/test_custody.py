@@ -9,10 +9,10 @@ import psycopg
 import pytest
 from langgraph.types import interrupt
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import AlreadyDecided, BadInput, DeskError, Refused
 from pausedesk.graphs.registry import Attached
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, REVIEWER_1, REVIEWER_2, decide, listed
+from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.handing import APPLICATION
 from tests.support.places import Place
@@ -87,7 +87,7 @@ def test_a_second_desk_only_looks_until_it_takes_over(place, opening, second, mo
     assert set(ids(other)) == {"asks", "stops"}
     with pytest.raises(Refused, match="Another desk decides"):
         decide(other, pause_id)
-    assert "Another desk decides" in other.inbox.review(REVIEWER_1, pause_id).cannot_act
+    assert "Another desk decides" in other.reviews.review(REVIEWER_1, pause_id).cannot_act
     assert any("Another desk" in each.what for each in other.doctor.check(ADMIN).findings if each.level == "problem")
     assert [other.custody.take_over(ADMIN) for _ in range(2)] == [True, False]
     with pytest.raises(Refused, match="Another desk decides"):

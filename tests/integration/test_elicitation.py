@@ -77,7 +77,7 @@ def test_an_answer_that_the_tool_would_fail_on_is_refused(asked):
 
 def test_a_mask_leaves_the_form_whole(asked):
     desk, item = asked("guest", mask=["name", "key", "type"])
-    [request] = desk.inbox.review(REVIEWER_1, item.id).question.requests
+    [request] = desk.reviews.review(REVIEWER_1, item.id).question.requests
     assert (request.key, request.requested_schema) == ("guest", GUEST)
     assert decide(desk, item.id, responses(guest=accept(**STAY))).status == "applied"
 

@@ -221,10 +221,10 @@ def test_evidence_that_comes_late_corrects_a_decision_that_was_called_silent(
     with client.next_decision(timeout=0) as taken:
         with monkeypatch.context() as patch:
             patch.setattr(follower, "now", lambda: now() + timedelta(days=1))
-            desk.background.chores["hand-off"].run()
+            desk.chores["hand-off"].run()
             if offered_again:
                 vote(desk, CONTINUE)
-                desk.background.chores["hand-off"].run()
+                desk.chores["hand-off"].run()
         assert ending(desk, decision) == ("failed" if offered_again else "recorded", "silent")
         graph.invoke(taken.command, config(), durability="exit")
     assert (ending(desk, decision), listed(desk, lanes=("trouble",))) == (APPLIED, [])

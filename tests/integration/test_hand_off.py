@@ -42,7 +42,7 @@ def later(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(follower, "now", lambda: now() + timedelta(**time))
             desk.indexer.catch_up()
-            desk.background.chores["hand-off"].run()
+            desk.chores["hand-off"].run()
 
     return follow
 
@@ -70,7 +70,7 @@ def troubles(desk):
 
 
 def declare_breakpoint(desk):
-    desk.reports.report(APPLICATION, Report(thread_id="t", breakpoint=True))
+    desk.feed.report(APPLICATION, Report(thread_id="t", breakpoint=True))
 
 
 @pytest.mark.both_databases
@@ -319,14 +319,14 @@ def test_a_token_has_only_its_teams_decisions_and_only_a_take_shows_the_answer_u
     with pytest.raises(NotFound):
         desk.feed.outcome(person("app-blue", "application", teams=["blue"]), 1, takes[-1].json()["receipt"], None)
     with pytest.raises(NotAllowed):
-        desk.reports.report(person("app-blue", "application", teams=["blue"]), Report(thread_id="t"))
+        desk.feed.report(person("app-blue", "application", teams=["blue"]), Report(thread_id="t"))
 
 
 def test_a_deadline_rejects_with_no_graph_and_the_application_takes_that(paused):
     rule = {"name": "quick", "deadline": timedelta(microseconds=1), "on_deadline": "reject"}
     graph, desk = paused(settings={"policy": {"rules": [rule]}})
     desk.indexer.catch_up()
-    desk.background.chores["deadlines"].run()
+    desk.chores["deadlines"].run()
     resume(graph, desk.feed.take(APPLICATION, *ready(desk)))
     assert log_of(graph) == [["ok?", False]]
 

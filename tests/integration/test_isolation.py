@@ -89,7 +89,7 @@ def test_a_node_that_the_application_may_be_running_goes_on_only_with_the_overri
     desk = make_desk([Attached(name="app", graph=graph)])
     with application_at_work(graph, ORDER, slow.entered, slow.leave):
         [stopped] = listed(desk, lanes=("trouble",))
-        assert "may still be running" in desk.inbox.review(REVIEWER_1, stopped.id).may_be_running
+        assert "may still be running" in desk.reviews.review(REVIEWER_1, stopped.id).may_be_running
         with pytest.raises(MayBeRunning):
             decide(desk, stopped.id, CONTINUE)
         assert desk.voting.vote(REVIEWER_1, stopped.id, Reply(action="continue", force=True)).decision.forced
@@ -122,7 +122,7 @@ def test_a_vote_that_a_stricter_policy_no_longer_accepts_stops_counting(started,
     assert decide(lax, asked.id) is None
     rule = {"name": "two", "approvers": 2, "role": "finance"}
     strict = make_desk([Attached(name="app", graph=graph)], policy={"rules": [rule]})
-    assert (listed(strict)[0].votes, strict.inbox.review(ADMIN, asked.id).votes) == (0, [])
+    assert (listed(strict)[0].votes, strict.reviews.review(ADMIN, asked.id).votes) == (0, [])
     first, second = (person(name, "reviewer", "finance") for name in ("finance-1", "finance-2"))
     assert decide(strict, asked.id, who=first) is None
     assert decide(strict, asked.id, who=second).decided_by == ["finance-1", "finance-2"]
@@ -183,7 +183,7 @@ def test_a_question_that_a_restored_store_asks_again_says_that_it_was_answered(p
         remove_store(place)
         shutil.copy("backup.sqlite", place.app_store)
     [again] = listed(attached, lanes=("waiting", "trouble"))
-    assert (again.status, "restored from a backup" in attached.inbox.review(ADMIN, again.id).pause.error) == (
+    assert (again.status, "restored from a backup" in attached.reviews.review(ADMIN, again.id).pause.error) == (
         "failed",
         True,
     )

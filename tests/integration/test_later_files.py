@@ -33,7 +33,7 @@ def test_a_later_export_holds_the_payment_and_an_older_one_does_not_free_it(desk
     pause_id = request_refund(desk)
     assert "is held" in load(desk, f"P1,120.00,,{status}").warnings[0].cause
     load(desk, paid)
-    assert "Approving pays nothing" in desk.inbox.review(ADMIN, pause_id).facts.sentence(45_00)
+    assert "Approving pays nothing" in desk.reviews.review(ADMIN, pause_id).facts.sentence(45_00)
     decide(desk, pause_id)
     assert (left(desk), payouts(desk)) == (0, [])
     with pytest.raises(Refused, match="must stay"):

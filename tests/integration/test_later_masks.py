@@ -11,7 +11,6 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langgraph.types import interrupt
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
@@ -19,6 +18,7 @@ from pausedesk.models.decisions import Reply
 from pausedesk.rules import quotes
 from pausedesk.store.desk.insights import Period
 from tests.support.acting import ADMIN, REVIEWER_1, add_payment, decide, listed, request_refund
+from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.places import Place
 from tests.support.seeing import links, lists, showing
@@ -91,7 +91,7 @@ def words_shown(template, found, question, recorded_under, shown_under, deleted)
         if deleted:
             saver.delete_thread("t")
         with open_desk(place.settings(foreign=True, mask=shown_under), graphs) as desk:
-            [decision] = desk.results.page(ADMIN).items
+            [decision] = desk.inbox.decided(ADMIN).items
             # Only a desk whose mask has changed has an entry for that, so the others are compared by their order.
             entries = [row for row in desk.audit.export(ADMIN, Filter()) if row["action"] != "settings changed"]
             read = {

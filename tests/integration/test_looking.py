@@ -16,13 +16,13 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from pydantic import BaseModel, SecretStr
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, NotFound, Refused, Unreadable
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import DISPLAY_LIMIT
 from pausedesk.settings import load_settings
 from pausedesk.store.checkpoints.decode import Decoder
 from tests.support.acting import ADMIN, DEVELOPER, REJECT, decide, listed
+from tests.support.desks import open_desk
 from tests.support.foreign import config, log_of
 from tests.support.shapes import AES_KEY, ORDER, asks, chain, subgraph_node
 
@@ -93,7 +93,7 @@ def test_an_undecodable_thread_is_shown_as_such_and_hides_no_other(saver, place,
     assert [item.thread_id for item in listed(desk)] == ["a", "c"]
     [broken] = listed(desk, lanes=("trouble",))
     assert (broken.thread_id, broken.kind) == ("b", "unreadable")
-    assert "cannot be read" in desk.inbox.review(ADMIN, broken.id).cannot_act
+    assert "cannot be read" in desk.reviews.review(ADMIN, broken.id).cannot_act
 
 
 @pytest.mark.parametrize(("key", "cause"), [(None, "set LANGGRAPH_AES_KEY"), ("another long key", "not its key")])
@@ -140,7 +140,7 @@ def test_a_huge_value_is_cut_in_lists_and_whole_in_a_review(started):
     _, desk = started(chain(ask=asks("x" * 500_000)))
     [item] = listed(desk)
     assert (len(item.value), item.value_cut) == (DISPLAY_LIMIT, True)
-    assert len(desk.inbox.review(ADMIN, item.id).pause.value) == 500_000
+    assert len(desk.reviews.review(ADMIN, item.id).pause.value) == 500_000
 
 
 def test_nothing_of_ours_is_launched_into_another_store(make_desk):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
@@ -21,6 +20,7 @@ from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
 from tests.support.acting import ADMIN, DEVELOPER, REVIEWER_1, decide, pauses, payouts, request_refund, value
 from tests.support.agents import agent, asking_for, tool_results
 from tests.support.demos import launch
+from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.places import Place
 from tests.support.records import records
@@ -177,7 +177,7 @@ def test_rules_see_the_true_value_and_an_edit_works_beside_a_quote_of_it(saver, 
     desk = make_desk([Attached(name="app", graph=graph)], mask=["card"], policy={"rules": [rule]})
     desk.indexer.catch_up()
     [pause] = pauses(desk, "t")
-    [shown] = desk.inbox.review(REVIEWER_1, pause.id).question.actions
+    [shown] = desk.reviews.review(REVIEWER_1, pause.id).question.actions
     edit = value(
         {"decisions": [{"type": "edit", "edited_action": {"name": "transfer", "args": shown.args | {"amount": 4}}}]}
     )

@@ -23,7 +23,7 @@ def asked(started):
             with pytest.raises(BadInput, match=why):
                 desk.voting.vote(REVIEWER_2, item.id, reply)
         assert desk.bulk.plan(REVIEWER_2, [item.id], "approve")[0].fate == "refused"
-        assert why in desk.inbox.review(REVIEWER_2, item.id).cannot_approve
+        assert why in desk.reviews.review(REVIEWER_2, item.id).cannot_approve
         assert any(why in each.what for each in desk.doctor.check(ADMIN).findings if each.level == "problem")
         return graph, desk, decide(desk, item.id, REJECT)
 

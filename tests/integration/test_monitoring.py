@@ -30,7 +30,7 @@ def test_metrics_count_the_backlog_the_wait_the_time_to_apply_and_failures(desk)
         moment = now()
         times = {"decided_at": moment.replace(second=10), "finished_at": moment.replace(second=13)}
         connection.execute(decisions.update().where(decisions.c.pause_id == applied).values(times))
-    since = desk.inbox.review(REVIEWER_1, waiting).pause.since
+    since = desk.reviews.review(REVIEWER_1, waiting).pause.since
 
     before, found, after = now(), samples(Api(desk)), now()
     assert (before - since).total_seconds() <= found["oldest_wait_seconds",] <= (after - since).total_seconds()

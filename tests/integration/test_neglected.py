@@ -76,7 +76,7 @@ def test_so_is_one_that_no_worker_applies(graph, make_desk, time_passes, worker)
     if worker == "lacks the graph":
         make_desk(foreign=True).applier.apply_all()
     elif worker == "died":
-        desk.applier.steps.attempts.begin([decision])
+        desk.connection.tables.attempts.begin([decision])
     assert trouble(desk) == []
     time_passes()
     assert trouble(desk) == ["It was approved by reviewer-1, but no worker has applied it: ok?"]
@@ -90,7 +90,7 @@ def test_so_is_a_run_whose_only_worker_died(saver, make_desk, time_passes, got_f
     graph = chain(pay=notes("paid"), ship=notes("shipped")).compile(saver, interrupt_before=["pay"])
     graph.invoke(ORDER, config())
     decision = vote(desk := make_desk([Attached(name="app", graph=graph)]), CONTINUE)
-    desk.applier.steps.attempts.begin([decision])
+    desk.connection.tables.attempts.begin([decision])
     if got_further:
         graph.invoke(None, config(), interrupt_before=["ship"])
     desk.indexer.rebuild()

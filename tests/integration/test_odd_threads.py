@@ -36,7 +36,7 @@ def assert_only_one_is_unreadable(desk, saver):
     [odd] = listed(desk, lanes=("trouble",))
     assert found == PLAIN | {"later": "question", odd.thread_id: "unreadable"}
     assert [pause.id for _, pause in desk.inbox.fresh(ADMIN, ("failed",))] == [odd.id]
-    assert "cannot be read" in desk.inbox.review(ADMIN, odd.id).cannot_act
+    assert "cannot be read" in desk.reviews.review(ADMIN, odd.id).cannot_act
     assert any("cannot be read" in finding.what for finding in desk.doctor.check(ADMIN).findings)
     with pytest.raises(Refused, match="cannot be read"):
         desk.voting.vote(ADMIN, odd.id, APPROVE)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput
 from pausedesk.graphs.registry import Attached
 from pausedesk.settings import load_settings
 from tests.support.acting import ADMIN, DEVELOPER, add_payment, listed, request_refund
+from tests.support.desks import open_desk
 from tests.support.shapes import asks, chain
 
 
@@ -22,7 +22,7 @@ from tests.support.shapes import asks, chain
 def test_refunds_and_demos_are_switched_apart(make_desk, settings, graphs):
     desk = make_desk(**settings)
     assert {graph.name for graph in desk.launcher.graphs(ADMIN)} == graphs
-    assert ("payments" in desk.background.chores) == ("refund" in graphs)
+    assert ("payments" in desk.chores) == ("refund" in graphs)
 
 
 def test_tables_are_made_only_in_a_store_that_the_desk_owns(tmp_path):
@@ -48,8 +48,8 @@ def test_a_refund_outlives_the_plug_in_being_off(desk, make_desk):
     add_payment(desk)
     pause_id, off = request_refund(desk), make_desk(refunds=False)
     assert [item.id for item in listed(off)] == [pause_id]
-    assert "not loaded" in off.inbox.review(ADMIN, pause_id).cannot_act
-    assert desk.inbox.review(ADMIN, pause_id).cannot_act is None
+    assert "not loaded" in off.reviews.review(ADMIN, pause_id).cannot_act
+    assert desk.reviews.review(ADMIN, pause_id).cannot_act is None
 
 
 def test_a_users_graph_is_no_refund_whatever_its_name_and_its_question_look_like(make_desk):
@@ -57,5 +57,5 @@ def test_a_users_graph_is_no_refund_whatever_its_name_and_its_question_look_like
     question = {"type": "pausedesk.approval", "title": "Mine", "amount": 1, "currency": "GBP", "details": details}
     desk = make_desk([Attached(name="refund", graph=chain(ask=asks(question)).compile())], demos=True)
     desk.applier.apply(desk.launcher.launch(DEVELOPER, "refund", {"order": "A"}, thread_id="refund-R1").thread_id)
-    review = desk.inbox.review(ADMIN, listed(desk)[0].id)
+    review = desk.reviews.review(ADMIN, listed(desk)[0].id)
     assert (review.requirement.sources, review.facts, list(desk.refunds.book.all(ADMIN))) == ((), None, [])

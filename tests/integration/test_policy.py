@@ -140,7 +140,7 @@ def test_editing_a_tool_call_past_a_rule_needs_what_the_rule_asks(saver, make_de
 def test_an_earlier_escalation_does_not_cancel_a_rejection(started):
     rules = [{"name": "nudge", "deadline": "1h"}, {"name": "end", "deadline": "2h", "on_deadline": "reject"}]
     _, desk = started(chain(approve=lambda state: {"log": [interrupt("ship?")]}), settings={"policy": {"rules": rules}})
-    terms = desk.inbox.review(REVIEWER_1, listed(desk)[0].id).requirement
+    terms = desk.reviews.review(REVIEWER_1, listed(desk)[0].id).requirement
     assert (terms.deadline.total_seconds(), terms.on_deadline) == (7200, "reject")
 
 

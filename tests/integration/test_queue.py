@@ -78,11 +78,11 @@ def test_comments_are_kept_in_order_and_an_empty_one_is_refused(desk):
 def test_a_deadline_can_reject_but_not_before_its_time(make_desk):
     desk = with_deadline(make_desk, on_deadline="reject")
     pause_id = waiting(desk)
-    desk.background.chores["deadlines"].run()
+    desk.chores["deadlines"].run()
     [item] = listed(desk)
     assert (item.due_at - item.since, listed(desk, overdue=True)) == (timedelta(hours=4), [])
     with later(hours=5):
-        desk.background.chores["deadlines"].run()
+        desk.chores["deadlines"].run()
         desk.applier.apply_all()
     decision = desk.results.latest(ADMIN, pause_id)
     assert (decision.summary, decision.status, payouts(desk)) == ("rejected by deadline", "applied", [])
@@ -94,8 +94,8 @@ def test_a_deadline_escalates_once_and_never_approves(make_desk):
     with pytest.raises(NotAllowed):
         decide(desk, pause_id, who=director)
     with later(hours=5):
-        desk.background.chores["deadlines"].run()
-        desk.background.chores["deadlines"].run()
+        desk.chores["deadlines"].run()
+        desk.chores["deadlines"].run()
         desk.applier.apply_all()
         notes = records(desk).audit.entries(AuditQuery(actions=("deadline passed",)), None)
         assert [note.detail for note in notes] == [{"then": "escalated", "to": "director"}]

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused
 from pausedesk.models.decisions import Reply
 from pausedesk.models.money import to_major
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.payouts import Payouts
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, add_payment, listed, person
+from tests.support.desks import open_desk
 from tests.support.places import Place
 from tests.support.stripes import FaultyStripe, paying_through, poll
 

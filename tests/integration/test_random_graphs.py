@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.graphs.registry import Attached
 from tests.support.acting import ADMIN, decide, value
+from tests.support.desks import open_desk
 from tests.support.foreign import config
 
 pytestmark = pytest.mark.both_databases

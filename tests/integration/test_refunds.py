@@ -49,7 +49,7 @@ def run_directly(place, desk, payload, thread_id="refund-R1", **keys):
 
 def test_a_refund_waits_inside_the_worker_and_is_paid_once_approved(desk):
     add_payment(desk, refunded_elsewhere=30_00)
-    review = desk.inbox.review(REVIEWER_1, request_refund(desk))
+    review = desk.reviews.review(REVIEWER_1, request_refund(desk))
     assert review.pause.path == ("refund", "approve")
     assert review.pause.checkpoint_ns.startswith("refund:")
     assert review.facts.sentence(45_00) == "Refund £45.00 of £120.00; £30.00 already refunded; £45.00 left after this."
@@ -98,7 +98,7 @@ def test_flags_come_from_the_ledgers_history_and_end_automatic_approval(desk):
     add_payment(desk, "P2", paid_at=now() - timedelta(days=100))
     request_refund(desk, "R1", "5.00")
     flags = [
-        desk.inbox.review(ADMIN, request_refund(desk, *r)).question.request.flags
+        desk.reviews.review(ADMIN, request_refund(desk, *r)).question.request.flags
         for r in [("R2", "5"), ("R3", "5", "P2")]
     ]
     assert flags == [["Looks like R1: same payment, same amount"], ["The payment was 100 days old"]]

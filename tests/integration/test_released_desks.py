@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 from langgraph.types import Command
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import KeyReused
 from pausedesk.history.audit import Filter
 from pausedesk.store.desk.insights import Period
 from tests.fixtures.released_desks import app
 from tests.support.acting import ADMIN, APPROVE, REJECT, REVIEWER_1, REVIEWER_2, decide, listed, payouts
 from tests.support.calling import OIDC
+from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.handing import APPLICATION, client_of
 from tests.support.released import check_unchanged, facts_of, move_to_postgres, restore
@@ -78,7 +78,7 @@ def test_keys_comments_and_passed_deadlines_are_remembered(stored):
     assert said(desk, ids["paid"]) == [("reviewer-2", "The parcel came back")]
 
     desk.indexer.catch_up()
-    desk.background.chores["deadlines"].run()
+    desk.chores["deadlines"].run()
     passed = [each for each in desk.audit.as_stored(ADMIN, Filter()) if each.action == "deadline passed"]
     assert sorted(each.pause_id for each in passed) == sorted([ids["expired"], ids["overdue"]])
 

@@ -44,7 +44,7 @@ def started(builder, given=ORDER, thread_id="t", **options):
 
 def report_of(desk, graph, thread_id="t"):
     """What the client would send now."""
-    position = desk.reports.report(APPLICATION, Report(thread_id=thread_id)).model_dump()
+    position = desk.feed.report(APPLICATION, Report(thread_id=thread_id)).model_dump()
     [batch] = _rows.batches(list(graph.checkpointer.list(config(thread_id))), position)
     return Report(thread_id=thread_id, after=position["position"], checkpoints=json.loads(json.dumps(batch)))
 
@@ -69,20 +69,20 @@ def test_a_reported_thread_shows_its_node_state_and_history_and_is_followed_to_i
 def test_a_report_holds_only_what_is_new_can_be_repeated_and_never_undoes_a_newer_one(desk):
     graph = started(TWICE)
     first = report_of(desk, graph)
-    assert desk.reports.report(APPLICATION, first) == desk.reports.report(APPLICATION, first)
+    assert desk.feed.report(APPLICATION, first) == desk.feed.report(APPLICATION, first)
     assert report_of(desk, graph).checkpoints == []
     graph.invoke(Command(resume="yes"), config())
     second = report_of(desk, graph)
     assert [entry.checkpoint for entry in second.checkpoints] == [None]
-    desk.reports.report(APPLICATION, second)
+    desk.feed.report(APPLICATION, second)
     with pytest.raises(OutOfOrder):
-        desk.reports.report(APPLICATION, first)
+        desk.feed.report(APPLICATION, first)
     assert [pause.value for pause in pauses(desk, "t")] == ["second?"]
 
 
 def test_an_outcome_that_comes_before_its_rows_waits_for_them(desk):
     graph = started(chain(ask=asks("ok?")))
-    desk.reports.report(APPLICATION, report_of(desk, graph))
+    desk.feed.report(APPLICATION, report_of(desk, graph))
     decision = vote(desk)
     with client_of(desk) as client:
         with client.next_decision() as taken:
@@ -94,7 +94,7 @@ def test_an_outcome_that_comes_before_its_rows_waits_for_them(desk):
 
 def test_a_thread_that_moved_on_unreported_is_reported_before_its_decision_is_taken(desk):
     graph = started(chain(ask=asks("ok?")))
-    desk.reports.report(APPLICATION, report_of(desk, graph))
+    desk.feed.report(APPLICATION, report_of(desk, graph))
     with client_of(desk, checkpointer=graph.checkpointer) as client:
         decision = vote(desk)
         graph.invoke({"order": "another"}, config())
@@ -106,7 +106,7 @@ def test_a_thread_that_moved_on_unreported_is_reported_before_its_decision_is_ta
 def test_a_decision_whose_thread_cannot_be_reported_is_not_taken_and_holds_up_no_other(desk):
     lost, kept = started(TWICE), started(TWICE, thread_id="u")
     for graph, thread_id in ((lost, "t"), (kept, "u")):
-        desk.reports.report(APPLICATION, report_of(desk, graph, thread_id))
+        desk.feed.report(APPLICATION, report_of(desk, graph, thread_id))
         vote(desk, thread_id=thread_id)
     with client_of(desk, checkpointer=kept.checkpointer) as client:
         with pytest.raises(DeskError, match="has no thread 't'"):
@@ -132,7 +132,7 @@ def test_pickled_values_are_readable_and_no_class_reaches_the_desk(desk):
     named = {"lc": 1, "type": "constructor", "id": ["this", "s"], "kwargs": {}}
     log = [Parcel(Fraction(1, 3), Opaque()), named, float("nan"), 2**70, b"\xff", "\0"]
     graph = started(chain(ask=asks("ok?")), {"order": "\0", "log": log}, serde=JsonPlusSerializer(pickle_fallback=True))
-    desk.reports.report(APPLICATION, report_of(desk, graph))
+    desk.feed.report(APPLICATION, report_of(desk, graph))
     expected = [{"share": "1/3", "thing": "<Opaque>"}, named, "nan", str(2**70), "base64:/w==", "\0"]
     assert (pauses(desk, "t")[0].state["log"], "this" in sys.modules) == (expected, False)
 
@@ -148,7 +148,7 @@ values = st.recursive(
 def test_any_question_gets_the_id_that_it_has_in_a_store_and_is_sent_once(desk, saver, hand_off, question):
     graph = chain(ask=lambda state: interrupt(question)).compile(saver)
     graph.invoke(ORDER, config(thread_id := uuid4().hex))
-    desk.reports.report(APPLICATION, report_of(desk, graph, thread_id))
+    desk.feed.report(APPLICATION, report_of(desk, graph, thread_id))
     assert pauses(desk, thread_id)[0].id == pauses(hand_off(), thread_id)[0].id
     assert report_of(desk, graph, thread_id).checkpoints == []
 
@@ -156,10 +156,10 @@ def test_any_question_gets_the_id_that_it_has_in_a_store_and_is_sent_once(desk, 
 def test_a_long_thread_goes_in_several_reports_and_shows_no_question_in_part(desk, monkeypatch):
     graph, shown = started(chain(first=notes("x" * 300), review=review().compile())), []
     monkeypatch.setattr(_rows, "MAX_BYTES", 2000)
-    position = desk.reports.report(APPLICATION, Report(thread_id="t")).model_dump()
+    position = desk.feed.report(APPLICATION, Report(thread_id="t")).model_dump()
     for batch in list(_rows.batches(list(graph.checkpointer.list(config())), position)):
         report = Report(thread_id="t", after=position["position"], checkpoints=batch)
-        position = desk.reports.report(APPLICATION, report).model_dump()
+        position = desk.feed.report(APPLICATION, report).model_dump()
         shown.append([tuple(item.path) for item in listed(desk)])
     assert (len(shown) > 2, any(shown[:-1]), shown[-1]) == (True, False, [("review", "approve")])
     monkeypatch.setattr(_rows, "MAX_BYTES", 200)
@@ -185,7 +185,7 @@ def test_a_report_is_never_written_into_the_applications_own_store(hand_off, mak
     graph = started(TWICE)
     for other, why in ((hand_off(), "reads the store in --checkpoints"), (make_desk(), "resumes threads itself")):
         with pytest.raises(Refused, match=why):
-            other.reports.report(APPLICATION, report_of(other, graph))
+            other.feed.report(APPLICATION, report_of(other, graph))
 
 
 def losing_each_first_reply(app):
@@ -256,7 +256,7 @@ def test_held_calls_tie_up_no_thread_and_each_wakes_for_its_own_decision(desk, h
 
 
 def test_a_cancelled_block_still_sends_its_outcome(desk):
-    desk.reports.report(APPLICATION, report_of(desk, started(TWICE)))
+    desk.feed.report(APPLICATION, report_of(desk, started(TWICE)))
     decision = vote(desk)
 
     async def scene(url):
@@ -273,7 +273,7 @@ def test_a_cancelled_block_still_sends_its_outcome(desk):
 
 
 def test_a_wait_that_is_cancelled_during_its_take_does_not_strand_the_decision(desk):
-    desk.reports.report(APPLICATION, report_of(desk, started(TWICE)))
+    desk.feed.report(APPLICATION, report_of(desk, started(TWICE)))
     decision, cancel = vote(desk), []
 
     def cancelling_at_the_take(app):

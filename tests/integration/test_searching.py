@@ -54,7 +54,7 @@ def test_every_list_ignores_letter_case_accents_and_forms(desk):
     for pause in asked:
         decide(desk, pause, who=person("i\u0307pek" if pause == asked[0] else "reviewer-1"))
     searches |= {"IPEK": ["R0"], "İpek": ["R0"]}
-    check(lambda word: [item.thread_id for item in desk.results.page(ADMIN, search=word).items])
+    check(lambda word: [item.thread_id for item in desk.inbox.decided(ADMIN, search=word).items])
     assert (refunds(desk, customer="MÜLLER-7"), refunds(desk, customer="müller-7")) == (["R0"], [])
     assert (refunds(desk, search="R11"), refunds(desk, customer_search="R11")) == (["R11"], [])
 

@@ -9,11 +9,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.registry import Attached
 from pausedesk.store.checkpoints.savers import DeskSaver
 from tests.support.acting import ADMIN, CONTINUE, decide, pauses, value
+from tests.support.desks import open_desk
 from tests.support.handing import client_of, ending, vote
 from tests.support.shapes import AES_KEY, CASES, ORDER, At
 

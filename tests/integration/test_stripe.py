@@ -194,7 +194,7 @@ def test_a_late_failure_is_found_and_frees_the_amount(desk, server):
     decide(desk, request_refund(desk, amount="120"))
     server.refunds[0] |= {"status": "failed", "failure_reason": "expired_or_canceled_card"}
     reads = server.reads
-    desk.background.chores["payments"].run()
+    desk.chores["payments"].run()
     assert (refund(desk).status, server.reads) == ("succeeded", reads), "its check is not due yet"
     poll(desk)
     assert refund(desk).detail == "It had succeeded, and failed later. Stripe reports: expired or canceled card"

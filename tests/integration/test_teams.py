@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import NotAllowed, NotFound, Refused
 from pausedesk.history.audit import Filter
 from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
@@ -23,6 +22,7 @@ from tests.support.acting import (
     waiting,
 )
 from tests.support.demos import launch, say
+from tests.support.desks import open_desk
 from tests.support.records import records
 from tests.support.seeing import links, lists, showing
 from tests.support.shapes import asks, chain, notes
@@ -88,7 +88,7 @@ def test_another_teams_marker_and_counts_are_on_no_page_route_or_export(make_des
 def test_a_look_alike_in_another_team_is_flagged_and_not_named(desk):
     add_payment(desk)
     request_refund(desk, MARKER, who=SOUTH)
-    flags = desk.inbox.review(NORTH, request_refund(desk, who=NORTH)).question.request.flags
+    flags = desk.reviews.review(NORTH, request_refund(desk, who=NORTH)).question.request.flags
     assert flags[0] == "Looks like another team's request: same payment, same amount"
 
 
@@ -128,13 +128,13 @@ def test_an_overdue_pause_reaches_its_escalation_role_in_any_team_and_over_any_c
     pause_id = waiting(early, "R1", "45", who=SOUTH)
     assert listed(early, controller) == []
     with pytest.raises(NotFound, match="not found, or not yours"):
-        early.inbox.review(controller, pause_id)
+        early.reviews.review(controller, pause_id)
     early.queue.claim(finance, pause_id)
-    before = early.inbox.review(SOUTH, pause_id).who_can
+    before = early.reviews.review(SOUTH, pause_id).who_can
 
     late = make_desk(policy=tier(timedelta(microseconds=1)))
     assert [item.id for item in listed(late, controller)] == [pause_id]
-    after = late.inbox.review(SOUTH, pause_id).who_can
+    after = late.reviews.review(SOUTH, pause_id).who_can
     assert ("controller" in before, "controller" in after, before != after) == (True, True, True)
     with pytest.raises(Refused, match="has claimed"):
         late.voting.vote(person("finance-2", "finance", teams=["south"]), pause_id, APPROVE)

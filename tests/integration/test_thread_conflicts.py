@@ -105,12 +105,12 @@ def test_shallow_threads_that_look_alike_are_told_apart_by_their_graphs_names(de
 def test_of_two_first_reports_at_once_the_later_is_refused_even_with_no_base(desk):
     older, first, newer = (started(InMemorySaver()) for _ in range(3))
     reports = [report_of(desk, graph) for graph in (first, older, newer)]
-    desk.reports.report(APPLICATION, reports[0])
+    desk.feed.report(APPLICATION, reports[0])
     for report in reports[1:]:
         with pytest.raises(OutOfOrder):
-            desk.reports.report(APPLICATION, report)
+            desk.feed.report(APPLICATION, report)
     with pytest.raises(ThreadConflict):
-        desk.reports.report(APPLICATION, report_of(desk, newer))
+        desk.feed.report(APPLICATION, report_of(desk, newer))
 
 
 def test_a_client_with_two_savers_takes_the_decision_through_the_right_one(desk):
@@ -171,7 +171,7 @@ def test_a_thread_goes_on_in_several_reports_and_at_a_desk_that_has_lost_it(desk
         graph.invoke(Command(resume="yes"), config())
         client.report(saver, "t")
         before = history(desk)
-        desk.reports.rows.forget("t")
+        desk.feed.feed.feed.reports.rows.forget("t")
         client.report(saver, "t")
     assert (history(desk), len(before), asked(desk)) == (before, len(list(saver.list(config()))), ["ship?"])
 
@@ -191,7 +191,7 @@ def test_an_id_is_used_again_only_on_request_and_the_trail_says_what_was_dropped
         assert ending(desk, decision) == ("stale", "moved_on")
         assert ([pause.state["order"] for pause in pauses(desk, "t")], len(listed(desk))) == (["B-2"], 1)
         assert len(history(desk)) == len(list(saver.list(config())))
-    entries = desk.reports.audit.entries(AuditQuery(), None)
+    entries = desk.feed.feed.feed.reports.audit.entries(AuditQuery(), None)
     dropped = [describe(entry, ()) for entry in entries if entry.action == "forgotten"]
     assert dropped == ["Had the desk drop the thread. It stood at first"]
 
@@ -199,5 +199,5 @@ def test_an_id_is_used_again_only_on_request_and_the_trail_says_what_was_dropped
 def test_the_applications_own_store_is_never_made_to_forget(hand_off, saver):
     started(saver)
     with pytest.raises(Refused, match="never writes"):
-        hand_off().reports.report(APPLICATION, Report(thread_id="t", forget=True))
+        hand_off().feed.report(APPLICATION, Report(thread_id="t", forget=True))
     assert saver.get_tuple(config())

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from pausedesk.desk.feed import Feed
+from pausedesk.connections.feed import Feed
 from pausedesk.errors import BadInput, NotFound
 from pausedesk.models.data import now
 from pausedesk.store.desk.audit import AuditQuery

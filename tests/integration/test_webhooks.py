@@ -64,7 +64,7 @@ def deliver(monkeypatch):
     def run(desk, **time):
         with monkeypatch.context() as patch:
             patch.setattr(events, "now", lambda: now() + timedelta(**time))
-            desk.background.chores["webhook 1"].run()
+            desk.chores["webhook 1"].run()
 
     return run
 
@@ -83,7 +83,7 @@ def test_each_event_is_sent_once_in_order_with_ids_only(make_desk, hooks, delive
     decision = decide(desk, pause_id)
     for _ in range(2):
         deliver(desk, days=2)
-        desk.background.chores["webhook 2"].run()
+        desk.chores["webhook 2"].run()
     ids = {"pause_id": pause_id, "thread_id": "refund-R1"}
     decided = ids | {"decision_id": decision.id}
     assert [(each["type"], each["data"]) for each in hooks[0].tries] == [

@@ -8,18 +8,18 @@ import signal
 import sys
 from contextlib import contextmanager
 
-from pausedesk.bootstrap.wiring import open_desk
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.sandbox import Sandbox
 from tests.support.acting import decide, request_refund
+from tests.support.desks import open_desk
 
 SAID_UNAVAILABLE = 75
 
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
-    ["pausedesk.bootstrap.wiring", "pausedesk.store.checkpoints.postgres", "sqlalchemy.dialects.postgresql", "pytest"]
+    ["pausedesk.bootstrap.desk", "pausedesk.store.checkpoints.postgres", "sqlalchemy.dialects.postgresql", "pytest"]
 )
 
 

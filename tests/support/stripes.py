@@ -212,12 +212,12 @@ def poll(desk):
     """One round of polling, as if every booked check had fallen due."""
     with records(desk).database.write() as connection:
         connection.exec_driver_sql("UPDATE ledger_refunds SET check_at = 0 WHERE check_at IS NOT NULL")
-    desk.background.chores["payments"].run()
+    desk.chores["payments"].run()
 
 
 def catch_up(desk):
     """That, and then the threads that waited for it go on."""
     poll(desk)
     desk.indexer.catch_up()
-    desk.background.chores["finished refunds"].run()
+    desk.chores["finished refunds"].run()
     desk.applier.apply_all()

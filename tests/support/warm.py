@@ -26,7 +26,7 @@ from select import select
 
 PRELOADED = (
     "pausedesk.cli",
-    "pausedesk.bootstrap.wiring",
+    "pausedesk.bootstrap.desk",
     "pausedesk.dashboard.server",
     "alembic.command",
     "altair",

@@ -104,11 +104,12 @@ def remedy(
             theirs = ", ".join(offered) or "none"
             raise Refused(f"{action} does not apply. {before.summary}.{new} Its remedies are: {theirs}")
         refund = getattr(desk.refunds.remedies, action)(who, request_id)
+        source = desk.sources.named(who)
         if action == "retry":
-            desk.indexer.catch_up()
-            desk.background.chores["finished refunds"].run()
+            source.indexer.catch_up()
+            source.chores["finished refunds"].run()
         if action in ("retry", "again"):
-            desk.applier.apply(refund.thread_id)
+            source.applier.apply(refund.thread_id)
         say(f"{refund.request_id}: {desk.refunds.book.one(who, refund.request_id).summary}")
 
 

@@ -9,6 +9,7 @@ import typer
 from pausedesk.cli.common import JsonFlag, command, opened, print_json, print_table, progress_bar, say
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.settings import Settings
 
 app = typer.Typer()
@@ -74,7 +75,7 @@ def import_file(
         raise BadInput(f"{file} cannot be read: {error.strerror}") from None
     who = settings.local_person(name)
     with opened(settings, runs=kind == "refunds" and not dry_run) as desk:
-        imports, layouts = desk.refunds.imports, desk.refunds.layouts
+        imports, layouts, applier = desk.refunds.imports, desk.refunds.layouts, desk.sources[DEFAULT_SOURCE].applier
         imports.check(who)
         with errors_prefixed(file.name):
             table = table_in(content, kind, options, saved := layouts.all(who))
@@ -93,8 +94,8 @@ def import_file(
             else:
                 report = imports.requests(who, found, advance, team=team, dry_run=dry_run)
                 # This also starts the threads that an earlier import had recorded before it was cut off.
-                for thread_id in () if dry_run else bar.track(desk.applier.due(), description="Starting threads"):
-                    desk.applier.apply(thread_id)
+                for thread_id in () if dry_run else bar.track(applier.due(), description="Starting threads"):
+                    applier.apply(thread_id)
     problems = sorted(
         [*report.errors, *report.warnings, *(report.refusals if dry_run else ())], key=lambda error: error.line
     )

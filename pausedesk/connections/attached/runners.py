@@ -12,13 +12,13 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from typing import Any, NoReturn
 
 from pausedesk.applying.steps import Begun, Progress
-from pausedesk.connections.attached.child import Child, Ended, Overran, tell
+from pausedesk.connections.attached.child import Child, Ended, Overran
 from pausedesk.errors import ShuttingDown, Unavailable
 from pausedesk.models.runs import Failure
 from pausedesk.store import connections
@@ -27,6 +27,7 @@ Opener = Callable[[], AbstractContextManager[Any]]
 """Opens a desk that runs graphs in its own process. It is pickled, and called in each runner."""
 
 OPENING_SECONDS = 300
+IDLE_KEPT = 4
 CLEAN_START = "spawn" if os.name == "nt" else "forkserver"
 # A child process runs the imports of its parent's script again, which for a command are those of `cli`.
 PRELOADED = ["pausedesk.cli", "pausedesk.bootstrap.preload"]
@@ -40,10 +41,11 @@ class Died(Exception):
 @dataclass(eq=False)
 class _Runner:
     child: Child
-    is_open: bool = False
+    source: str | None = None
+    """The one whose graphs it has loaded. It serves no other, since their modules can have the same names."""
 
 
-class Runners:
+class RunnerPool:
     def __init__(self, opener: Opener, *, fork_first: bool = False) -> None:
         """Runners start from a clean server that has the imports done.
 
@@ -54,18 +56,19 @@ class Runners:
         multiprocessing.get_context(CLEAN_START).set_forkserver_preload(PRELOADED)
         self._idle = [self._start("fork" if sys.platform == "linux" else CLEAN_START)] if fork_first else []
         self._busy: set[_Runner] = set()
-        self.idle_kept = 4
+        self._idle_kept: dict[str, int] = {}
         # Python waits for its child processes as it exits.
         atexit.register(self.close)
 
-    def warm_up(self) -> None:
-        self._call(os.getpid, seconds=OPENING_SECONDS)
+    def warm_up(self, source: str, idle_kept: int) -> None:
+        self._idle_kept[source] = idle_kept
+        self._call(source, os.getpid, seconds=OPENING_SECONDS)
 
-    def step(self, thread_id: str, limit: timedelta) -> Progress:
+    def step(self, source: str, thread_id: str, limit: timedelta) -> Progress:
         """Have a runner do `Steps.step`. Raises `Died` once a runner that crashed or overran has ended."""
         begun: Begun = {}
         try:
-            progress: Progress = self._call(_step, thread_id, seconds=limit.total_seconds(), hear=begun.update)
+            progress: Progress = self._call(source, _step, thread_id, seconds=limit.total_seconds(), hear=begun.update)
         except ShuttingDown:
             if self._draining:
                 raise
@@ -82,7 +85,7 @@ class Runners:
         with self._lock:
             self._draining = True
             for runner in self._busy:
-                if runner.is_open:
+                if runner.source:
                     runner.child.terminate()
 
     def close(self) -> None:
@@ -91,16 +94,17 @@ class Runners:
         for runner in (*self._idle, *self._busy):
             runner.child.stop()
 
-    def _call(self, function: Callable[..., Any], *arguments: str, **options: Any) -> Any:
+    def _call(self, source: str, function: Callable[..., Any], *arguments: str, **options: Any) -> Any:
         with self._lock:
             # An idle runner can be killed too, as when the machine is short of memory.
             self._idle = [runner for runner in self._idle if runner.child.is_alive()]
-            idle = self._idle.pop() if self._idle else None
+            if idle := next((each for each in reversed(self._idle) if each.source in (source, None)), None):
+                self._idle.remove(idle)
         runner, reusable = idle or self._start(CLEAN_START), False
         with self._lock:
             self._busy.add(runner)
         try:
-            self._open(runner)
+            self._open(runner, source)
             self._check_draining()
             result = runner.child.call(function, *arguments, **options)
             reusable = True
@@ -111,7 +115,8 @@ class Runners:
         finally:
             with self._lock:
                 self._busy.discard(runner)
-                if reusable := reusable and len(self._idle) < self.idle_kept:
+                kept = sum(each.source == source for each in self._idle)
+                if reusable := reusable and kept < self._idle_kept.get(source, IDLE_KEPT):
                     self._idle.append(runner)
             if not reusable:
                 runner.child.stop()
@@ -123,15 +128,15 @@ class Runners:
     def _start(self, method: str) -> _Runner:
         return _Runner(Child(method, partial(_begin, self._opener)))
 
-    def _open(self, runner: _Runner) -> None:
+    def _open(self, runner: _Runner, source: str) -> None:
         """Loading the graphs is no part of a run, and does not count against its time limit."""
-        if not runner.is_open:
+        if not runner.source:
             try:
-                runner.child.call(_open, seconds=OPENING_SECONDS)
+                runner.child.call(_open, source, seconds=OPENING_SECONDS)
             except (Ended, Overran) as error:
                 self._check_draining()
                 raise Unavailable(f"A process for running graphs did not start: {error}") from None
-            runner.is_open = True
+            runner.source = source
 
 
 # What follows runs in a runner.
@@ -140,6 +145,7 @@ class Runners:
 @dataclass
 class _Here:
     opener: Any = None
+    desk: Any = None
     applier: Any = None
     running: bool = False
     stack: ExitStack = field(default_factory=ExitStack)
@@ -169,14 +175,15 @@ def _begin(opener: Opener) -> None:
     signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def _open() -> None:
-    _here.applier = _here.stack.enter_context(_here.opener()).applier
+def _open(source: str) -> None:
+    _here.desk = _here.desk or _here.stack.enter_context(_here.opener())
+    _here.applier = _here.desk.sources[source].applier
 
 
 def _step(thread_id: str) -> Progress:
     _here.running = True
     try:
-        progress: Progress = replace(_here.applier.steps, on_begun=tell).step(thread_id)
+        progress: Progress = _here.applier.step(thread_id)
         return progress
     finally:
         _here.running = False

@@ -20,8 +20,7 @@ from pausedesk.threads.reader import ThreadReader
 @dataclass(frozen=True)
 class Reports:
     access: Access
-    rows: ReportedRows | None
-    """None on a desk that does not hand off."""
+    rows: ReportedRows
     reader: ThreadReader
     indexer: Indexer
     decisions: Decisions
@@ -33,13 +32,11 @@ class Reports:
 
     def report(self, who: Person, report: Report) -> Position:
         scope = self.access.require(who, "report")
-        if self.rows is None:
-            raise Refused("This desk resumes threads itself. Start it with --resume application to report to it")
         self._check_teams(scope, report)
         if (report.checkpoints or report.forget) and not self.owns_store:
             raise Refused("The desk reads the store in --checkpoints itself, and never writes reports into it")
         if report.forget:
-            self._forget(who, self.rows, report.thread_id)
+            self._forget(who, report.thread_id)
         is_waiting = partial(self._is_waiting, report.thread_id)
         if report.checkpoints:
             self.rows.add(report, is_waiting)
@@ -62,9 +59,9 @@ class Reports:
         is_out = any(decision.is_out for decision in self.decisions.standing(thread_id))
         return not is_out and any(thread.pauses for thread in self.reader.read([thread_id]))
 
-    def _forget(self, who: Person, rows: ReportedRows, thread_id: str) -> None:
+    def _forget(self, who: Person, thread_id: str) -> None:
         found = self.reader.read([thread_id])
-        rows.forget(thread_id)
+        self.rows.forget(thread_id)
         for thread in found:
             detail = {"open": ["/".join(pause.path) for pause in thread.pauses]}
             self.audit.append(who.name, "forgotten", detail, thread_id=thread_id, owner=thread.owner, team=thread.team)

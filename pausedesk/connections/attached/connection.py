@@ -1,13 +1,23 @@
-"""The `Resumer` that runs loaded graphs itself, on a checkpoint store."""
+"""The connection that runs loaded graphs itself, on their checkpoint store."""
 
 import traceback
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any, cast
 from uuid import uuid4
 
-from pausedesk.errors import BadInput, Finding, Unavailable
+from anyio.from_thread import start_blocking_portal
+
+from pausedesk.applying.applier import Applier
+from pausedesk.connections.attached.child import tell
+from pausedesk.connections.attached.in_runners import InRunners
+from pausedesk.connections.attached.runners import abandon
+from pausedesk.connections.feed import Feed
+from pausedesk.connections.graphs import load_registry
+from pausedesk.connections.interface import Connection, Opening, Parts
+from pausedesk.connections.stores import open_store
+from pausedesk.errors import BadInput, Unavailable
 from pausedesk.graphs.attached import carried_over
 from pausedesk.graphs.preparing import prepare, serializer_of
 from pausedesk.graphs.registry import Registry
@@ -26,18 +36,39 @@ from pausedesk.models.threads import (
     Thread,
     is_begun_by_desk,
 )
+from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.copying import copy_line, line_to
-from pausedesk.store.checkpoints.locks import Locks
+from pausedesk.store.checkpoints.locks import locks_for
+from pausedesk.store.checkpoints.marks import in_the_store
 from pausedesk.store.checkpoints.pauses import status_of
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.checkpoints.tasks import state_of
 
 
-@dataclass(frozen=True)
-class LocalResumer:
-    registry: Registry
-    locks: Locks
-    runner: Runner
+class AttachedConnection(Connection):
+    no_reruns = None
+
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
+        portal = opening.stack.enter_context(start_blocking_portal())
+        # Graphs load before the store opens, because langgraph.json can name the file that holds its key.
+        self.registry = load_registry(opening, portal, to_run=True)
+        store = opening.stack.enter_context(closing(open_store(self.settings)))
+        self.backend, self.mark, self.engines = (
+            StoreBackend(store),
+            in_the_store(store),
+            [store.engine] * store.is_postgres,
+        )
+        self.locks = opening.stack.enter_context(closing(locks_for(store, abandon if opening.in_runner else None)))
+        self.runner = Runner(portal)
+
+    def carry(self, parts: Parts) -> tuple[Applier, Feed]:
+        """With no pool, graphs run in this process and have no time limit. A runner says what it has begun."""
+        steps, feed = self.steps(self, parts), Feed(parts.access, self.tables)
+        if self.opening.pool:
+            return InRunners(steps, self.opening.pool, self.settings), feed
+        steps = replace(steps, on_begun=tell) if self.opening.in_runner else steps
+        return Applier(steps.launches, lambda: self.graphs, steps.step, self.runner.drain), feed
 
     @property
     def graphs(self) -> Collection[str]:
@@ -53,17 +84,11 @@ class LocalResumer:
             thread.pauses = [self._examined(pause, thread, obstacle) for pause in thread.pauses]
             thread.status = status_of(thread.pauses)
 
-    def warning(self, thread: Thread, pause: Pause) -> Finding | None:
-        return None
-
     @contextmanager
     def hold(self, thread_id: str) -> Iterator["_Held | None"]:
         self.runner.check_open()
         with self.locks.hold(thread_id) as saver:
             yield None if saver is None else _Held(self.registry, self.runner, saver)
-
-    def drain(self) -> None:
-        self.runner.drain()
 
     def _examined(self, pause: Pause, thread: Thread, obstacle: str | None) -> Pause:
         """The rows show only that a node has not run. Its graph tells whether a breakpoint holds it."""

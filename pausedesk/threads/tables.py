@@ -1,4 +1,4 @@
-"""The first stage of a desk: its database's tables."""
+"""One source's rows in the desk database."""
 
 from pausedesk.settings import Settings
 from pausedesk.store.desk.attempts import Attempts
@@ -15,17 +15,15 @@ from pausedesk.store.desk.takes import Takes
 
 
 class Tables:
-    """The rows that belong to one checkpoint store, or to one server."""
-
-    def __init__(self, settings: Settings, database: Database, store_name: str) -> None:
+    def __init__(self, settings: Settings, database: Database, store_name: str, source: str) -> None:
         self.database, self.store_name = database, store_name
         self.events = Events(database, store_name, {endpoint.target: endpoint.events for endpoint in settings.webhooks})
         self.trail = AuditTrail(database, store_name)
-        self.decisions = Decisions(database, store_name, self.events)
+        self.decisions = Decisions(database, store_name, self.events, source)
         self.comments, self.keys = Comments(database, store_name), Keys(database, store_name)
         self.launches = Launches(database, store_name)
         self.attempts = Attempts(database)
-        self.takes = Takes(database, store_name)
+        self.takes = Takes(database, store_name, source)
         self.owners = Owners(
             database, store_name, names_teams=lambda: settings.gives_teams or any(it.teams for it in settings.notify)
         )

@@ -9,22 +9,29 @@ from anyio.from_thread import BlockingPortal
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.store.base import BaseStore
 
+from pausedesk.connections.interface import Opening
 from pausedesk.errors import BadInput
-from pausedesk.graphs.loading import Loader, langgraph_json_targets
-from pausedesk.graphs.registry import Attached
-from pausedesk.sections import GraphSettings
-from pausedesk.settings import Settings
+from pausedesk.graphs.loading import Loader, imported_apart, langgraph_json_targets
+from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.sections import GraphSettings, SourceSettings
 
 
-def load_graphs(
-    settings: Settings, stack: ExitStack, portal: BlockingPortal
+def load_registry(opening: Opening, portal: BlockingPortal, *, to_run: bool) -> Registry:
+    with imported_apart(opening.settings.name):
+        attached, problems = _load(opening.settings, opening.stack, portal, to_run=to_run)
+    return Registry([*opening.built_in, *attached, *opening.given], problems)
+
+
+def _load(
+    settings: SourceSettings, stack: ExitStack, portal: BlockingPortal, *, to_run: bool
 ) -> tuple[list[Attached], Mapping[str, str]]:
     """Graphs that the settings name must load. Those that are only found in langgraph.json may fail."""
     named = {name: graph.target for name, graph in settings.graphs.items() if graph.target}
-    if settings.hands_off:
+    if not to_run:
         # The application's graphs may not import here. One that is named only helps to show its threads.
         return [attach(name, named[name], settings.graphs[name], Loader(stack, portal)) for name in named], {}
-    found = {} if named else langgraph_json_targets()
+    found = {} if named or settings.name != DEFAULT_SOURCE else langgraph_json_targets()
     if unnamed := settings.graphs.keys() - named.keys() - found.keys():
         raise BadInput(f"Bad setting: graphs.{min(unnamed)} needs a target")
     attached, problems = [], {}

@@ -1,34 +1,53 @@
-"""The `Resumer` that has a server run its own graphs."""
+"""The connection that has a server run its own graphs."""
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import timedelta
 
+from pausedesk.applying.applier import Applier
+from pausedesk.connections.feed import Feed
+from pausedesk.connections.interface import Connection, Opening, Parts
 from pausedesk.connections.server.assistants import Assistants
+from pausedesk.connections.server.backend import ServerBackend
 from pausedesk.connections.server.client import Server
 from pausedesk.connections.server.held import HeldOnServer
 from pausedesk.connections.server.reading import read_thread
 from pausedesk.connections.server.sendings import Sendings
 from pausedesk.errors import Finding, ShuttingDown, Unavailable
+from pausedesk.models.data import digest
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.desk.locks import ThreadLocks
 
-# A command that waits for a thread asks again at once, so the resumer sets the pace at which the server is asked.
+# A command that waits for a thread asks again at once, so this sets the pace at which the server is asked.
 BUSY_SECONDS = 0.5
+# A request that has made no run after this many timeouts counts as lost, and its work is sent again.
+TIMEOUTS_UNTIL_LOST = 6
 
 
-class ServerResumer:
-    def __init__(
-        self,
-        server: Server,
-        assistants: Assistants,
-        locks: ThreadLocks,
-        sendings: Sendings,
-        any_question: Collection[str] = (),
-    ) -> None:
-        self._server, self._assistants, self._locks, self._sendings = server, assistants, locks, sendings
-        self._any_question, self._drained = any_question, threading.Event()
+class ServerConnection(Connection):
+    no_graphs = "The server has listed no assistant."
+    opens = "The server answers. Assistants"
+
+    def __init__(self, opening: Opening) -> None:
+        """Makes no request, so that a desk opens while its server is down."""
+        super().__init__(opening)
+        settings, tables, stack = self.settings.server, self.tables, opening.stack
+        self._server, self._drained = stack.enter_context(closing(Server(settings))), threading.Event()
+        identity = digest({key.lower(): value.get_secret_value() for key, value in settings.headers.items()})
+        self.registry = self._assistants = Assistants(self._server, identity)
+        self.backend = ServerBackend(self._server, self._assistants.refresh)
+        self._locks = stack.enter_context(closing(ThreadLocks(tables.database, tables.store_name)))
+        lost_after = settings.timeout * TIMEOUTS_UNTIL_LOST
+        self._sendings = Sendings(tables.decisions, tables.launches, tables.attempts, lost_after)
+        # A server says whether a thread is running, so there is nothing to wait for.
+        self.least_poll, self.quiet_for = settings.poll, timedelta()
+
+    def carry(self, parts: Parts) -> tuple[Applier, Feed]:
+        """At a shutdown the server's runs go on. The next holder of each thread finds how it ended."""
+        applier = Applier(self.tables.launches, lambda: self.graphs, self.steps(self, parts).step, self._drained.set)
+        return applier, Feed(parts.access, self.tables)
 
     @property
     def graphs(self) -> Collection[str]:
@@ -37,7 +56,7 @@ class ServerResumer:
 
     def examine(self, thread: Thread) -> None:
         thread.graph, obstacle = self._assistants.owner(thread)
-        thread.same_question = thread.graph not in self._any_question
+        thread.same_question = self.settings.asks_the_same(thread.graph)
         thread.pauses = [replace(pause, obstacle=pause.obstacle or obstacle) for pause in thread.pauses]
 
     def warning(self, thread: Thread, pause: Pause) -> Finding | None:
@@ -64,7 +83,3 @@ class ServerResumer:
         if confirm:
             self._drained.wait(BUSY_SECONDS)
         yield None
-
-    def drain(self) -> None:
-        """The server's runs go on. The next holder of each thread finds how it ended."""
-        self._drained.set()

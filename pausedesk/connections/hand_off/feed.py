@@ -1,125 +1,77 @@
-"""What an application does with decisions: it reads their feed, takes one, and says what came of it."""
+"""The feed from which an application takes each decision, and to which it says what came of it."""
 
 import hmac
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pausedesk.applying import planning
 from pausedesk.applying.judging import MOVED_ON, Outcome
+from pausedesk.connections.feed import Feed, Item
 from pausedesk.connections.hand_off.follower import Follower
-from pausedesk.desk.custody import Custody
+from pausedesk.connections.hand_off.reports import Reports
 from pausedesk.errors import NotAllowed, NotFound, Refused, Stale, Taken
 from pausedesk.models.data import digest, now, storable
 from pausedesk.models.decisions import RUNS_NOTHING, Decision
-from pausedesk.models.hand_off import FeedStatus, Handed
+from pausedesk.models.hand_off import Handed, Position, Report
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
-from pausedesk.rules.access import Access
-from pausedesk.store.desk.attempts import Attempts
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.takes import Takes
 from pausedesk.threads.reader import ThreadReader
 
 ERROR_LIMIT = 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Item:
-    """A decision in the feed. It holds nothing that anyone wrote."""
-
-    id: int
-    pause_id: str
-    thread_id: str
-    interrupt_id: str | None
-    verdict: str
-    status: FeedStatus
-
-
 @dataclass(frozen=True)
-class Feed:
-    access: Access
-    database: Database
+class HandOffFeed(Feed):
     reader: ThreadReader
-    decisions: Decisions
-    takes: Takes
-    attempts: Attempts
     follower: Follower
-    audit: AuditTrail
-    custody: Custody
-    hands_off: bool
+    reports: Reports
+    other_desk: Callable[[], str | None]
 
-    def page(
-        self,
-        who: Person,
-        *,
-        thread_id: str | None = None,
-        status: FeedStatus | Literal["ready"] | None = None,
-        after: int = 0,
-        limit: int = 100,
-    ) -> list[Item]:
-        scope = self.access.require(who, "read")
-        found = self.takes.feed(scope, thread_id=thread_id, status=status, after=after, limit=limit)
-        if status == "ready" and not (found or self.hands_off):
-            raise Refused("This desk carries out its decisions itself. Start it with --resume application to take them")
-        return [*map(_item, found)]
+    def require_takers(self) -> None:
+        """The application is one."""
 
-    def news(self, after: int | None) -> tuple[int, set[str | None]]:
-        """A mark for this moment, and the threads whose decisions may have changed since an earlier one."""
-        return self.takes.news(after)
-
-    @contextmanager
-    def listening(self, listener: Callable[[], object]) -> Iterator[None]:
-        """Have the function called whenever this process may have made news."""
-        self.database.listeners.add(listener)
-        try:
-            yield
-        finally:
-            self.database.listeners.discard(listener)
+    def report(self, who: Person, report: Report) -> Position:
+        return self.reports.report(who, report)
 
     def take(self, who: Person, decision_id: int, key: str | None = None) -> Handed:
-        """Give the decision to one caller. With the same key, that caller can ask again for as long as it is out."""
         scope, key = self.access.require(who, "take"), digest([who.name, key]) if key else None
         while True:
             decision = self._find(scope, decision_id)
             if decision.status != "recorded" or decision.taken_by:
                 return self._again(decision, key)
-            if why := self.custody.objection():
+            if why := self.other_desk():
                 raise Refused(why)
-            before = self.decisions.of_thread(decision.thread_id)
+            before = self.tables.decisions.of_thread(decision.thread_id)
             if any(other.is_out for other in before):
                 raise Taken("Another decision of this thread is out. Take this one once that has ended")
             thread = next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
             self._check(decision, thread, [other for other in before if other.stands])
-            with self.database.write():
+            with self.tables.database.write():
                 # If any decision of the thread has changed meanwhile, so may the thread.
-                if decision in before and self.decisions.of_thread(decision.thread_id) == before:
-                    self.attempts.begin([decision])
+                if decision in before and self.tables.decisions.of_thread(decision.thread_id) == before:
+                    self.tables.attempts.begin([decision])
                     self._note(who, "taken", decision)
-                    return _handed(decision, thread, before, self.takes.add(decision, who.name, key))
+                    return _handed(decision, thread, before, self.tables.takes.add(decision, who.name, key))
 
     def outcome(
         self, who: Person, decision_id: int, receipt: str, error: str | None, evidence: dict[str, Any] | None = None
     ) -> Item:
-        """Hear that the taker's run is over. What became of the decision rests on the guard's evidence and the rows."""
         scope = self.access.require(who, "take")
-        with self.database.write():
-            take = self.takes.of(decision := self._find(scope, decision_id))
+        with self.tables.database.write():
+            take = self.tables.takes.of(decision := self._find(scope, decision_id))
             if take is None or not hmac.compare_digest(take.receipt.encode(), storable(receipt).encode()):
                 raise NotAllowed("That is not the receipt of this decision")
             if take.ended_at is None:
                 text = None if error is None else storable(error[:ERROR_LIMIT]) or "An error with no text"
-                self.takes.change(decision, ended_at=now(), error=text, evidence=evidence)
+                self.tables.takes.change(decision, ended_at=now(), error=text, evidence=evidence)
                 self._note(who, "outcome", decision, failed=text is not None)
         self.follower.correct(decision)
         self.follower.follow(decision.thread_id)
-        return _item(self._find(scope, decision_id))
+        return Item.of(self._find(scope, decision_id))
 
     def _find(self, scope: Scope | None, decision_id: int) -> Decision:
-        decision = self.takes.decision(decision_id)
+        decision = self.tables.takes.decision(decision_id)
         if decision is None or not covers(scope, decision):
             raise NotFound(f"There is no decision {decision_id}")
         if not decision.for_application:
@@ -127,12 +79,12 @@ class Feed:
         return decision
 
     def _again(self, decision: Decision, key: str | None) -> Handed:
-        if (take := self.takes.of(decision)) is None:
+        if (take := self.tables.takes.of(decision)) is None:
             raise Stale(f"This decision has ended as {decision.status}, with nobody taking it")
         if not (key and key == take.key and decision.is_out and not (take.ended_at or decision.cause)):
             raise Taken(f"This decision was taken at {take.taken_at:%Y-%m-%d %H:%M:%S} UTC")
         thread = next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
-        return _handed(decision, thread, self.decisions.of_thread(decision.thread_id), take.receipt)
+        return _handed(decision, thread, self.tables.decisions.of_thread(decision.thread_id), take.receipt)
 
     def _check(self, decision: Decision, thread: Thread | None, standing: list[Decision]) -> None:
         """Raise unless running the thread on now does what was decided, and no more."""
@@ -143,9 +95,9 @@ class Feed:
             case planning.Wait(why, for_decision=False):
                 raise Refused(why)
             case planning.Wait(why):
-                with self.database.write():
-                    if self.takes.decision(decision.id) == decision:
-                        self.decisions.postpone(decision, why)
+                with self.tables.database.write():
+                    if self.tables.takes.decision(decision.id) == decision:
+                        self.tables.decisions.postpone(decision, why)
                 raise Taken(f"{why}. Take this one once that is decided")
             case Outcome(failure=failure) as outcome:
                 self.follower.end(decision, outcome)
@@ -156,7 +108,7 @@ class Feed:
 
     def _note(self, who: Person, action: str, decision: Decision, **more: object) -> None:
         about = {key: getattr(decision, key) for key in ("thread_id", "pause_id", "owner", "team")}
-        self.audit.append(who.name, action, {"decision": decision.id, **more}, **about)
+        self.tables.trail.append(who.name, action, {"decision": decision.id, **more}, **about)
 
 
 def _handed(decision: Decision, thread: Thread | None, of_thread: Sequence[Decision], receipt: str) -> Handed:
@@ -167,14 +119,3 @@ def _handed(decision: Decision, thread: Thread | None, of_thread: Sequence[Decis
     order = dict(resumption.for_guard(thread, digest([decision.pause_id, decision.id])))
     key, answer = plan.pause.interrupt_id, planning.origin(decision, of_thread).answer
     return Handed(receipt=receipt, thread_id=thread.id, interrupt_id=key, answer=answer, order=order)
-
-
-def _item(decision: Decision) -> Item:
-    return Item(
-        id=decision.id,
-        pause_id=decision.pause_id,
-        thread_id=decision.thread_id,
-        interrupt_id=(decision.place or {}).get("interrupt_id"),
-        verdict=decision.verdict,
-        status="taken" if decision.is_out else decision.status,
-    )

@@ -1,0 +1,213 @@
+"""Wires one source: its connection, what reads and indexes its threads, and the services that people use on them."""
+
+import hashlib
+import os
+import socket
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+from pausedesk.applying.outcomes import Outcomes
+from pausedesk.bootstrap.records import Records
+from pausedesk.bootstrap.refunds import RefundServices
+from pausedesk.channels.notices import Notices
+from pausedesk.channels.webhooks import Webhooks
+from pausedesk.connections.interface import Connection, Opening, Parts
+from pausedesk.connections.kinds import connect
+from pausedesk.desk.automatic import AutomaticRules
+from pausedesk.desk.ballot_box import BallotBox
+from pausedesk.desk.custody import Custody, Mark
+from pausedesk.desk.deadlines import Deadlines
+from pausedesk.desk.doctor import Doctor
+from pausedesk.desk.launcher import Launcher, LaunchRecorder
+from pausedesk.desk.open_pauses import OpenPauses, escalations
+from pausedesk.desk.queue import Queue
+from pausedesk.desk.reruns import Reruns
+from pausedesk.desk.results import Results
+from pausedesk.desk.reviews import Reviews
+from pausedesk.desk.sources import Source
+from pausedesk.desk.voting import Voting
+from pausedesk.graphs.chat import chat_model
+from pausedesk.graphs.demos.code_change import attach_code_change
+from pausedesk.graphs.demos.editorial import attach_editorial
+from pausedesk.graphs.demos.sticker import attach_sticker
+from pausedesk.history.consequences import Consequences
+from pausedesk.history.thread import History
+from pausedesk.models.data import digest
+from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.people.permits import Permits
+from pausedesk.people.staffing import Staffing
+from pausedesk.plugin import Chore, Plugin
+from pausedesk.refunds.chores import finish_threads
+from pausedesk.refunds.plugin import RefundPlugin
+from pausedesk.sections import SourceSettings
+from pausedesk.store.checkpoints import marks
+from pausedesk.store.checkpoints.decode import KEY_VARIABLE
+from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.listing import Listing
+from pausedesk.store.desk.notices import TOPICS, Outbox
+from pausedesk.store.desk.stores import KnownStores
+from pausedesk.threads.indexer import Indexer
+from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.run_records import RunRecords
+from pausedesk.threads.secrets import Secrets
+from pausedesk.threads.state import StateReader
+from pausedesk.threads.tables import Tables
+
+# Raise this when a release changes what the index holds, so that it is read again.
+INDEX_FORMAT = 8
+DEMOS = (attach_editorial, attach_code_change, attach_sticker)
+
+
+def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
+    """The stack closes what this opens."""
+    settings, database, access, mask, rulebook = desk.settings, desk.database, desk.access, desk.mask, desk.rulebook
+    tables = Tables(settings, database, store := desk.known[own.name].name, own.name)
+    decisions, launches, attempts, trail = tables.decisions, tables.launches, tables.attempts, tables.trail
+
+    is_default, refunds = own.name == DEFAULT_SOURCE, None
+    if is_default and settings.has_refunds:
+        refunds = RefundPlugin(settings, database, trail, store, chat_model(settings.model) if settings.model else None)
+    plugins: list[Plugin] = [refunds] if refunds else []
+    demos = [replace(attach(), rerun=True) for attach in DEMOS] if is_default and settings.has_demos else []
+    opening = Opening(
+        settings=own,
+        tables=tables,
+        stack=stack,
+        built_in=[*(graph for plugin in plugins for graph in plugin.graphs), *demos],
+        given=desk.graphs if is_default else (),
+        pool=desk.pool,
+        in_runner=desk.in_runner,
+    )
+    connection = connect(opening)
+    backend, registry = connection.backend, connection.registry
+    # A user's graph replaces a built-in one of the same name, and the plug-in has no say in it.
+    owners: dict[str | None, Plugin] = {g.name: p for p in plugins for g in p.graphs if registry.graphs[g.name] is g}
+
+    indexer = _indexer(desk, connection)
+    stack.callback(indexer.close)
+    reader, index, custody = indexer.reader, indexer.index, _custody(desk, connection, indexer.index)
+    parts = Parts(
+        access=access,
+        reader=reader,
+        indexer=indexer,
+        outcomes=Outcomes(indexer, decisions, launches, attempts, trail, mask),
+        follow_settings=desk.live.follow,
+        other_desk=custody.objection,
+    )
+    applier, feed = connection.carry(parts)
+
+    permits, recorded, shelf = Permits(access, trail, mask), threading.Event(), desk.shelves.by_source[own.name]
+    listing, states = Listing(shelf), StateReader(backend, registry)
+    pauses = OpenPauses(database, index, reader, decisions, permits, rulebook, mask, desk.live, custody)
+    elsewhere = partial(KnownStores(database).decided_elsewhere, store)
+    box = BallotBox(decisions, trail, index, tables.suspensions, rulebook, mask, elsewhere, connection.for_application)
+    results = Results(access, decisions, launches, attempts, reader, rulebook, mask)
+    voting = Voting(access, pauses, rulebook, box, decisions, tables.keys, connection, results, recorded)
+    automatic = AutomaticRules(
+        access, permits, listing, index, pauses, rulebook, box, tables.suspensions, connection, trail, recorded
+    )
+    recorder = LaunchRecorder(registry, owners, reader, launches, trail, mask)
+    outbox = partial(Outbox, database, index, store, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
+    notices = Notices(settings.notify, access, settings.url, outbox, database, indexer, connection.graphs)
+    webhooks = Webhooks(settings.webhooks, tables.events)
+    staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
+    chores = {
+        "automatic rules": Chore(1, automatic.enforce),
+        "deadlines": Chore(5, Deadlines(listing, pauses, rulebook, box, decisions, trail).enforce),
+        "notifications": Chore(2, notices.deliver),
+        **applier.chores,
+        **webhooks.chores,
+    }
+    if refunds:
+        chores |= {
+            **refunds.chores,
+            "finished refunds": Chore(5, partial(finish_threads, database, index, store, voting)),
+        }
+        desk.refund_services = RefundServices(refunds, tables, permits, recorder, desk.audit, recorded)
+    shelf.index = index
+    return Source(
+        name=own.name,
+        connection=connection,
+        registry=registry,
+        plugins=owners,
+        pauses=pauses,
+        reviews=Reviews(access, pauses, states, rulebook, connection, mask),
+        voting=voting,
+        queue=Queue(access, pauses, rulebook, decisions, tables.comments, tables.keys, trail, reader),
+        results=results,
+        feed=feed,
+        launcher=Launcher(
+            access, permits, registry, recorder, database, launches, reader, recorded, connection.no_launches
+        ),
+        reruns=Reruns(permits, registry, reader, database, launches, trail, recorded, connection.no_reruns),
+        history=History(
+            access, backend, reader, states, decisions, launches, attempts, trail, mask, registry.task_names
+        ),
+        consequences=Consequences(access, shelf, reader, states),
+        automatic=automatic,
+        doctor=Doctor(access, connection, index, pauses, webhooks, notices, staffing, mask),
+        custody=custody,
+        notices=notices,
+        webhooks=webhooks,
+        indexer=indexer,
+        applier=applier,
+        chores=chores,
+        work_recorded=recorded,
+    )
+
+
+def _indexer(desk: Records, connection: Connection) -> Indexer:
+    own, tables, backend, mask = connection.settings, connection.tables, connection.backend, desk.mask
+    database, decisions, launches = tables.database, tables.decisions, tables.launches
+    records = RunRecords(decisions, launches, connection.quiet_for, own.stuck_after)
+    reader = ThreadReader(
+        own,
+        desk.known[own.name].salt,
+        backend,
+        connection.examine,
+        records,
+        connection.registry.task_names,
+        tables.owners,
+        Secrets(mask, backend, decisions, launches),
+        partial(escalations, desk.rulebook, decisions),
+    )
+    index = Index(database, tables.store_name, _signature(desk, connection))
+
+    def sign() -> None:
+        index.sign(_signature(desk, connection))
+
+    desk.live.on_change.append(sign)
+    # The settings may have changed since the first signature was made.
+    sign()
+    return Indexer(
+        database, index, backend, reader, records, decisions, desk.rulebook, mask, tables.events, tables.owners
+    )
+
+
+def _custody(desk: Records, connection: Connection, index: Index) -> Custody:
+    known, host = desk.known[connection.settings.name], None if desk.database.is_postgres else socket.gethostname()
+    return Custody(
+        mine=Mark(desk=known.desk, host=host, database=known.database, address=known.address),
+        on_machine=marks.on_this_machine(known.address),
+        in_store=connection.mark,
+        only_reads=connection.for_application,
+        stores=KnownStores(desk.database),
+        backend=connection.backend,
+        index=index,
+        trail=connection.tables.trail,
+        access=desk.access,
+    )
+
+
+def _signature(desk: Records, connection: Connection) -> str:
+    """Covers everything but the source's content that the index's rows depend on."""
+    settings, own = desk.settings, connection.settings
+    key = hashlib.sha256(os.environ.get(KEY_VARIABLE, "").encode()).hexdigest()
+    # The same store at another address may be an older copy, so it is read anew. Under another name, other rules apply.
+    reading = [own.owner_key, own.team_key, sorted(settings.mask), key, own.resume, desk.known[own.name].address]
+    reading += [own.name] * (own.name != DEFAULT_SOURCE)
+    # Indexing a pause is what tells a webhook of it, so a process that lacks an endpoint must not share the view.
+    reading += sorted(endpoint.target for endpoint in settings.webhooks if "pause.opened" in endpoint.events)
+    return digest([INDEX_FORMAT, connection.registry.signature, settings.policy.digest, reading])

@@ -1,0 +1,69 @@
+"""Chooses a source's kind of connection. Each is imported only when it is needed, since LangGraph is slow to load."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from pausedesk.connections.stores import open_store
+from pausedesk.errors import Finding
+from pausedesk.models.threads import Thread
+from pausedesk.sections import SourceSettings
+from pausedesk.store.addresses import address_of
+from pausedesk.store.connections import parse_url
+
+if TYPE_CHECKING:
+    from pausedesk.connections.interface import Connection, Opening
+
+
+def connect(opening: "Opening") -> "Connection":
+    if opening.settings.server.url:
+        from pausedesk.connections.server.connection import ServerConnection
+
+        return ServerConnection(opening)
+    if opening.settings.resume == "application":
+        from pausedesk.connections.hand_off.connection import HandOffConnection
+
+        return HandOffConnection(opening)
+    from pausedesk.connections.attached.connection import AttachedConnection
+
+    return AttachedConnection(opening)
+
+
+class Site:
+    """Where a source's threads are, for what must be known of them before a connection is made."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings, self._server = settings, settings.server.url
+        self.address = self._server or address_of(parse_url(settings.location))
+        """Without credentials."""
+        self.runs_graphs = not self._server and settings.resume == "desk"
+
+    def require(self) -> None:
+        """Raise unless the store opens. No server is asked, so that a desk opens while its server is down."""
+        if not self._server:
+            open_store(self._settings, to_run=False).close()
+
+    def check(self) -> list[Finding]:
+        """Of the privileges that the connection will need."""
+        from pausedesk.store.checkup import check_store
+
+        reports = not self.runs_graphs and self._settings.owns_store
+        return check_store(self._settings.checkpoints, resumes=self.runs_graphs, reports=reports)
+
+    def has_neighbour(self, address: str) -> bool:
+        """Whether another store is at that address now."""
+        if self._server:
+            return False
+        with closing(open_store(self._settings, to_run=False)) as store:
+            return store.has_neighbour(address)
+
+    def read(self, thread_ids: list[str]) -> list[Thread]:
+        if self._server:
+            from pausedesk.connections.server.backend import ServerBackend
+            from pausedesk.connections.server.client import Server
+
+            with closing(Server(self._settings.server)) as server:
+                return ServerBackend(server).read(thread_ids)
+        from pausedesk.store.checkpoints.backend import StoreBackend
+
+        with closing(open_store(self._settings, to_run=False)) as store:
+            return StoreBackend(store).read(thread_ids)

@@ -1,0 +1,162 @@
+"""Reads a pause afresh from its source, with all that a person needs to decide it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from pausedesk.connections.interface import Connection
+from pausedesk.desk.open_pauses import OpenPauses, escalation_of
+from pausedesk.desk.voting import may_be_running, objection, warnings
+from pausedesk.formats import Format, format_of
+from pausedesk.graphs.subgraphs import Graph
+from pausedesk.models.decisions import Decision, Requirement, Vote
+from pausedesk.models.inbox import Claim, Headline
+from pausedesk.models.people import Person, same_name
+from pausedesk.models.threads import Pause, PauseStatus, Thread
+from pausedesk.plugin import Facts, Rulebook
+from pausedesk.rules.access import Access
+from pausedesk.rules.masking import Mask
+from pausedesk.threads.isolation import isolated
+from pausedesk.threads.state import StateReader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """All that a person needs to decide one pause. Every value in it is masked."""
+
+    pause: Pause
+    question: Format
+    headline: Headline
+    source: str
+    graph: str | None
+    owner: str | None
+    team: str | None
+    requirement: Requirement
+    due_at: datetime | None
+    votes: list[Vote]
+    claim: Claim | None
+    decision: Decision | None
+    """The latest: one that stands, or one that failed and left the pause open."""
+    facts: Facts | None
+    """What the plug-in of its graph knows of it now."""
+    warnings: list[str]
+    may_be_running: str | None
+    """Why deciding needs the override, if it does."""
+    cannot_act: str | None
+    cannot_approve: str | None
+    who_can: str
+    """Who may decide it, in a sentence."""
+    others: list[str]
+    """Those of the people asked about who could approve it now."""
+    places: list["Place"]
+    """The way from the parent graph down to the pause, if that was asked for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """One level of the way to a pause."""
+
+    node: str
+    checkpoint_ns: str
+    state: dict[str, object]
+    graph: Graph | None
+
+
+@dataclass(frozen=True)
+class Reviews:
+    access: Access
+    pauses: OpenPauses
+    states: StateReader
+    rulebook: Rulebook
+    connection: Connection
+    mask: Mask
+
+    def of_threads(self, thread_ids: Collection[str]) -> dict[str, tuple[PauseStatus, Callable[[], Pause]]]:
+        """By id, the status of each open pause, and what gives it as it is shown. The caller checks access."""
+        found = self.pauses.each(list(thread_ids))
+        return {pause.id: (pause.status, partial(self._shown, thread, pause)) for thread, pause in found}
+
+    def review(self, who: Person, pause_id: str, *, among: Sequence[Person] = (), places: bool = False) -> Review:
+        found = self.pauses.find(self.access.require(who, "read"), pause_id)
+        thread, pause, decision = found.thread, found.pause, found.decision
+        requirement, claim = self.rulebook.requirement(thread, found.question), found.claim
+        votes = self.rulebook.counting(thread, found.question, found.votes)
+        shown, mask = self._shown(thread, pause), found.mask
+        misfit, other_desk = found.question.misfit, self.pauses.custody.objection()
+        refusal = other_desk or objection(self.access, who, pause, requirement, claim)
+        able = (
+            person.name
+            for person in (() if misfit or other_desk else among)
+            if not (
+                objection(self.access, person, pause, requirement, claim) or _has_no_say(person, requirement, votes)
+            )
+            and self.pauses.sees(self.access.require(person, "read"), thread, pause)
+        )
+        return Review(
+            pause=shown,
+            question=format_of(shown),
+            headline=self.rulebook.headline(thread, shown, mask, votes),
+            source=thread.source,
+            graph=thread.graph,
+            owner=thread.owner,
+            team=thread.team,
+            requirement=requirement,
+            due_at=pause.since + requirement.deadline if requirement.deadline else None,
+            votes=[mask.record(vote) for vote in votes],
+            claim=claim,
+            decision=decision and mask.record(decision),
+            facts=self.rulebook.facts(thread, found.question),
+            warnings=warnings(self.connection, thread, pause),
+            may_be_running=may_be_running(thread),
+            cannot_act=mask(str(refusal)) if refusal else None,
+            cannot_approve=mask(misfit) if misfit else _has_no_say(who, requirement, votes),
+            who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
+            others=[name for name in able if name != who.name],
+            places=self._places(thread, pause) if places else [],
+        )
+
+    def _who_can(self, thread: Thread, pause: Pause, requirement: Requirement, claim: Claim | None) -> str:
+        if pause.obstacle:
+            return "Nobody can decide it here until that is mended."
+        escalation = ""
+        if requirement.escalate_to and requirement.deadline:
+            anyone = f"anyone with the role {requirement.escalate_to}{', in any team,' * bool(thread.team)}"
+            if escalation_of(self.rulebook, thread, pause):
+                escalation = f" It is overdue, so {anyone} may also decide it."
+            elif requirement.on_deadline == "escalate" and pause.kind in ("question", "breakpoint"):
+                escalation = f" After the deadline, {anyone} may also decide it."
+        if claim:
+            return f"It is kept for {claim.holder}, until they or an admin release the claim.{escalation}"
+        roles = " and ".join(requirement.roles) or " or ".join(
+            self.access.holders("retry" if pause.is_plain_failure else "decide")
+        )
+        people = f"{requirement.approvers} different people" if requirement.approvers > 1 else "someone"
+        team = f" in the team {thread.team}" if thread.team else ""
+        barred = f", other than {' and '.join(requirement.barred)}" if requirement.barred else ""
+        return f"It needs {people}{team} with the role {roles}{barred}.{escalation}"
+
+    def _places(self, thread: Thread, pause: Pause) -> list[Place]:
+        ways = [pause.levels[: depth + 1] for depth in range(len(pause.levels))]
+        states = self.mask.within(thread)([self.states.state(thread, way) for way in ways])
+        return [
+            Place(
+                node=way[-1].node,
+                checkpoint_ns=way[-1].checkpoint_ns,
+                state=state,
+                graph=self.states.graph(thread, way),
+            )
+            for way, state in zip(ways, states, strict=True)
+        ]
+
+    def _shown(self, thread: Thread, pause: Pause) -> Pause:
+        with isolated(thread):
+            return self.mask.within(thread).pause(self.states.completed(thread, pause))
+        return thread.pauses[0]
+
+
+def _has_no_say(who: Person, requirement: Requirement, votes: Sequence[Vote]) -> str | None:
+    """Why this person's approval would not count, if it would not."""
+    if who.name in requirement.barred:
+        return "You made this request, so others must approve it"
+    return "You have voted on this" if any(same_name(vote.voter) == who.name for vote in votes) else None

@@ -1,0 +1,55 @@
+"""Where each source's rows are in the desk database. Lists need no more, so they work while a source is down."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from pausedesk.models.data import storable
+from pausedesk.models.people import Scope
+from pausedesk.store.desk.database import Database, visible
+from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.tables import decisions, launches, pauses, threads, views
+
+_NEWEST = sa.select(views.c.id).where(views.c.store == sa.bindparam("store")).order_by(views.c.opened_at.desc())
+
+
+@dataclass
+class Shelf:
+    database: Database
+    source: str
+    store: str
+    index: Index | None = None
+    """Set once the source is open."""
+
+    @property
+    def view(self) -> int:
+        """Of a source that does not open, the view that was last written."""
+        if self.index:
+            return self.index.view
+        return next((row.id for row in self.database.rows(_NEWEST.limit(1), store=self.store)), -1)
+
+    def has_pause(self, pause_id: str) -> bool:
+        own, pause_id = sa.select(views.c.id).where(views.c.store == self.store), storable(pause_id)
+        listed = sa.exists().where(pauses.c.id == pause_id, pauses.c.view.in_(own))
+        return self._any(listed, sa.exists().where(decisions.c.store == self.store, decisions.c.pause_id == pause_id))
+
+    def has_thread(self, thread_id: str, scope: Scope | None) -> bool:
+        """A thread that is only being launched counts too."""
+        places = {threads: threads.c.view == self.view} | {it: it.c.store == self.store for it in (launches, decisions)}
+        return self._any(
+            *(
+                sa.exists().where(here, table.c.thread_id == storable(thread_id), visible(table, scope))
+                for table, here in places.items()
+            )
+        )
+
+    def has_launch(self, launch_id: int) -> bool:
+        return self._any(sa.exists().where(launches.c.id == launch_id, launches.c.store == self.store))
+
+    def _any(self, *tests: sa.Exists) -> bool:
+        return any(self.database.rows(sa.select(*tests))[0])
+
+
+def sources_by_store(shelves: Iterable[Shelf]) -> dict[str, str]:
+    return {shelf.store: shelf.source for shelf in shelves}
