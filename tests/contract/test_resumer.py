@@ -1,47 +1,37 @@
-"""What every `Resumer` must do. A new resumer joins by adding a branch to the `world` fixture."""
+"""What a connection that holds a thread and runs it must do as a `Resumer`."""
 
-from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 
-from pausedesk.connections.attached.resumer import LocalResumer
-from pausedesk.connections.hand_off.resumer import HandOffResumer
 from pausedesk.errors import Unavailable
-from pausedesk.graphs.registry import Attached, Registry
-from pausedesk.graphs.runner import Runner
+from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now
 from pausedesk.models.runs import Resumption
-from pausedesk.store.checkpoints.backend import StoreBackend
-from pausedesk.store.checkpoints.decode import Decoder
-from pausedesk.store.checkpoints.locks import locks_for
-from pausedesk.store.checkpoints.store import CheckpointStore
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.takes import Takes
 from tests.support.foreign import LocalApplication, config, log_of
 from tests.support.shapes import ORDER, asks, chain, notes
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def world(request):
-    """An application, a backend, and a way to make a resumer of a graph. tests/compat gives real servers instead."""
-    place = request.getfixturevalue(f"{request.param}_place")
-    with ExitStack() as stack:
-        app = LocalApplication(stack.enter_context(place.app_saver()))
-        store = stack.enter_context(closing(CheckpointStore(place.app_store, Decoder(None))))
+def place(request):
+    return request.getfixturevalue(f"{request.param}_place")
+
+
+@pytest.fixture
+def world(place, make_desk):
+    """An application, and a way to connect to one of its graphs. tests/compat gives real servers instead."""
+    with place.app_saver() as saver:
+        app = LocalApplication(saver)
 
         def resumer(name, graph=None):
-            registry = Registry([Attached(name=name, graph=graph or app.graph(name))])
-            locks = stack.enter_context(closing(locks_for(store)))
-            return LocalResumer(registry, locks, Runner(stack.enter_context(start_blocking_portal())))
+            return make_desk([Attached(name=name, graph=graph or app.graph(name))]).connection
 
-        yield SimpleNamespace(app=app, backend=StoreBackend(store), resumer=resumer)
+        yield SimpleNamespace(app=app, resumer=resumer)
 
 
 def read(world, resumer, thread_id):
-    [thread] = world.backend.read([thread_id])
+    [thread] = resumer.backend.read([thread_id])
     resumer.examine(thread)
     return thread
 
@@ -110,7 +100,7 @@ class TestAResumerThatRunsGraphsItself:
         assert [pause.id for pause in read(world, resumer, key).pauses] == [asked.id]
 
     def test_a_drained_run_is_cut_off_and_another_resumer_finishes_it(self, world):
-        builder = chain(approve=asks("ship?"), drain=lambda state: resumer.drain(), ship=notes("shipped"))
+        builder = chain(approve=asks("ship?"), drain=lambda state: resumer.runner.drain(), ship=notes("shipped"))
         graph = builder.compile(world.app.saver)
         resumer, successor = (world.resumer("app", builder.compile(world.app.saver)) for _ in range(2))
         graph.invoke(ORDER, config())
@@ -120,25 +110,3 @@ class TestAResumerThatRunsGraphsItself:
         with successor.hold("t") as held:
             assert held.resume(read(world, successor, "t"), Resumption()).failure is None
         assert log_of(graph) == [["ship?", True], "shipped"]
-
-
-def test_the_hand_off_examines_with_or_without_a_graph_and_never_holds_a_thread(saver, place, migrated_sqlite):
-    """It runs nothing, so only this part of the contract is its own. `test_shapes.py` has it answer every shape."""
-    graph = chain(ship=notes("shipped")).compile(saver, interrupt_before=["ship"])
-    graph.invoke(ORDER, config())
-    found = []
-    with (
-        closing(CheckpointStore(place.app_store, Decoder(None))) as store,
-        closing(Database(str(migrated_sqlite))) as database,
-    ):
-        for graphs in ([], [Attached(name="app", graph=graph)]):
-            resumer, [thread] = (
-                HandOffResumer(Registry(graphs), Takes(database, "app")),
-                StoreBackend(store).read(["t"]),
-            )
-            resumer.examine(thread)
-            with resumer.hold("t") as held:
-                found.append(
-                    (thread.graph, thread.pauses[0].kind, thread.pauses[0].obstacle, held, list(resumer.graphs))
-                )
-    assert found == [(None, "stuck", None, None, []), ("app", "breakpoint", None, None, [])]
