@@ -174,7 +174,14 @@ class SourceSettings(SourceKeys):
         return self.graphs.get(graph or "", GraphSettings()).same_question
 
 
-class NotifySettings(Section):
+class _Listener(Section):
+    source: Annotated[frozenset[str] | None, BeforeValidator(lambda it: [it] if isinstance(it, str) else it)] = None
+
+    def hears(self, source: str) -> bool:
+        return self.source is None or source in self.source
+
+
+class NotifySettings(_Listener):
     """Each limit that is left out lets everything through."""
 
     url: SecretStr
@@ -188,7 +195,7 @@ def url_alone(given: Any) -> Any:
     return {"url": given} if isinstance(given, str | SecretStr) else given
 
 
-class WebhookSettings(Section):
+class WebhookSettings(_Listener):
     url: SecretStr
     secret: SecretStr
     """Several, with spaces between them, while one replaces another."""

@@ -151,6 +151,8 @@ class Settings(BaseSettings, SourceKeys):
         for pattern in wanted:
             if not any(fnmatchcase(name, pattern) for name in names):
                 raise ValueError(f"source = {pattern!r} names none of the sources: {', '.join(names)}")
+        if unknown := {name for each in (*self.notify, *self.webhooks) for name in each.source or ()}.difference(names):
+            raise ValueError(f"source = {min(unknown)!r} names none of the sources: {', '.join(names)}")
         if self.resume == "application" and (self.demos or self.refunds):
             raise ValueError('demos and refunds are graphs that the desk runs, so they need resume = "desk"')
         if len({endpoint.target for endpoint in self.webhooks}) < len(self.webhooks):

@@ -46,7 +46,7 @@ from pausedesk.store.checkpoints import marks
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import Listing
-from pausedesk.store.desk.notices import TOPICS, Outbox
+from pausedesk.store.desk.notices import TOPICS, Topics
 from pausedesk.store.desk.stores import KnownStores
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
@@ -109,9 +109,9 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         access, permits, listing, index, pauses, rulebook, box, tables.suspensions, connection, trail, recorded
     )
     recorder = LaunchRecorder(registry, owners, reader, launches, trail, mask)
-    outbox = partial(Outbox, database, index, store, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
-    notices = Notices(settings.notify, access, settings.url, outbox, database, indexer, connection.graphs)
-    webhooks = Webhooks(settings.webhooks, tables.events)
+    topics = Topics(tables.outbox, index, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
+    notices = Notices(settings.notify, access, settings.url, topics, indexer, connection.graphs)
+    webhooks = Webhooks(tables.events)
     staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
     chores = {
         "automatic rules": Chore(1, automatic.enforce),
@@ -209,5 +209,5 @@ def _signature(desk: Records, connection: Connection) -> str:
     reading = [own.owner_key, own.team_key, sorted(settings.mask), key, own.resume, desk.known[own.name].address]
     reading += [own.name] * (own.name != DEFAULT_SOURCE)
     # Indexing a pause is what tells a webhook of it, so a process that lacks an endpoint must not share the view.
-    reading += sorted(endpoint.target for endpoint in settings.webhooks if "pause.opened" in endpoint.events)
+    reading += sorted(it.target for it in settings.webhooks if "pause.opened" in it.events and it.hears(own.name))
     return digest([INDEX_FORMAT, connection.registry.signature, settings.policy.digest, reading])

@@ -9,6 +9,7 @@ from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.keys import Keys
 from pausedesk.store.desk.launches import Launches
+from pausedesk.store.desk.outbox import Outbox
 from pausedesk.store.desk.owners import Owners
 from pausedesk.store.desk.suspensions import Suspensions
 from pausedesk.store.desk.takes import Takes
@@ -17,7 +18,8 @@ from pausedesk.store.desk.takes import Takes
 class Tables:
     def __init__(self, settings: Settings, database: Database, store_name: str, source: str) -> None:
         self.database, self.store_name = database, store_name
-        self.events = Events(database, store_name, {endpoint.target: endpoint.events for endpoint in settings.webhooks})
+        self.outbox = Outbox(database, store_name, source)
+        self.events = Events(self.outbox, settings.webhooks)
         self.trail = AuditTrail(database, store_name)
         self.decisions = Decisions(database, store_name, self.events, source)
         self.comments, self.keys = Comments(database, store_name), Keys(database, store_name)

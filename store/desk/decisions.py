@@ -96,7 +96,7 @@ class Decisions:
     def __init__(
         self, database: Database, store: str, events: Events | None = None, source: str = DEFAULT_SOURCE
     ) -> None:
-        self._events = events or Events(database, store, {})
+        self._events = events
         self._database = database
         self._store, self._source = store, source
 
@@ -215,7 +215,8 @@ class Decisions:
             self._tell("decision.finished", decision, "" if decision.status == "recorded" else "/corrected")
 
     def _tell(self, kind: str, decision: Decision, suffix: str = "") -> None:
-        self._events.tell(kind, decision.id, decision.pause_id, decision.thread_id, suffix)
+        if self._events:
+            self._events.tell(kind, decision, suffix)
 
     def _sorted(self, rows: Sequence[sa.Row[Any]]) -> list[Decision]:
         # ORDER BY would tempt SQLite to walk all of the store's decisions in id order.

@@ -1,114 +1,78 @@
-"""Webhooks' events, in the same outbox as the notifications: one row for each endpoint and event."""
+"""Puts the webhooks' events into the outbox."""
 
-import json
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from pausedesk.models.data import now
-from pausedesk.store.desk.database import BATCH, Database, record
-from pausedesk.store.desk.tables import UNSENT, Moment, audit, notices
+from pausedesk.sections import WebhookSettings
+from pausedesk.store.desk.database import BATCH
+from pausedesk.store.desk.outbox import THIS, Outbox
+from pausedesk.store.desk.tables import decisions, notices
 
-_TO = sa.and_(notices.c.store == sa.bindparam("in_store"), notices.c.target == sa.bindparam("to"))
-_NOW = sa.bindparam("now", type_=Moment)
-_OF_KIND = sa.and_(_TO, notices.c.kind == sa.bindparam("of_kind"))
-_KNOWN = sa.select(notices.c.pause_id).where(_OF_KIND, notices.c.pause_id.in_(sa.bindparam("keys", expanding=True)))
-_CHANGE = notices.update().where(_OF_KIND, notices.c.pause_id == sa.bindparam("key"))
-_UNSENT = sa.select(notices, notices.c.pause_id.label("key")).where(_TO, UNSENT).order_by(notices.c.next_at).limit(1)
-_HOLDING = _UNSENT.where(notices.c.holds == sa.true())
-_DUE = _UNSENT.where(notices.c.holds == sa.false(), notices.c.next_at <= _NOW)
-_BACKLOG = sa.select(sa.func.count(), sa.func.min(notices.c.created_at), sa.func.max(notices.c.error)).where(
-    _TO, UNSENT
-)
-# An endpoint's row of this kind is no event. It holds the number of the last audit entry that `catch_up` has seen.
-_MARK = "mark"
-_MARKED = sa.select(notices.c.data).where(_OF_KIND)
-_LAST_ENTRY = sa.select(sa.func.coalesce(sa.func.max(audit.c.seq), 0))
-_ENTRIES = audit.select().where(audit.c.seq > sa.bindparam("after")).order_by(audit.c.seq).limit(BATCH)
-_KIND_OF = {"decision": "decision.recorded", **dict.fromkeys(("applied", "stale", "failed"), "decision.finished")}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Event:
-    kind: str
-    key: str
-    """Tells it from other events of its kind."""
-    data: dict[str, Any]
-    attempts: int
-    created_at: datetime
-    next_at: datetime
-
-
-@dataclass(frozen=True)
-class Backlog:
-    size: int
-    oldest: datetime | None
-    error: str | None
-    """Why one of its events was not delivered."""
+# An endpoint's row of this kind is no event. It holds the id of the `last` decision that `catch_up` has seen, and the
+# ids of those that were still `open`.
+_MARK = {"of_kind": "mark", "key": ""}
+_HERE = decisions.c.store == sa.bindparam("in_store")
+_IDS = sa.select(decisions.c.id).where(_HERE)
+_TOLD = _IDS.add_columns(decisions.c.pause_id, decisions.c.thread_id, decisions.c.status)
+# Adding "" to the column makes SQLite go by the id, and not through all of the store's decisions.
+_BY_ID = sa.select(*_TOLD.selected_columns).where(decisions.c.store + "" == sa.bindparam("in_store"))
+_NEW = _BY_ID.where(decisions.c.id > sa.bindparam("last")).order_by(decisions.c.id).limit(BATCH)
+_THESE = _BY_ID.where(decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
+_OPEN = _IDS.where(decisions.c.status == "recorded")
 
 
 class Events:
-    def __init__(self, database: Database, store: str, endpoints: Mapping[str, Collection[str]]) -> None:
-        """`endpoints` has the kinds of event that each wants."""
-        self._database = database
-        self._store = store
-        self._endpoints = endpoints
+    def __init__(self, outbox: Outbox, endpoints: Sequence[WebhookSettings]) -> None:
+        self.outbox = outbox
+        self.endpoints = {number: each for number, each in enumerate(endpoints, 1) if each.hears(outbox.source)}
+        """Those that hear of this source, by their number in the settings. A URL can hold a secret."""
 
     def add(self, kind: str, data_by_key: Mapping[str, Mapping[str, Any]]) -> None:
         """Add those of the events that are new. Call it in the transaction of the act that they tell of."""
-        moment = now()
-        for target in (target for target, kinds in self._endpoints.items() if kind in kinds and data_by_key):
-            with self._database.write() as connection:
-                where = {"in_store": self._store, "to": target, "of_kind": kind, "keys": list(data_by_key)}
-                known = set(connection.scalars(_KNOWN, where))
-                same = {"store": self._store, "target": target, "kind": kind, "attempts": 0}
-                same |= {"created_at": moment, "next_at": moment}
-                if rows := [{**same, "pause_id": k, "data": data} for k, data in data_by_key.items() if k not in known]:
-                    connection.execute(notices.insert(), rows)
+        self._add(self.endpoints.values(), kind, data_by_key)
 
-    def tell(self, kind: str, decision_id: int, pause_id: str, thread_id: str, suffix: str = "") -> None:
-        """Add a decision's event."""
-        ids = {"decision_id": decision_id, "pause_id": pause_id, "thread_id": thread_id}
-        self.add(kind, {f"{pause_id}/{decision_id}{suffix}": ids})
+    def tell(self, kind: str, decision: Any, suffix: str = "") -> None:
+        self.add(kind, _of_decisions([decision], suffix))
 
-    def catch_up(self, target: str) -> None:
+    def catch_up(self, endpoint: WebhookSettings) -> None:
         """Add the events of the decisions that a process without this endpoint has recorded or finished."""
-        where = {"in_store": self._store, "to": target, "of_kind": _MARK}
-        if not (marks := self._database.rows(_MARKED, **where)):
-            with self._database.write():
-                if not self._database.rows(_MARKED, **where):
-                    row = {"store": self._store, "target": target, "kind": _MARK, "pause_id": "", "attempts": 0}
-                    times = dict.fromkeys(("created_at", "next_at", "sent_at"), now())
-                    self._database.change(notices.insert(), **row, **times, data=self._database.rows(_LAST_ENTRY)[0][0])
-        elif entries := self._database.rows(_ENTRIES, after=marks[0].data):
-            own = Events(self._database, self._store, {target: self._endpoints[target]})
-            with self._database.write():
-                for entry in (each for each in entries if each.store == self._store and each.action in _KIND_OF):
-                    decision_id = json.loads(entry.detail)["decision"]
-                    own.tell(_KIND_OF[entry.action], decision_id, entry.pause_id, entry.thread_id)
-                self._database.change(_CHANGE, **where, key="", data=entries[-1].seq)
+        outbox, target = self.outbox, endpoint.target
+        if not (marks := outbox.rows(notices.select().where(THIS), target, **_MARK)):
+            return outbox.add(target, "mark", {"": None}, sent_at=now())
+        seen = marks[0].data if isinstance(marks[0].data, dict) else self._as_of(marks[0].created_at, target)
+        new = outbox.rows(_NEW, target, last=seen["last"])
+        ended = sorted(set(seen["open"]).difference(row.id for row in outbox.rows(_OPEN, target)))[:BATCH]
+        finished = [*(outbox.rows(_THESE, target, ids=ended) if ended else ())]
+        finished += (row for row in new if row.status != "recorded")
+        still_open = {*seen["open"], *(row.id for row in new)}.difference(row.id for row in finished)
+        mark = {"last": new[-1].id if new else seen["last"], "open": sorted(still_open.difference(ended))}
+        if mark != marks[0].data:
+            with outbox.database.write():
+                self._add([endpoint], "decision.recorded", _of_decisions(new))
+                self._add([endpoint], "decision.finished", _of_decisions(finished))
+                outbox.change(notices.update().where(THIS), target, **_MARK, data=mark)
+        return None
 
-    def take(self, target: str, until: datetime) -> Event | None:
-        """Reserve the endpoint's next event for this process, until the given time."""
-        # Looking first avoids taking the writers' lock when there is nothing to send.
-        if self._next(target) is None:
-            return None
-        with self._database.write():
-            if event := self._next(target):
-                self.change(target, event, next_at=until, attempts=event.attempts + 1)
-        return event
+    def _as_of(self, moment: datetime, target: str) -> dict[str, Any]:
+        """The first mark of an endpoint that was first seen at this moment."""
+        before = _IDS.where(decisions.c.decided_at < moment)
+        [(last,)] = self.outbox.rows(before.with_only_columns(sa.func.max(decisions.c.id)), target)
+        was_open = before.where(decisions.c.finished_at.is_(None) | (decisions.c.finished_at >= moment))
+        return {"last": last or 0, "open": [row.id for row in self.outbox.rows(was_open, target)]}
 
-    def change(self, target: str, event: Event, **values: Any) -> None:
-        """With `holds`, the endpoint gets no other event before this one's `next_at`."""
-        self._database.change(_CHANGE, in_store=self._store, to=target, of_kind=event.kind, key=event.key, **values)
+    def _add(self, endpoints: Iterable[WebhookSettings], kind: str, data_by_key: Mapping[str, Any]) -> None:
+        moment = now()
+        for endpoint in endpoints:
+            if kind in endpoint.events and data_by_key:
+                self.outbox.add(endpoint.target, kind, data_by_key, created_at=moment)
 
-    def backlog(self, target: str) -> Backlog:
-        return Backlog(*self._database.rows(_BACKLOG, in_store=self._store, to=target)[0])
 
-    def _next(self, target: str) -> Event | None:
-        where = {"in_store": self._store, "to": target}
-        rows = self._database.rows(_HOLDING, **where) or self._database.rows(_DUE, **where, now=now())
-        return next((record(Event, row) for row in rows if row.next_at <= now()), None)
+def _of_decisions(found: Sequence[Any], suffix: str = "") -> dict[str, dict[str, Any]]:
+    return {
+        f"{it.pause_id}/{it.id}{suffix}": {"decision_id": it.id, "pause_id": it.pause_id, "thread_id": it.thread_id}
+        for it in found
+    }

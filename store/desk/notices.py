@@ -1,4 +1,4 @@
-"""The outbox of notifications: one row for each target and item, which is kept once it is sent."""
+"""Finds what people are to be told of, and keeps the outbox in step with it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pausedesk.store.desk.database import Database, Select, record
+from pausedesk.store.desk.database import Select
 from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.outbox import TO, WAITING, Outbox
 from pausedesk.store.desk.tables import Moment, audit, decisions, launches, notices, pauses, views
 
 _STORE, _TARGET = sa.bindparam("in_store", type_=sa.Text), sa.bindparam("to", type_=sa.Text)
@@ -85,84 +86,39 @@ _MARK = sa.select(
     sa.select(sa.func.max(audit.c.seq)).scalar_subquery(),
     sa.select(pauses.c.due_at).where(_OVERDUE).order_by(pauses.c.due_at.desc()).limit(1).scalar_subquery(),
 )
-_UNSENT = sa.and_(notices.c.store == _STORE, notices.c.sent_at.is_(None))
-# Adding "" to the column stops SQLite from choosing the primary key, by which it would read every row ever sent to the
-# target.
-_FOR_TARGET = sa.and_(_UNSENT, notices.c.target + "" == _TARGET)
-_BATCH = sa.select(
-    sa.func.min(notices.c.created_at).label("first_at"),
-    sa.func.max(notices.c.created_at).label("last_at"),
-    sa.func.max(notices.c.next_at).label("next_at"),
-    sa.func.max(notices.c.attempts).label("attempts"),
-    sa.func.count().label("size"),
-    sa.func.count().filter(notices.c.kind == "overdue").label("overdue"),
-).where(_FOR_TARGET)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Batch:
-    """What one target has not been told yet."""
+@dataclass(frozen=True)
+class Topics:
+    """Each method sees the items as they are at the moment that it is given."""
 
-    first_at: datetime
-    last_at: datetime
-    next_at: datetime
-    attempts: int
-    size: int
-    overdue: int
+    outbox: Outbox
+    index: Index
+    all: Sequence[Topic]
 
-
-class Outbox:
-    """The outbox as of one moment."""
-
-    def __init__(self, database: Database, index: Index, store: str, topics: Sequence[Topic], now: datetime) -> None:
-        self.topics = topics
-        self._database = database
-        self._arguments = {"in_store": store, "view": index.view, "now": now}
-
-    def mark(self) -> tuple[Any, ...]:
+    def mark(self, moment: datetime) -> tuple[Any, ...]:
         """Changes whenever there can be something new to tell of. It costs the same on a store of any size."""
-        return tuple(self._rows(_MARK)[0])
+        return tuple(self.outbox.rows(_MARK, "", view=self.index.view, now=moment)[0])
 
-    def collect(self, target: str, audience: Audience) -> None:
+    def collect(self, target: str, audience: Audience, moment: datetime) -> None:
         """Add the items that the target has no row for."""
         columns = ["store", "target", "pause_id", "kind", "attempts", "created_at", "next_at"]
-        for topic in (topic for topic in self.topics if audience.asks_for(topic)):
+        as_of = {"view": self.index.view, "now": moment}
+        for topic in (topic for topic in self.all if audience.asks_for(topic)):
             item = (items := topic.items.subquery()).c.id
-            told = sa.exists().where(
-                notices.c.store == _STORE,
-                notices.c.target == _TARGET,
-                notices.c.pause_id == item,
-                notices.c.kind == topic.kind,
-            )
+            told = sa.exists().where(TO, notices.c.pause_id == item, notices.c.kind == topic.kind)
             fresh = sa.select(_STORE, _TARGET, item, sa.literal(topic.kind), sa.literal(0), _NOW, _NOW.label("next"))
-            fresh = fresh.where(audience.wants(items))
+            fresh = fresh.where(audience.wants(items), ~told)
             # Looking first avoids taking the writers' lock when there is nothing to add.
-            if self._rows(fresh.where(~told).limit(1), target):
-                self._write(notices.insert().from_select(columns, fresh.where(~told)), target)
+            if self.outbox.rows(fresh.limit(1), target, **as_of):
+                self.outbox.change(notices.insert().from_select(columns, fresh), target, **as_of)
 
-    def batch(self, target: str) -> Batch | None:
-        [row] = self._rows(_BATCH, target)
-        return record(Batch, row) if row.first_at else None
-
-    def take(self, target: str, until: datetime) -> list[tuple[Topic, str]]:
-        """Reserve the unsent items for this process until the given time, and drop those that are no longer open."""
-        with self._database.write():
-            for topic in self.topics:
-                still_open = sa.exists().where(topic.items.subquery().c.id == notices.c.pause_id)
-                self._write(notices.delete().where(_FOR_TARGET, notices.c.kind == topic.kind, ~still_open), target)
-            take = notices.update().where(_FOR_TARGET).values(next_at=until, attempts=notices.c.attempts + 1)
-            found = sorted(self._rows(take.returning(notices.c.kind, notices.c.pause_id), target))
-        return [(topic, item) for topic in self.topics for kind, item in found if kind == topic.kind]
-
-    def release(self, target: str, taken_until: datetime, **values: datetime | str | None) -> None:
-        """End the reservation that `take` made, by setting either `sent_at` or the `next_at` of another try."""
-        self._write(notices.update().where(_FOR_TARGET, notices.c.next_at == taken_until).values(values), target)
-
-    def last_error(self, target: str) -> str | None:
-        """What went wrong with the target's latest message, if anything did."""
-        tried = sa.select(notices.c.error).where(notices.c.store == _STORE, notices.c.target == _TARGET)
-        latest = tried.where(notices.c.attempts > 0).order_by(notices.c.next_at.desc()).limit(1)
-        return next((row.error for row in self._rows(latest, target)), None)
+    def drop_closed(self, target: str, moment: datetime) -> None:
+        """Drop the target's unsent items that are no longer open."""
+        for topic in self.all:
+            still_open = sa.exists().where(topic.items.subquery().c.id == notices.c.pause_id)
+            closed = notices.delete().where(WAITING, notices.c.kind == topic.kind, ~still_open)
+            self.outbox.change(closed, target, view=self.index.view, now=moment)
 
     def has_launches(self, graphs: Collection[str], *, running: bool) -> bool:
         """Whether any is queued or, with `running`, unfinished."""
@@ -172,10 +128,4 @@ class Outbox:
             sa.true() if running else launches.c.attempts == 0,
             launches.c.graph.in_(graphs),
         )
-        return bool(self._rows(queued.limit(1)))
-
-    def _rows(self, statement: sa.Executable, target: str = "") -> Sequence[Any]:
-        return self._database.rows(statement, **self._arguments, to=target)
-
-    def _write(self, statement: sa.Executable, target: str) -> None:
-        self._database.change(statement, **self._arguments, to=target)
+        return bool(self.outbox.rows(queued.limit(1), ""))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 
 import pytest
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
@@ -14,6 +15,7 @@ from pausedesk.errors import BadInput, DeskError
 from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import now
 from pausedesk.refunds.files import ReadOptions, read_requests
+from pausedesk.store.desk import outbox
 from pausedesk.threads import indexer
 from tests.support.acting import (
     ADMIN,
@@ -59,7 +61,8 @@ def desk(open_desk):
 def after(monkeypatch):
     """Delivers now, and again once the given time has passed. Only the notices' clock moves."""
     clock = [now()]
-    monkeypatch.setattr(notices, "now", lambda: clock[0])
+    for module in (notices, outbox):
+        monkeypatch.setattr(module, "now", lambda: clock[0])
 
     def deliver(desk, **passing):
         desk.notices.deliver()
@@ -233,3 +236,25 @@ def test_one_dead_recipient_does_not_repeat_the_message_and_doctor_names_the_cau
         after(desk, hours=1)
     [finding] = desk.notices.findings()
     assert (len(receiver.messages), "404" in finding.what, "generated-secret" in finding.what) == (1, True, False)
+
+
+def test_a_target_hears_only_of_its_sources_and_a_title_names_any_but_the_default(open_desk, after, tmp_path):
+    with SqliteSaver.from_conn_string(path := str(tmp_path / "shop.sqlite")) as saver:
+        one_node(lambda state: interrupt("Go on?")).compile(saver).invoke({"a": 1}, config("t"))
+    with ExitStack() as stack:
+        receivers = [stack.enter_context(Receiver()) for _ in range(3)]
+        limits = [{"source": "shop"}, {"source": ["default"]}, {}]
+        targets = [{"url": each.url, **limit} for each, limit in zip(receivers, limits, strict=True)]
+        desk = open_desk(notify=targets, refunds=True, sources={"shop": {"checkpoints": path, "resume": "application"}})
+        add_payment(desk)
+        request_refund(desk)
+        for name in ("default", "shop"):
+            desk.sources[name].indexer.catch_up()
+            after(desk.sources[name], seconds=5)
+    default, shop = "Pausedesk: 1 new request", "Pausedesk (shop): 1 new request"
+    assert [[title for title, _ in each.messages] for each in receivers] == [[shop], [default], [default, shop]]
+
+
+def test_a_target_cannot_name_a_source_that_the_desk_lacks(open_desk, receiver):
+    with pytest.raises(BadInput, match="'shpo' names none of the sources"):
+        open_desk(notify=[{"url": receiver.url, "source": "shpo"}])

@@ -10,14 +10,20 @@ from types import SimpleNamespace
 import pytest
 from standardwebhooks import Webhook
 
+from pausedesk.channels.webhooks import Webhooks
 from pausedesk.errors import BadInput
-from pausedesk.models.data import now
+from pausedesk.models.data import digest, now
+from pausedesk.sections import WebhookSettings
 from pausedesk.settings import load_settings
-from pausedesk.store.desk import events
+from pausedesk.store.desk import outbox
 from pausedesk.store.desk.audit import AuditTrail
+from pausedesk.store.desk.events import Events
+from pausedesk.store.desk.stores import KnownStore, KnownStores
+from pausedesk.store.desk.tables import notices
 from tests.support.acting import ADMIN, APPROVE, REVIEWER_1, add_payment, decide, listed, request_refund
 from tests.support.calling import Api
 from tests.support.places import eventually
+from tests.support.records import records
 
 SECRET, OLD_SECRET = ("whsec_" + base64.b64encode(text * 4).decode() for text in (b"generated", b"replaced"))
 
@@ -63,7 +69,7 @@ def deliver(monkeypatch):
 
     def run(desk, **time):
         with monkeypatch.context() as patch:
-            patch.setattr(events, "now", lambda: now() + timedelta(**time))
+            patch.setattr(outbox, "now", lambda: now() + timedelta(**time))
             desk.chores["webhook 1"].run()
 
     return run
@@ -84,7 +90,7 @@ def test_each_event_is_sent_once_in_order_with_ids_only(make_desk, hooks, delive
     for _ in range(2):
         deliver(desk, days=2)
         desk.chores["webhook 2"].run()
-    ids = {"pause_id": pause_id, "thread_id": "refund-R1"}
+    ids = {"source": "default", "pause_id": pause_id, "thread_id": "refund-R1"}
     decided = ids | {"decision_id": decision.id}
     assert [(each["type"], each["data"]) for each in hooks[0].tries] == [
         ("pause.opened", ids),
@@ -114,9 +120,9 @@ def test_a_failed_event_backs_off_outlives_the_desk_and_shows_in_doctor_and_the_
         deliver(desk, seconds=seconds)
     [problem] = [finding.what for finding in desk.doctor.check(ADMIN).findings if finding.level == "problem"]
     assert (len(hook.tries), hooks[1].tries, problem) == (2, [], "Webhook 1 answered 307. Events that wait: 1.")
-    assert 'pausedesk_webhook_failing{endpoint="1"} 1.0' in Api(desk).client.get("/metrics").text
+    assert 'pausedesk_webhook_failing{endpoint="1",source="default"} 1.0' in Api(desk).client.get("/metrics").text
     hook.status, restarted = 200, make_desk(webhooks=[hook.setting])
-    deliver(restarted, seconds=11)
+    deliver(restarted, seconds=17)
     assert (hook.tries, restarted.webhooks.check()) == ([hook.tries[0]] * 3, [])
 
 
@@ -163,3 +169,59 @@ def test_a_decision_from_a_process_that_lacks_the_endpoint_is_sent_too_and_once(
     assert sorted((each["data"]["decision_id"], each["type"]) for each in hooks[0].tries) == [
         (number, kind) for number in made for kind in ("decision.finished", "decision.recorded")
     ]
+
+
+@pytest.mark.parametrize("mark", ["current", "an audit entry's number"])
+def test_a_decision_that_another_process_finishes_is_sent_but_none_from_before_the_endpoint(
+    make_desk, hooks, deliver, mark
+):
+    without = make_desk()
+    decide(without, paused_refund(without))
+    waiting = without.voting.vote(REVIEWER_1, request_refund(without, "R2", "46.00"), APPROVE).decision
+    desk = make_desk(webhooks=[hooks[0].setting | {"events": ["decision.recorded", "decision.finished"]}])
+    deliver(desk), deliver(desk)
+    assert hooks[0].tries == []
+    without.applier.apply(waiting.thread_id)
+    if mark != "current":
+        records(desk).database.change(notices.update().where(notices.c.kind == "mark"), data=7)
+    deliver(desk), deliver(desk)
+    assert [(each["type"], each["data"]["decision_id"]) for each in hooks[0].tries] == [
+        ("decision.finished", waiting.id)
+    ]
+
+
+@pytest.fixture
+def opens(desk):
+    """Has a source tell of a pause, which has the same id in each, and runs its chores."""
+
+    def tell(source, *endpoints):
+        database = records(desk).database
+        KnownStores(database).put(KnownStore(called=source, name=source, desk="", address=source, database=""))
+        events = Events(outbox.Outbox(database, source, source), [WebhookSettings(**each) for each in endpoints])
+        events.add("pause.opened", {"p/0": {"pause_id": "p", "thread_id": "42"}})
+        for chore in Webhooks(events).chores.values():
+            chore.run()
+
+    return tell
+
+
+def test_an_event_names_its_source_and_goes_only_to_those_who_ask_for_it(hooks, opens):
+    endpoints = [hooks[0].setting | {"source": ["default", "shop"]}, hooks[1].setting | {"source": "mail"}]
+    for source in ("default", "shop", "mail", "other"):
+        opens(source, *endpoints)
+    assert [[each["data"]["source"] for each in hook.tries] for hook in hooks] == [["default", "shop"], ["mail"]]
+    names = [each["id"] for hook in hooks for each in hook.tries]
+    assert (names[0], len(set(names))) == (f"msg_{digest(['pause.opened', 'p/0'])}", 3)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("status", "headers", "tries"), [(500, {}, 2), (503, {"Retry-After": "120"}, 1), (410, {}, 1)])
+def test_a_rest_that_an_endpoint_asks_for_holds_for_every_source(hooks, opens, monkeypatch, status, headers, tries):
+    hook = hooks[0]
+    hook.status, hook.headers = status, headers
+    opens("shop", hook.setting), opens("mail", hook.setting, hooks[1].setting)
+    assert (len(hook.tries), len(hooks[1].tries)) == (tries, 1)
+    hook.status = 200
+    monkeypatch.setattr(outbox, "now", lambda: now() + timedelta(days=2))
+    opens("mail", hook.setting), opens("shop", hook.setting)
+    assert [each["data"]["source"] for each in hook.tries[tries:]] == ["mail", "shop"]
