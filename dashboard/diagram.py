@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from pausedesk.graphs.drawing import Drawing, Subgraph, drawing_of
+from pausedesk.graphs.drawing import Subgraph, drawing_of
+from pausedesk.graphs.outline import Drawing
 from pausedesk.graphs.subgraphs import Graph
 
 STYLE = """bgcolor=transparent; nodesep=0.22; ranksep=0.3; fontname=Helvetica; fontsize=11; fontcolor="#7b8794";

@@ -4,7 +4,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from pausedesk.dashboard import diagram, render, session, sources
-from pausedesk.graphs.drawing import Keys, Persistence, Subgraph, flatten, keys_of, xray
+from pausedesk.graphs.drawing import Persistence, Subgraph, flatten, keys_of, xray
+from pausedesk.graphs.outline import Keys
 
 _PERSISTENCE: dict[Persistence, tuple[render.Tone, str]] = {
     "per call": ("gray", "Starts afresh at each call, and can pause."),

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from pausedesk.graphs.outline import Drawing as Drawing
-from pausedesk.graphs.outline import Keys as Keys
-from pausedesk.graphs.outline import Outline
+from pausedesk.graphs.outline import Drawing, Keys, Outline
 from pausedesk.graphs.subgraphs import Graph, subgraphs
 
 Persistence = Literal["per call", "per thread", "stateless", "own checkpointer", "unknown"]

@@ -1,6 +1,6 @@
 """`Plugin`: how a feature that has graphs and records of its own joins the desk."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -98,8 +98,6 @@ class Rulebook:
     policy: Policy
     plugins: Callable[[str], Mapping[str | None, Plugin]]
     """Gives those of a source, by the name of each of their graphs."""
-    roles_of: Callable[[str], Collection[str]]
-    """The roles that the settings give a name, for votes that did not keep their voter's."""
 
     def plugin(self, thread: Whose) -> Plugin | None:
         return self.plugins(thread.source).get(thread.graph)
@@ -120,10 +118,7 @@ class Rulebook:
         return [
             vote
             for vote in votes
-            if vote.voter in requirement.barred
-            or not requirement.admits(
-                self.roles_of(vote.voter) if vote.roles is None else vote.roles, vote.at - pause.since
-            )
+            if vote.voter in requirement.barred or not requirement.admits(vote.roles, vote.at - pause.since)
         ]
 
     def counting(self, thread: Thread, question: Format, votes: Sequence[Vote]) -> list[Vote]:

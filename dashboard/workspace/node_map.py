@@ -8,7 +8,8 @@ from statistics import fmean
 from markupsafe import Markup
 
 from pausedesk.dashboard.render import tag
-from pausedesk.graphs.drawing import Drawing, drawing_of
+from pausedesk.graphs.drawing import drawing_of
+from pausedesk.graphs.outline import Drawing
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.models.data import cut
 

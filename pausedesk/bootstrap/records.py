@@ -69,7 +69,6 @@ class Records:
         self.rulebook = Rulebook(
             settings.policy,
             lambda name: self.sources[name].plugins if name == DEFAULT_SOURCE and settings.has_refunds else {},
-            lambda voter: settings.person(voter).roles,
         )
         self.provider = cache(partial(provider_for, settings, database))
         self.refund_services: RefundServices | None = None

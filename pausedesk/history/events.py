@@ -126,7 +126,7 @@ class EventReader:
                 for attempt, end in zip(attempts, ends, strict=False)
                 if attempt.error
             ]
-            # Release 0.1.0 kept no attempts.
+            # It can also end badly with no error in any attempt.
             if job.detail and job.attempts and not any(attempt.error for attempt in attempts):
                 found.append(replace(failed, value=job.detail, at=job.finished_at))
         return found

@@ -93,8 +93,8 @@ class Vote:
     answer: Any
     reason: str
     at: datetime
-    roles: list[str] | None = None
-    """What the voter held when they voted. Release 0.1.0 did not keep them."""
+    roles: list[str]
+    """What the voter held when they voted."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -120,10 +120,7 @@ class Indexer:
     def lists_every_pause(self) -> bool:
         """It does long before the first reading ends, because finished threads come last."""
         position = self.index.position()
-        if position.scan:
-            # A reading that an older release began has no such key, and goes through the threads once.
-            return position.scan.get("pauses_first") is False
-        return position.cursor is not None
+        return not position.scan["pauses_first"] if position.scan else position.cursor is not None
 
     def is_empty(self) -> bool:
         return not self.index.thread_ids(unfinished=False, after=None, limit=1)
@@ -190,7 +187,7 @@ class Indexer:
         return True
 
     def _scan(self, scan: dict[str, Any]) -> bool:
-        pauses_first, after = scan.get("pauses_first"), scan["after"]
+        pauses_first, after = scan["pauses_first"], scan["after"]
         batch: list[str] = []
         for _ in range(SCREENED_AT_ONCE):
             thread_ids = self.backend.scan(after, BATCH)

@@ -20,8 +20,8 @@ _BY_HASH = sessions.select().where(sessions.c.hash == sa.bindparam("hash"))
 class Session:
     id: str
     person: str
-    verified: bool | None
-    """Whether the name gets what `people` gives it. Release 0.1.0 did not record that."""
+    verified: bool
+    """Whether the name gets what `people` gives it."""
     groups: list[str]
     no_groups: str
     created_at: datetime

@@ -319,7 +319,8 @@ tokens = Table(
     *required(JSON, "roles", "teams"),
     *required(Moment, "created_at"),
     *optional(Moment, "expires_at", "revoked_at"),
-    *optional(Text, "kind", "source"),
+    Column("kind", Text, nullable=False, server_default="unchecked"),
+    *optional(Text, "source"),
     Index("desk_tokens_hash", "hash", unique=True),
 )
 
@@ -330,7 +331,7 @@ sessions = Table(
     *required(Text, "hash", "person", "no_groups", "id_token"),
     *required(JSON, "groups"),
     *required(Moment, "created_at", "expires_at"),
-    *optional(Boolean, "verified"),
+    *flags("verified"),
     Index("desk_sessions_hash", "hash", unique=True),
 )
 

@@ -15,8 +15,9 @@ from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.tables import accounts, tokens
 
 _BY_HASH = tokens.select().where(tokens.c.hash == sa.bindparam("hash"))
-Kind = Literal["own", "named", "capped"]
-"""`people` did not name its person; or did; or the token is a person's, and nothing says where its roles came from."""
+Kind = Literal["own", "named", "capped", "unchecked"]
+"""`people` did not name its person; or did; or the token is a person's, and nothing says where its roles came from;
+or it is from before tokens had kinds, and no desk with sign-in has looked at it yet."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,7 @@ class Token:
     roles: list[str]
     teams: list[str]
     """Where either is stored empty, the token has its person's, as the settings give them at each request."""
-    kind: Kind | None
-    """None for one of release 0.1.0, until a desk with sign-in has looked at it."""
+    kind: Kind
     source: str | None
     created_at: datetime
     expires_at: datetime | None
@@ -59,8 +59,8 @@ def add(database: Database, holder: Person, kind: Kind) -> tuple[Token, str]:
 
 
 def classify(database: Database, people: Collection[str]) -> None:
-    """Give each token that has none its kind. It is a person's if its name is one of these, or has signed in."""
-    if unknown := database.rows(sa.select(tokens.c.id, tokens.c.person).where(tokens.c.kind.is_(None))):
+    """Give each unchecked token its kind. It is a person's if its name is one of these, or has signed in."""
+    if unknown := database.rows(sa.select(tokens.c.id, tokens.c.person).where(tokens.c.kind == "unchecked")):
         with database.write() as connection:
             people = {*people, *connection.scalars(sa.select(accounts.c.person))}
             for token_id, person in unknown:

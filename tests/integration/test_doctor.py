@@ -4,7 +4,8 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from pausedesk.errors import NotAllowed
-from pausedesk.graphs.drawing import Keys, flatten, xray
+from pausedesk.graphs.drawing import flatten, xray
+from pausedesk.graphs.outline import Keys
 from pausedesk.graphs.registry import Attached
 from pausedesk.store.checkpoints.changes import PostgresFeed
 from tests.support import shapes

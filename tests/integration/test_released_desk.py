@@ -5,8 +5,11 @@ import re
 
 import pytest
 
+from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.insights import Period
+from tests.support.acting import ADMIN, APPROVE, person
 from tests.support.places import eventually
-from tests.support.released import calling, facts_of, restore
+from tests.support.released import calling, desk_sql, facts_of, restore
 
 FACTS = facts_of("released_desk")
 IDS = {thread_id: pause["id"] for thread_id, pause in FACTS["pauses"].items()}
@@ -72,6 +75,32 @@ def test_every_thread_is_finished_and_each_refund_is_paid_once_with_its_amount(p
     }.items():
         assert words in json.dumps(last_state(place, thread_id), ensure_ascii=False)
     assert place.run("audit", "verify", "--head", FACTS["audit_head"]).stdout.strip() != FACTS["audit_head"]
+
+
+def test_a_vote_that_kept_no_roles_lapses_where_the_policy_asks_for_one(place, make_desk):
+    desk = make_desk(policy={"tiers": {"GBP": [{"approvers": 2, "role": "finance"}]}})
+    desk.indexer.catch_up()
+    tally = desk.voting.vote(person("reviewer-2", "finance"), IDS["refund-half-approved"], APPROVE)
+    assert (tally.votes, tally.decision) == (1, None)
+
+
+def test_a_question_that_was_kept_only_masked_is_not_judged(place, make_desk):
+    desk_sql(place, "DROP TRIGGER desk_audit_no_update")
+    desk_sql(place, "UPDATE desk_audit SET detail = replace(detail, 'customer-3', '••••••') WHERE action = 'vote'")
+    whole = {case.thread_id: case.is_whole for case in make_desk().record.cases(ADMIN, Period())}
+    assert whole == {"refund-paid": False, "refund-recorded": True}
+
+
+def test_a_damaged_entry_does_not_stop_the_upgrade(place):
+    desk_sql(place, "DROP TRIGGER desk_audit_no_update")
+    desk_sql(place, "UPDATE desk_audit SET detail = '{' WHERE seq = 19 AND action = 'vote'")
+    assert "entry 19 was edited" in place.run("audit", "verify", status=1).stderr
+
+
+def test_a_first_reading_that_was_under_way_begins_again(place):
+    desk_sql(place, """UPDATE desk_views SET scan = '{"after": "refund-paid", "done": 3, "total": 9}'""")
+    Database(str(place.folder / "home/desk.sqlite")).close()
+    assert desk_sql(place, "SELECT DISTINCT cursor, scan FROM desk_views") == [(None, None)]
 
 
 @pytest.mark.server

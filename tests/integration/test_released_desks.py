@@ -16,7 +16,7 @@ from tests.support.calling import OIDC
 from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.handing import APPLICATION, client_of
-from tests.support.released import check_unchanged, facts_of, move_to_postgres, restore
+from tests.support.released import check_unchanged, desk_sql, facts_of, move_to_postgres, restore
 
 REFUNDS, REPORTS = facts_of("released_desks/refunds"), facts_of("released_desks/reports")
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgres"])
@@ -84,9 +84,11 @@ def test_keys_comments_and_passed_deadlines_are_remembered(stored):
 
 
 def test_a_session_and_a_token_still_name_their_person(stored):
-    desk = stored("refunds", oidc=OIDC, groups={"refunds": {"roles": ["reviewer"]}})
+    people = {"stays@desk.example": {"roles": ["admin"]}}
+    desk = stored("refunds", oidc=OIDC, groups={"refunds": {"roles": ["reviewer"]}}, people=people)
     stays, left = (desk.sessions.person(desk.sessions.find(REFUNDS["cookies"][name])) for name in ("stays", "left"))
-    assert (stays.name, desk.access.may(stays, "decide")) == ("stays@desk.example", True)
+    # Nothing says that its address was verified, so it has only its groups' roles.
+    assert (stays.name, stays.roles, desk.access.may(stays, "decide")) == ("stays@desk.example", {"reviewer"}, True)
     assert not desk.access.may(left, "read")
     holder = desk.tokens.holder(REFUNDS["token"])
     assert (holder.name, holder.roles) == ("reviewer-2", {"reviewer"})
@@ -122,3 +124,21 @@ def test_a_masked_question_stays_masked(stored):
     rows = json.dumps(list(desk.record.data_set(ADMIN, Period()).rows), default=str, ensure_ascii=False)
     assert (rows.count('"details": {"iban": "••••••"}'), "GB00TEST" in rows) == (4, False)
     assert said(desk, REPORTS["ids"]["small"]) == [("reviewer-2", "Is •••••• theirs?")]
+
+
+def test_nothing_that_the_desk_decides_by_is_read_from_the_audit_trail(stored, place):
+    desk, ids = stored("refunds"), REFUNDS["ids"]
+    desk.indexer.catch_up()
+    desk.queue.comment(REVIEWER_2, ids["half-approved"], "Agreed", "comment")
+    first = desk.voting.vote(REVIEWER_2, ids["half-approved"], vote := replace(APPROVE, key="vote"))
+    cases, report = list(desk.record.cases(ADMIN, Period())), desk.insights.report(ADMIN, Period())
+    desk_sql(place, "DROP TRIGGER desk_audit_no_delete")
+    desk_sql(place, "DELETE FROM desk_audit")
+
+    desk.queue.comment(REVIEWER_2, ids["half-approved"], "Agreed", "comment")
+    assert said(desk, ids["half-approved"]) == [("reviewer-2", "Agreed")]
+    assert desk.voting.vote(REVIEWER_2, ids["half-approved"], vote) == first
+    assert list(desk.record.cases(ADMIN, Period())) == cases
+    assert desk.insights.report(ADMIN, Period()).by_reviewer == report.by_reviewer
+    desk.background.chores["deadlines"].run()
+    assert desk_sql(place, "SELECT action FROM desk_audit") == []

@@ -8,10 +8,8 @@ from pausedesk.errors import BadInput, NotAllowed
 from pausedesk.history.audit import Filter
 from pausedesk.people.openid import completed
 from pausedesk.settings import load_settings
-from pausedesk.store.desk.tables import sessions
 from tests.support.acting import ADMIN, ANALYST
 from tests.support.calling import OIDC
-from tests.support.records import records
 
 CLAIMS = {"iss": "https://login.example", "sub": "1", "email": "reviewer-1@desk.example", "email_verified": True}
 PEOPLE = {"reviewer-1@desk.example": {"roles": ["admin"], "teams": ["red"]}}
@@ -151,13 +149,6 @@ def test_an_address_gets_what_people_gives_it_only_if_a_claim_verifies_it(make_d
     desk = make_desk(oidc=OIDC | oidc, groups=GROUPS, people=PEOPLE)
     person = desk.sessions.person(sign_in(desk, **claims))
     assert (person.name, person.roles, "red" in person.teams) == (NAME, roles, "admin" in roles)
-
-
-def test_a_session_from_before_addresses_had_to_be_verified_keeps_only_its_groups(make_desk):
-    desk = make_desk(oidc=OIDC, groups=GROUPS, people=PEOPLE)
-    secret = desk.sessions.begin(CLAIMS | {"groups": ["refunds"]}, "generated")
-    records(desk).database.change(sessions.update().values(verified=None))
-    assert desk.sessions.person(desk.sessions.find(secret)).roles == {"reviewer"}
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def check_unchanged(desk, facts):
 
 def desk_sql(place, statement):
     with closing(sqlite3.connect(place.folder / "home/desk.sqlite")) as connection, connection:
-        connection.execute(statement)
+        return connection.execute(statement).fetchall()
 
 
 @contextmanager

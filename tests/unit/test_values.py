@@ -12,7 +12,7 @@ from PIL import Image
 from pausedesk.dashboard import values
 from pausedesk.dashboard.workspace import node_map
 from pausedesk.dashboard.workspace.view import View
-from pausedesk.graphs.drawing import Drawing
+from pausedesk.graphs.outline import Drawing
 from pausedesk.models.data import plain
 
 

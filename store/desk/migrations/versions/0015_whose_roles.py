@@ -8,5 +8,5 @@ down_revision = "0014"
 
 
 def upgrade() -> None:
-    op.add_column("desk_tokens", sa.Column("kind", sa.Text()))
-    op.add_column("desk_sessions", sa.Column("verified", sa.Boolean()))
+    op.add_column("desk_tokens", sa.Column("kind", sa.Text(), nullable=False, server_default="unchecked"))
+    op.add_column("desk_sessions", sa.Column("verified", sa.Boolean(), nullable=False, server_default=sa.false()))
