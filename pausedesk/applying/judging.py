@@ -56,7 +56,7 @@ class Grounds:
 
 def judge(decision: Decision, grounds: Grounds) -> Outcome | None:
     """None if nothing has come of it yet."""
-    place, run = decision.place or {}, grounds.run
+    place, run = decision.place, grounds.run
     key, pauses = place.get("interrupt_id"), grounds.thread.pauses if grounds.thread else []
     there = [pause for pause in pauses if pause.place == place]
     own = next((pause for pause in there if pause.id in (decision.pause_id, doubt_id(decision))), None)
@@ -97,7 +97,7 @@ def _by_the_guard(decision: Decision, run: Run, there: list[Pause], grounds: Gro
         return no_turn
     if failure and failure.cause == "wrong_graph" and not run.began:
         return Outcome("failed", failure)
-    if (key := (decision.place or {}).get("interrupt_id")) is None:
+    if (key := decision.place.get("interrupt_id")) is None:
         # A retry that failed again leaves the same rows as before.
         if not there or (run.began and failure and failure.cause == "error"):
             return Outcome("applied", failure) if run.began else Outcome("stale", MOVED_ON)
@@ -124,7 +124,7 @@ def _by_the_guard(decision: Decision, run: Run, there: list[Pause], grounds: Gro
 
 
 def _by_the_rows(decision: Decision, own: Pause | None, pauses: list[Pause], grounds: Grounds) -> Outcome | None:
-    place, trace = decision.place or {}, grounds.trace
+    place, trace = decision.place, grounds.trace
     key, task_id = place.get("interrupt_id"), place.get("task_id")
     since = (it for it in pauses if it.doubted is None and (it.since > decision.asked_at or it.task_id == task_id))
     error = grounds.error or next((pause.error for pause in since if pause.error), None)

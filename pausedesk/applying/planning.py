@@ -44,7 +44,7 @@ def may_run(
     for each in thread.pauses if thread else ():
         if each.kind == "unreadable" and each.id != decision.pause_id:
             return Wait(each.obstacle or "The thread cannot be read", for_decision=False)
-    pause, place = thread.pause(decision.pause_id) if thread else None, decision.place or {}
+    pause, place = thread.pause(decision.pause_id) if thread else None, decision.place
     # Before LangGraph 1.2, a node that asks the same thing twice gives both questions one id.
     if thread is None or pause is None or place.get("answers", pause.answers) != pause.answers:
         # A notice, which has no task, goes as soon as it is decided.
@@ -128,9 +128,9 @@ def parked(thread: Thread, decided: Sequence[Pause]) -> list[Pause]:
 
 def origin(decision: Decision, of_thread: Sequence[Decision]) -> Decision:
     """The decision whose answer this one carries. A retry of one that is in doubt has none of its own."""
-    if decision.verdict != "continue" or not (decision.place or {}).get("interrupt_id"):
+    if decision.verdict != "continue" or not decision.place.get("interrupt_id"):
         return decision
-    earlier = [each for each in of_thread if each.id < decision.id and each.place in (decision.place, None)]
+    earlier = [each for each in of_thread if each.id < decision.id and each.place in (decision.place, {})]
     return next(each for each in reversed(earlier) if each.verdict in ("approve", "reject", "answer"))
 
 

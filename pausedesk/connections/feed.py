@@ -32,7 +32,7 @@ class Item:
     def of(cls, decision: Decision) -> "Item":
         return cls(
             **{key: getattr(decision, key) for key in ("id", "source", "graph", "pause_id", "thread_id", "verdict")},
-            interrupt_id=(decision.place or {}).get("interrupt_id"),
+            interrupt_id=decision.place.get("interrupt_id"),
             status="taken" if decision.is_out else decision.status,
         )
 

@@ -104,7 +104,7 @@ class OpenPauses:
     def keeps_asking(self, found: OpenPause) -> bool:
         """A question that changes on each run, or a call that fails on each retry, would be decided for ever."""
         decided = self.decisions.of_thread(found.thread.id)
-        earlier = (each for each in decided if run_together(each.place or {}, found.pause.place))
+        earlier = (each for each in decided if run_together(each.place, found.pause.place))
         repeats = Counter(None if each.cause == "question_changed" else each.title for each in earlier)
         return max(repeats.values(), default=0) >= MOST_REPEATS
 

@@ -1,7 +1,7 @@
 """What people say to pauses, and the work that follows from it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -130,8 +130,8 @@ class Decision:
     may_have_acted: bool = False
     """It failed, but only after a node had begun to act on it or in spite of it."""
     forced: bool = False
-    place: dict[str, Any] | None = None
-    """Where the answer belongs: see `Pause.place`."""
+    place: dict[str, Any] = field(default_factory=dict)
+    """Where the answer belongs: see `Pause.place`. Empty if that is not known."""
     for_application: bool = False
     """It was made under the hand-off, so the application carries it out, and the desk never does."""
     taken_by: str | None = None

@@ -52,7 +52,7 @@ class RunRecords:
         for position, pause in enumerate(thread.pauses):
             shown, decision = pause, latest.get(pause.id)
             # Before LangGraph 1.2, a node that asks the same thing twice gives both questions one id.
-            asks = pause.kind in ("question", "breakpoint") and decision and decision.place in (None, pause.place)
+            asks = pause.kind in ("question", "breakpoint") and decision and decision.place in ({}, pause.place)
             if decision and asks and (why := self._doubt(decision, thread)):
                 shown = _failure(pause, decision, why)
                 decision = self.decisions.latest(shown.id)

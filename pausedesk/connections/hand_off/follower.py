@@ -89,7 +89,7 @@ class Follower:
         grounds = Grounds(
             thread=thread,
             run=Run.of(take.evidence) if take and take.evidence else None,
-            trace=self.reader.trace_at(decision.thread_id, decision.place or {}),
+            trace=self.reader.trace_at(decision.thread_id, decision.place),
             answer=planning.origin(decision, earlier).answer,
             watched=False,
             ended=bool(take and take.ended_at),
@@ -133,7 +133,7 @@ class Follower:
             # The taker's own word may be a moment away.
             return False
         # The run also repeats the nodes of older pauses, and their rows look the same while it does.
-        own = (decision.place or {}).get("task_id")
+        own = decision.place.get("task_id")
         pauses = thread.pauses if thread else []
         at_rest = all(each.kind != "stuck" and (each.since > take.taken_at or each.task_id == own) for each in pauses)
         return at_rest and active + SAVING < now()

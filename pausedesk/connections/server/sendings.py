@@ -54,7 +54,7 @@ class Sendings:
             marks, latest = [mark_of(work)], attempts[-1]
             sent = carrying(reading.runs, marks)
             is_taken, failure = bool(sent), None
-            place = (work.place or {}) if isinstance(work, Decision) else {}
+            place = work.place if isinstance(work, Decision) else {}
             if (key := place.get("interrupt_id")) and (last := sent or carrying(reading.runs, marks, "asks")):
                 run = evidence.of_run(server, reading, last, [place])
                 is_taken, failure = key in run.taken, run.failures.get(key)

@@ -27,10 +27,10 @@ def obstacle(pause: Pause, langgraph: tuple[int, ...]) -> str | None:
 
 def old_approval(decision: Decision, of_thread: Sequence[Decision]) -> str | None:
     """Why the decision's node must not run: it may be retrying, and would then act on its earlier answer first."""
-    place, is_tool = decision.place or {}, _TOOLS in decision.path
+    place, is_tool = decision.place, _TOOLS in decision.path
     for each in of_thread if decision.verdict != "continue" else ():
         is_same = each.status == "applied" and (each.title == decision.title or each.edited)
         may_act = is_tool or (each.verdict, decision.verdict) == ("approve", "reject")
-        if is_same and may_act and run_together(each.place or {}, place):
+        if is_same and may_act and run_together(each.place, place):
             return f"The node asks the same again, and LangGraph would first run it on the old answer. {ADD_GUARD}"
     return None
