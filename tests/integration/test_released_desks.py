@@ -140,5 +140,5 @@ def test_nothing_that_the_desk_decides_by_is_read_from_the_audit_trail(stored, p
     assert desk.voting.vote(REVIEWER_2, ids["half-approved"], vote) == first
     assert list(desk.record.cases(ADMIN, Period())) == cases
     assert desk.insights.report(ADMIN, Period()).by_reviewer == report.by_reviewer
-    desk.background.chores["deadlines"].run()
+    desk.chores["deadlines"].run()
     assert desk_sql(place, "SELECT action FROM desk_audit") == []

@@ -75,7 +75,7 @@ def check_unchanged(desk, facts):
     assert [[case.pause.id, case.pause.checkpoint_id, case.pause.value] for case in cases] == facts["cases"]
     report = desk.insights.report(ADMIN, Period())
     assert {row["reviewer"]: row["decisions"] for row in report.by_reviewer} == facts["votes"]
-    assert report.failures == facts["failures"]
+    assert report.failures == [{"source": "default"} | row for row in facts["failures"]]
 
 
 def desk_sql(place, statement):
