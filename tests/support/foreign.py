@@ -71,5 +71,5 @@ def started(saver, make_desk):
     return start
 
 
-def log_of(graph):
-    return graph.get_state(config()).values["log"]
+def log_of(graph, thread_id="t"):
+    return graph.get_state(config(thread_id)).values["log"]
