@@ -53,6 +53,8 @@ class RunnerPool:
         That is safe only before this process has opened a database or started a thread.
         """
         self._opener, self._lock, self._draining = opener, threading.Lock(), False
+        # A child inherits the path, to which every source's folders are about to be added.
+        self._path = list(sys.path)
         multiprocessing.get_context(CLEAN_START).set_forkserver_preload(PRELOADED)
         self._idle = [self._start("fork" if sys.platform == "linux" else CLEAN_START)] if fork_first else []
         self._busy: set[_Runner] = set()
@@ -126,7 +128,7 @@ class RunnerPool:
             raise ShuttingDown("The desk is shutting down; the run goes on when it starts again") from None
 
     def _start(self, method: str) -> _Runner:
-        return _Runner(Child(method, partial(_begin, self._opener)))
+        return _Runner(Child(method, partial(_begin, self._opener, self._path)))
 
     def _open(self, runner: _Runner, source: str) -> None:
         """Loading the graphs is no part of a run, and does not count against its time limit."""
@@ -159,7 +161,7 @@ def abandon() -> NoReturn:
     os._exit(1)
 
 
-def _begin(opener: Opener) -> None:
+def _begin(opener: Opener, path: list[str]) -> None:
     def on_sigterm(*_: object) -> None:
         if not _here.running:
             try:
@@ -168,7 +170,7 @@ def _begin(opener: Opener) -> None:
                 abandon()
         _here.applier.drain()
 
-    _here.opener = opener
+    _here.opener, sys.path[:] = opener, path
     connections.connections_each = 1
     # Whatever a user's graph prints must not end up inside a command's result.
     os.dup2(2, 1)
