@@ -4,13 +4,13 @@ import streamlit as st
 from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, render, values
-from pausedesk.history.inspection import ABSENT, Change
+from pausedesk.history.inspection import ABSENT, StateChange
 
 MOST_ROWS = 100
 CELL_LIMIT = 4000
 
 
-def draw(changes: list[Change]) -> None:
+def draw(changes: list[StateChange]) -> None:
     with st.container(key="changes"):
         render.html(*map(_change, changes[:MOST_ROWS]))
     note_if_cut(len(changes))
@@ -23,7 +23,7 @@ def note_if_cut(rows: int) -> None:
         st.caption(f"The first {MOST_ROWS} of {rows:,}. The export has them all.")
 
 
-def _change(change: Change) -> Markup:
+def _change(change: StateChange) -> Markup:
     sides = [
         render.span(values.excerpt(value, CELL_LIMIT), f"side {tone}")
         for value, tone in ((change.before, "red"), (change.after, "green"))

@@ -9,7 +9,7 @@ import streamlit as st
 from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.history import charts, steps, threads
 from pausedesk.dashboard.identity import who
-from pausedesk.history.insights import Report, Rows
+from pausedesk.history.insights import Overview, Rows
 from pausedesk.store.desk.insights import Period
 
 _UNDECIDED = "Nothing was decided in this period."
@@ -53,7 +53,7 @@ def page() -> None:
         card("Failures by node", report.failures, charts.failures, "No node failed in this period.", note)
 
 
-def _figures(report: Report) -> None:
+def _figures(report: Overview) -> None:
     overall, rate = report.overall, report.overall["approval_rate"]
     figures = {
         "Waiting now": f"{sum(row['waiting'] for row in report.backlog):,}",

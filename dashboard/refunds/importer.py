@@ -21,7 +21,7 @@ from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.files.payments import Strays
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.table import Table
-from pausedesk.refunds.import_report import SHOWN, Report
+from pausedesk.refunds.import_report import SHOWN, ImportReport
 
 _IMPORTS = ThreadPoolExecutor(thread_name_prefix="pausedesk-import")
 KINDS = {
@@ -41,10 +41,10 @@ class _Reading:
     key: tuple[object, ...]
     name: str
     sheet: Sheet[Any]
-    job: Future[Report] | None = None
+    job: Future[ImportReport] | None = None
     """The import. It runs on a thread of its own, so that a second click neither cuts it off nor starts another."""
     done: int = 0
-    preview: Report | None = None
+    preview: ImportReport | None = None
     """The dry run."""
 
 
@@ -193,7 +193,7 @@ def _confirm(kind: str, reading: _Reading, sheet: Sheet[Any], total: int) -> Non
     st.rerun()
 
 
-def _follow(reading: _Reading, job: Future[Report], total: int) -> Report:
+def _follow(reading: _Reading, job: Future[ImportReport], total: int) -> ImportReport:
     """Show the import's progress until it ends. After a failure, the file can be imported again."""
     bar = st.empty()
     while not wait([job], 0.2).done:
@@ -205,7 +205,7 @@ def _follow(reading: _Reading, job: Future[Report], total: int) -> Report:
     return job.result()
 
 
-def _result(kind: str, report: Report) -> None:
+def _result(kind: str, report: ImportReport) -> None:
     render.notice(report.summary(kind.lower()), "orange" if report.errors else "green")
     _errors(report.errors)
     _errors(report.refusals, "Requests that the ledger refused", "refusals")

@@ -5,8 +5,8 @@ import { kept } from "./dom.js";
 import { isReachable } from "./pulse.js";
 
 /**
- * @typedef {{text: string, tone: string, name?: string, pending?: boolean}} Outcome
- * @typedef {{error?: string, outcome?: Outcome, sheet?: string, closed?: string[]}} Result
+ * @typedef {{text: string, tone: string, name?: string, pending?: boolean}} OutcomeLine
+ * @typedef {{error?: string, outcome?: OutcomeLine, sheet?: string, closed?: string[]}} Result
  * @typedef {{do: string, person: string, sign_in: string, pause: string, name: string, decides: boolean}} Intent
  * @typedef {Intent & {fields: Record<string, string>, selected: string[], key: string, at: number}} Command
  */

@@ -2,7 +2,7 @@
 
 import { all, around, find, place, setText } from "./dom.js";
 
-/** @typedef {import("./line.js").Outcome} Outcome */
+/** @typedef {import("./line.js").OutcomeLine} OutcomeLine */
 
 export class Outcomes {
   constructor() {
@@ -17,7 +17,7 @@ export class Outcomes {
       .slice(-100);
   }
 
-  /** @type {(pause: string, name: string, outcome: Outcome) => void} */
+  /** @type {(pause: string, name: string, outcome: OutcomeLine) => void} */
   tell(pause, name, outcome) {
     // An unfinished message changes in place, so that a late result does not overtake a newer one.
     if (!this.#about(pause)?.matches(".pd-blue, .pd-orange")) {
@@ -32,7 +32,7 @@ export class Outcomes {
     this.update(pause, outcome);
   }
 
-  /** @type {(pause: string, outcome: Outcome) => void} */
+  /** @type {(pause: string, outcome: OutcomeLine) => void} */
   update(pause, { text, tone, name, pending = false }) {
     const message = this.#about(pause);
     const words = message && find(message, "p span");

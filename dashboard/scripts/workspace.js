@@ -24,7 +24,7 @@ import { OpenRequest } from "./request.js";
  * @property {(import("./queue.js").Stop | null)[]} order
  * @property {Record<string, string>} regions
  * @property {Record<string, Part>} requests
- * @property {Record<string, import("./line.js").Outcome | null>} outcomes
+ * @property {Record<string, import("./line.js").OutcomeLine | null>} outcomes
  * @typedef {{number: number, results: Record<string, import("./line.js").Result>, page: Page | null}} Answer
  */
 

@@ -33,7 +33,7 @@ class Command(BaseModel):
 
 class Result(TypedDict, total=False):
     error: str
-    outcome: outcomes.Outcome
+    outcome: outcomes.OutcomeLine
     """Set when a vote was recorded."""
     sheet: str
     """HTML for the dialog."""
@@ -121,4 +121,6 @@ def _vote(command: Command, reply: Reply) -> Result:
     tally = session.desk().sources.of_pause(who(), command.pause).voting.vote(who(), command.pause, reply, wake=False)
     if tally.decision:
         return Result(outcome=outcomes.of(tally.decision), closed=[command.pause])
-    return Result(outcome=outcomes.Outcome(text=" ".join([tally.summary, *tally.warnings]), tone="blue", pending=False))
+    return Result(
+        outcome=outcomes.OutcomeLine(text=" ".join([tally.summary, *tally.warnings]), tone="blue", pending=False)
+    )

@@ -15,7 +15,7 @@ REFUSALS = ("reject", "refuse")
 MOST_CALLS = 3
 
 
-class Outcome(TypedDict):
+class OutcomeLine(TypedDict):
     text: str
     tone: render.Tone
     pending: bool
@@ -24,14 +24,14 @@ class Outcome(TypedDict):
     """What to call the request, which an edit changes."""
 
 
-def latest(pause_id: str) -> Outcome | None:
+def latest(pause_id: str) -> OutcomeLine | None:
     try:
         return of(sources.of_pause(pause_id).results.latest(who(), pause_id))
     except (NotFound, Unavailable):
         return None
 
 
-def of(decision: Decision) -> Outcome:
+def of(decision: Decision) -> OutcomeLine:
     return {**_of(decision), "name": name(decision.source, decision.title, decision.graph, decision.thread_id)}
 
 
@@ -51,19 +51,19 @@ def calls(decision: Decision) -> list[Call]:
         return []
 
 
-def _of(decision: Decision) -> Outcome:
+def _of(decision: Decision) -> OutcomeLine:
     amount = render.money(decision.amount, decision.currency)
     opening = _sentence(f"{amount} {decision.summary}".strip())
     if decision.status == "recorded":
-        return Outcome(text=f"{opening}. {decision.progress}", tone="blue", pending=True)
+        return OutcomeLine(text=f"{opening}. {decision.progress}", tone="blue", pending=True)
     if decision.status != "applied" or decision.detail:
         tone: render.Tone = "orange" if decision.status == "applied" else "red"
-        return Outcome(text=f"{opening}, {decision.ending}. {decision.detail}", tone=tone, pending=False)
+        return OutcomeLine(text=f"{opening}, {decision.ending}. {decision.detail}", tone=tone, pending=False)
     source, tone = sources.ready(decision.source), "gray" if decision.verdict in REFUSALS else "green"
     try:
         thread, text = source.history.thread(who(), decision.thread_id), source.results.of_decision(who(), decision)
     except NotFound:
-        return Outcome(text=f"{opening}. Its thread has since been deleted.", tone=tone, pending=False)
+        return OutcomeLine(text=f"{opening}. Its thread has since been deleted.", tone=tone, pending=False)
     standing = source.results.standing(who(), thread.id)
     is_well = standing.is_well if standing else worker_status(thread) not in ("failed", "refused")
     if tone == "green" and (thread.status == "failed" or not is_well):
@@ -73,7 +73,7 @@ def _of(decision: Decision) -> Outcome:
         f"{_sentence(render.words(text)).removesuffix('.')}.",
         *(call.sentence for call in sorted(made, key=lambda call: not call.failed)[:MOST_CALLS]),
     ]
-    return Outcome(text=" ".join(sentences), tone="red" if any(c.failed for c in made) else tone, pending=False)
+    return OutcomeLine(text=" ".join(sentences), tone="red" if any(c.failed for c in made) else tone, pending=False)
 
 
 def worker_status(thread: Thread) -> object:

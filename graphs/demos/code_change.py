@@ -69,7 +69,7 @@ class Job(Task):
     report: str = ""
 
 
-class Change(TypedDict):
+class CodeChange(TypedDict):
     task: str
     max_attempts: int
     job: dict[str, Any]
@@ -122,11 +122,11 @@ def review(job: Job, config: RunnableConfig) -> WorkerOutput:
     return _result("rejected", f"The patch was rejected by {people}: {answer.reason}", 1)
 
 
-def plan(state: Change) -> dict[str, Any]:
+def plan(state: CodeChange) -> dict[str, Any]:
     return {"job": {"task": state["task"], "max_attempts": state["max_attempts"]}, "error": None, "patch": None}
 
 
-def route(state: Change) -> Command[Literal["coding", "test", "review", "__end__"]]:
+def route(state: CodeChange) -> Command[Literal["coding", "test", "review", "__end__"]]:
     result = state["worker_result"]
     found = result["artifacts"]
     job, error = state["job"] | found, found.get("error")
@@ -141,13 +141,13 @@ def route(state: Change) -> Command[Literal["coding", "test", "review", "__end__
     return Command(update={"job": job}, goto="review" if passed else "coding")
 
 
-def conclude(state: Change) -> dict[str, Any]:
+def conclude(state: CodeChange) -> dict[str, Any]:
     result = state["worker_result"]
     return {**result["artifacts"], "final_summary": result["result_summary"]}
 
 
 def attach_code_change() -> Attached:
-    builder = StateGraph(Change, input_schema=Task).add_node(plan).add_node(route).add_node(conclude)
+    builder = StateGraph(CodeChange, input_schema=Task).add_node(plan).add_node(route).add_node(conclude)
     steps: list[Callable[..., WorkerOutput]] = [research, coding, test, review]
     for step in steps:
         name, worker = step.__name__, StateGraph(WorkerOutput, input_schema=Job)

@@ -33,7 +33,7 @@ from pausedesk.graphs.demos.code_change import attach_code_change
 from pausedesk.graphs.demos.editorial import attach_editorial
 from pausedesk.graphs.demos.sticker import attach_sticker
 from pausedesk.history.consequences import Consequences
-from pausedesk.history.thread import History
+from pausedesk.history.thread import ThreadHistory
 from pausedesk.models.data import digest
 from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.people.permits import Permits
@@ -142,7 +142,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
             access, permits, registry, recorder, database, launches, reader, recorded, connection.no_launches
         ),
         reruns=Reruns(permits, registry, reader, database, launches, trail, recorded, connection.no_reruns),
-        history=History(
+        history=ThreadHistory(
             access, backend, reader, states, decisions, launches, attempts, trail, mask, registry.task_names
         ),
         consequences=Consequences(access, shelf, reader, states),

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pausedesk.desk.voting import Voting
     from pausedesk.graphs.registry import Registry
     from pausedesk.history.consequences import Consequences
-    from pausedesk.history.thread import History
+    from pausedesk.history.thread import ThreadHistory
     from pausedesk.plugin import Chore, Plugin
     from pausedesk.threads.indexer import Indexer
 
@@ -65,7 +65,7 @@ class Source:
     feed: "Feed"
     launcher: "Launcher"
     reruns: "Reruns"
-    history: "History"
+    history: "ThreadHistory"
     consequences: "Consequences"
     automatic: "AutomaticRules"
     doctor: "Doctor"

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any
 
 from pausedesk.errors import NotFound
-from pausedesk.history.inspection import Change, changes_between, values_of
-from pausedesk.history.thread import History
+from pausedesk.history.inspection import StateChange, changes_between, values_of
+from pausedesk.history.thread import ThreadHistory
 from pausedesk.history.timeline import Step
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Thread, ThreadStatus
@@ -23,17 +23,17 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class RerunComparison:
     checkpoint_id: str
     """The last that both threads have."""
     update: dict[str, Any]
     original: Side
     rerun: Side
-    changes: list[Change]
+    changes: list[StateChange]
     """From the original's latest state to the re-run's."""
 
 
-def compare(history: History, who: Person, thread_id: str) -> Comparison:
+def compare(history: ThreadHistory, who: Person, thread_id: str) -> RerunComparison:
     rerun = history.thread(who, thread_id)
     launch = next((launch for launch in history.launches.of_thread(rerun.id) if launch.origin), None)
     if launch is None or launch.origin is None:
@@ -52,7 +52,7 @@ def compare(history: History, who: Person, thread_id: str) -> Comparison:
             head = log.find(thread.head)
         return values_of(history.states, thread, head) if head else {}
 
-    return Comparison(
+    return RerunComparison(
         checkpoint_id=parting,
         update=mask(launch.input),
         original=side(original),

@@ -25,7 +25,7 @@ AGE_LABELS = ("under 1 h", "1–4 h", "4–24 h", "1–3 days", "3–7 days", "o
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Overview:
     backlog: Rows
     """As it is now, whatever the period."""
     per_day: Rows
@@ -40,7 +40,7 @@ class Insights:
     access: Access
     shelves: Shelves
 
-    def report(self, who: Person, period: Period) -> Report:
+    def report(self, who: Person, period: Period) -> Overview:
         scope = self.access.require(who, "read")
         days: Counter[tuple[date, str]] = Counter()
         reviewers, tiers = defaultdict(list), defaultdict(list)
@@ -56,7 +56,7 @@ class Insights:
             waiting.update(figures.backlog(now(), AGES))
             failing.update({(*place, shelf.source): count for place, count in figures.failing().items()})
             retried.update({(*place, shelf.source): count for place, count in figures.retried().items()})
-        return Report(
+        return Overview(
             backlog=[{"age": label, "waiting": waiting.get(age, 0)} for age, label in enumerate(AGE_LABELS)],
             per_day=[{"day": day, "verdict": verdict, "decisions": n} for (day, verdict), n in sorted(days.items())],
             overall=_decision_figures([*chain(*tiers.values())]),

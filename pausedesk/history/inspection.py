@@ -22,7 +22,7 @@ ABSENT: Any = object()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class StateChange:
     path: str
     before: Any
     after: Any
@@ -68,7 +68,7 @@ class Inspection:
     state: State
     other: State | None
     """What it is compared with: the checkpoint that was asked for, or else its parent."""
-    changes: list[Change] | None
+    changes: list[StateChange] | None
     """From the earlier of the two to the later. None if either cannot be read."""
     unknown: list[str]
     """The keys that cannot be compared, because only a graph that is not loaded can rebuild them."""
@@ -145,7 +145,7 @@ def inspect(
     )
 
 
-def changes_between(before: Any, after: Any, mask: Mask, unknown: Collection[str] = ()) -> list[Change]:
+def changes_between(before: Any, after: Any, mask: Mask, unknown: Collection[str] = ()) -> list[StateChange]:
     """The masked differences of two true states, but for the `unknown` keys."""
     mask = mask.knowing(before, after)
 
@@ -154,7 +154,7 @@ def changes_between(before: Any, after: Any, mask: Mask, unknown: Collection[str
         return value if value is ABSENT else next(iter(mask({path[-1]: value}).values()))
 
     return [
-        Change(path=mask(_dotted(path)), before=shown(before, path), after=shown(after, path))
+        StateChange(path=mask(_dotted(path)), before=shown(before, path), after=shown(after, path))
         for path in differences(before, after, mask)
         if path[0] not in unknown
     ]

@@ -9,7 +9,7 @@ from typing import Any
 from pausedesk.errors import NotFound, Unreadable
 from pausedesk.formats import format_of
 from pausedesk.history.export import Export
-from pausedesk.history.thread import History
+from pausedesk.history.thread import ThreadHistory
 from pausedesk.models.cases import Case
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
@@ -32,7 +32,7 @@ class Record:
     shelves: Shelves
     rulebook: Rulebook
     masks: WithMasks
-    history_of: Callable[[str], History]
+    history_of: Callable[[str], ThreadHistory]
 
     def cases(self, who: Person, period: Period, *, unasked: bool = False) -> Iterator[Case]:
         """Not masked. With `unasked`, also what graphs approved without pausing."""

@@ -56,7 +56,7 @@ class Story:
 
 
 @dataclass(frozen=True)
-class History:
+class ThreadHistory:
     access: Access
     backend: Backend
     reader: ThreadReader

@@ -19,7 +19,7 @@ SHOWN = 10
 
 
 @dataclass
-class Report:
+class ImportReport:
     """What an import did, or what it would do."""
 
     errors: list[RowError]

@@ -19,7 +19,7 @@ from pausedesk.refunds.files import RowError, Sheet
 from pausedesk.refunds.files.payments import payments_in
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.requests import requests_in
-from pausedesk.refunds.import_report import Report
+from pausedesk.refunds.import_report import ImportReport
 from pausedesk.refunds.payment_import import PaymentImport
 from pausedesk.rules.access import Access, check_team
 from pausedesk.rules.masking import Mask
@@ -67,7 +67,7 @@ class Imports:
         advance: Advance = lambda rows: None,
         *,
         dry_run: bool = False,
-    ) -> Report:
+    ) -> ImportReport:
         with self.permits.attempt(who, PERMISSION, "import payments"):
             run = PaymentImport(self.ledger.payments, sheet, who.name, dry_run=dry_run)
         for batch in _batches(sheet.rows, advance):
@@ -90,9 +90,9 @@ class Imports:
         *,
         team: str | None = None,
         dry_run: bool = False,
-    ) -> Report:
+    ) -> ImportReport:
         """Reserve each request in file order, and record a launch for it."""
-        report, first = Report(list(sheet.errors)), dict[str, tuple[int, RefundRequest]]()
+        report, first = ImportReport(list(sheet.errors)), dict[str, tuple[int, RefundRequest]]()
         reserved, team = Counter[str](), team_for(who, team)
         for batch in _batches(sheet.rows, advance):
             with self.permits.attempt(who, PERMISSION, "import refunds") as scope:
@@ -117,7 +117,12 @@ class Imports:
         return report.finished(self.mask, sheet)
 
     def _reserve(
-        self, who: Person, scope: Scope | None, rows: list[tuple[int, RefundRequest]], team: str | None, report: Report
+        self,
+        who: Person,
+        scope: Scope | None,
+        rows: list[tuple[int, RefundRequest]],
+        team: str | None,
+        report: ImportReport,
     ) -> None:
         drafts = {}
         for line, request in rows:
@@ -139,7 +144,7 @@ class Imports:
         scope: Scope | None,
         rows: list[tuple[int, RefundRequest]],
         reserved: Counter[str],
-        report: Report,
+        report: ImportReport,
     ) -> None:
         """`reserved` has, by payment, what the earlier rows would have taken."""
         in_use = self.recorder.in_use([thread_of(request.request_id) for _, request in rows])

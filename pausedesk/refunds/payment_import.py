@@ -7,7 +7,7 @@ from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment
 from pausedesk.models.refunds.account import NAMELESS, Account, TakenBack, admit
 from pausedesk.refunds.files import RowError, Sheet
-from pausedesk.refunds.import_report import Report
+from pausedesk.refunds.import_report import ImportReport
 from pausedesk.store.refunds.payments import Payments
 
 _RECONCILE = "“Reconcile” on the Refunds page, or `pausedesk reconcile`, gives the provider's figure"
@@ -17,7 +17,7 @@ class PaymentImport:
     """A dry run takes the same steps, and keeps its accounts in memory."""
 
     def __init__(self, book: Payments, sheet: Sheet[Payment], by: str, *, dry_run: bool) -> None:
-        self.report = Report(list(sheet.errors), warnings=list(sheet.warnings))
+        self.report = ImportReport(list(sheet.errors), warnings=list(sheet.warnings))
         self._book, self._by = book, by
         self._pretended: dict[str, Account] | None = {} if dry_run else None
         self._said = defaultdict[str, list[tuple[int, TakenBack]]](list)

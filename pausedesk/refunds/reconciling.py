@@ -81,7 +81,7 @@ class Reconciliation:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LedgerComparison:
     result: Reconciliation
     refunds: list[Refund] = field(default_factory=list)
     """Those whose state the ledger can take over."""
@@ -102,9 +102,11 @@ class Comparison:
                 patiently(partial(following.payment, payment_id))
 
 
-def compare(ledger: Ledger, provider: Provider, refunds: RefundList, visible: RefundList, days: Days) -> Comparison:
+def compare(
+    ledger: Ledger, provider: Provider, refunds: RefundList, visible: RefundList, days: Days
+) -> LedgerComparison:
     """The result leaves out the refunds that are not `visible`. They still explain their payouts."""
-    found = Comparison(result := Reconciliation(at=now(), days=provider.period(days), differences=[]))
+    found = LedgerComparison(result := Reconciliation(at=now(), days=provider.period(days), differences=[]))
     named: dict[str | None, list[Payout]] = defaultdict(list)
     for payout in provider.payouts(result.days):
         named[payout.request_id].append(payout)
@@ -177,7 +179,7 @@ def _of_refund(kind: Kind, refund: Refund, payout: Payout | None, can_settle: bo
 
 
 def _compare_unmatched(
-    ledger: Ledger, provider: Provider, payouts: list[Payout], duplicates: list[Payout], found: Comparison
+    ledger: Ledger, provider: Provider, payouts: list[Payout], duplicates: list[Payout], found: LedgerComparison
 ) -> None:
     """Compare the payouts that match no refund in the ledger with what each payment has refunded elsewhere."""
     result, by_payment = found.result, defaultdict[Payment, list[Payout]](list)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from pausedesk.models.refunds import UNRECORDED, History, Refund
+from pausedesk.models.refunds import UNRECORDED, CustomerHistory, Refund
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.refunds.payments import Payments
@@ -36,7 +36,9 @@ _EARLIER = Statement(
 )
 
 
-def history_of(database: Database, refund: Refund, book: Payments, team_of: Callable[[Refund], str | None]) -> History:
+def history_of(
+    database: Database, refund: Refund, book: Payments, team_of: Callable[[Refund], str | None]
+) -> CustomerHistory:
     payment, entries = book.get(refund.payment_id), book.taken_back(refund.payment_id)
     others = (each for each in book.refunds(refund.payment_id) if each.seq > refund.seq)
     is_unseen = any(each.kind in ("refund", "total") and each.amount == refund.requested for each in entries) or any(
@@ -50,7 +52,7 @@ def history_of(database: Database, refund: Refund, book: Payments, team_of: Call
     [(count, spent)] = database.rows(_SPENDING, **keys, at=refund.requested_at)
     earlier = [record(Refund, row) for row in database.rows(_EARLIER, **keys, seq=refund.seq)]
     standing = [row for row in earlier if row.decision != "rejected" and row.payment_status != "failed"]
-    return History(
+    return CustomerHistory(
         payments=count,
         spent=int(spent),
         refunds=len(standing),

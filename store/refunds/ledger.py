@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.data import now
 from pausedesk.models.money import show
-from pausedesk.models.refunds import UNRECORDED, Balance, History, Payment, Refund, RefundRequest, arrival
+from pausedesk.models.refunds import UNRECORDED, Balance, CustomerHistory, Payment, Refund, RefundRequest, arrival
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
@@ -165,7 +165,7 @@ class Ledger:
     def balance(self, refund: Refund) -> Balance | None:
         return self.balance_of(refund.payment_id, refund.request_id)
 
-    def history(self, refund: Refund) -> History:
+    def history(self, refund: Refund) -> CustomerHistory:
         return history_of(self._database, refund, self.payments, lambda row: self._launcher(row)[1])
 
     def decide(self, request_id: str, *, amount: int | None, by: list[str], reason: str) -> Refund:

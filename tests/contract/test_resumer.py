@@ -100,7 +100,7 @@ class TestAResumerThatRunsGraphsItself:
         assert [pause.id for pause in read(world, resumer, key).pauses] == [asked.id]
 
     def test_a_drained_run_is_cut_off_and_another_resumer_finishes_it(self, world):
-        builder = chain(approve=asks("ship?"), drain=lambda state: resumer.runner.drain(), ship=notes("shipped"))
+        builder = chain(approve=asks("ship?"), drain=lambda state: resumer.driver.drain(), ship=notes("shipped"))
         graph = builder.compile(world.app.saver)
         resumer, successor = (world.resumer("app", builder.compile(world.app.saver)) for _ in range(2))
         graph.invoke(ORDER, config())

@@ -19,9 +19,9 @@ from pausedesk.connections.interface import Connection, Opening, Parts
 from pausedesk.connections.stores import open_store
 from pausedesk.errors import BadInput, Unavailable
 from pausedesk.graphs.attached import carried_over
+from pausedesk.graphs.driver import CONTINUED_FROM, Driver
 from pausedesk.graphs.preparing import prepare, serializer_of
 from pausedesk.graphs.registry import Registry
-from pausedesk.graphs.runner import CONTINUED_FROM, Runner
 from pausedesk.guard.orders import Evidence, Fault, Order
 from pausedesk.guard.watch import Guard, Stop
 from pausedesk.models.decisions import Launch
@@ -60,7 +60,7 @@ class AttachedConnection(Connection):
             [store.engine] * store.is_postgres,
         )
         self.locks = opening.stack.enter_context(closing(locks_for(store, abandon if opening.in_runner else None)))
-        self.runner = Runner(portal)
+        self.driver = Driver(portal)
 
     def carry(self, parts: Parts) -> tuple[Applier, Feed]:
         """With no pool, graphs run in this process and have no time limit. A runner says what it has begun."""
@@ -68,7 +68,7 @@ class AttachedConnection(Connection):
         if self.opening.pool:
             return InRunners(steps, self.opening.pool, self.settings), feed
         steps = replace(steps, on_begun=tell) if self.opening.in_runner else steps
-        return Applier(steps.launches, lambda: self.graphs, steps.step, self.runner.drain), feed
+        return Applier(steps.launches, lambda: self.graphs, steps.step, self.driver.drain), feed
 
     @property
     def graphs(self) -> Collection[str]:
@@ -86,9 +86,9 @@ class AttachedConnection(Connection):
 
     @contextmanager
     def hold(self, thread_id: str) -> Iterator["_Held | None"]:
-        self.runner.check_open()
+        self.driver.check_open()
         with self.locks.hold(thread_id) as saver:
-            yield None if saver is None else _Held(self.registry, self.runner, saver)
+            yield None if saver is None else _Held(self.registry, self.driver, saver)
 
     def _examined(self, pause: Pause, thread: Thread, obstacle: str | None) -> Pause:
         """The rows show only that a node has not run. Its graph tells whether a breakpoint holds it."""
@@ -105,8 +105,8 @@ class AttachedConnection(Connection):
 
 
 class _Held:
-    def __init__(self, registry: Registry, runner: Runner, saver: DeskSaver) -> None:
-        self._registry, self._runner, self._saver, self._default_serializer = registry, runner, saver, saver.serde
+    def __init__(self, registry: Registry, driver: Driver, saver: DeskSaver) -> None:
+        self._registry, self._driver, self._saver, self._default_serializer = registry, driver, saver, saver.serde
 
     def start(self, launch: Launch, earlier: Thread | None, on_step: OnStep | None = None) -> Run:
         ours = {GRAPH_KEY: launch.graph, OWNER_KEY: launch.owner} | ({TEAM_KEY: launch.team} if launch.team else {})
@@ -148,7 +148,7 @@ class _Held:
                     state = state_of(chosen.checkpoint["channel_values"])
                     prepared = prepare(attached, launch.thread_id, keys, None, guard, stack, state)
                     before = next(each for each in line if each.config == chosen.parent_config)
-                    self._runner.edit(prepared, saver, before, launch.input)
+                    self._driver.edit(prepared, saver, before, launch.input)
         except Unavailable:
             raise
         except BadInput as refusal:
@@ -173,7 +173,7 @@ class _Held:
                 prepared = prepare(attached, thread_id, keys, thread, guard, stack)
                 saver.serde = serializer_of(prepared.attached, self._default_serializer)
                 saver.frozen, prepared.attached.graph.checkpointer, began = order.frozen, saver, True
-                self._runner.run(prepared, payload, guard, order.on_step)
+                self._driver.run(prepared, payload, guard, order.on_step)
         except Unavailable:
             raise
         except (Exception, SystemExit) as error:

@@ -39,7 +39,7 @@ class Died(Exception):
 
 
 @dataclass(eq=False)
-class _Runner:
+class Runner:
     child: Child
     source: str | None = None
     """The one whose graphs it has loaded. It serves no other, since their modules can have the same names."""
@@ -57,7 +57,7 @@ class RunnerPool:
         self._path = list(sys.path)
         multiprocessing.get_context(CLEAN_START).set_forkserver_preload(PRELOADED)
         self._idle = [self._start("fork" if sys.platform == "linux" else CLEAN_START)] if fork_first else []
-        self._busy: set[_Runner] = set()
+        self._busy: set[Runner] = set()
         self._idle_kept: dict[str, int] = {}
         # Python waits for its child processes as it exits.
         atexit.register(self.close)
@@ -127,10 +127,10 @@ class RunnerPool:
         if self._draining:
             raise ShuttingDown("The desk is shutting down; the run goes on when it starts again") from None
 
-    def _start(self, method: str) -> _Runner:
-        return _Runner(Child(method, partial(_begin, self._opener, self._path)))
+    def _start(self, method: str) -> Runner:
+        return Runner(Child(method, partial(_begin, self._opener, self._path)))
 
-    def _open(self, runner: _Runner, source: str) -> None:
+    def _open(self, runner: Runner, source: str) -> None:
         """Loading the graphs is no part of a run, and does not count against its time limit."""
         if not runner.source:
             try:

@@ -217,7 +217,7 @@ class Balance:
 
 
 @dataclass(frozen=True, kw_only=True)
-class History:
+class CustomerHistory:
     """What the ledger knew of the customer, in the refund's currency, when the request arrived."""
 
     payments: int

@@ -32,7 +32,7 @@ _LOOP_ENDED = "An asynchronous node raised KeyboardInterrupt, SystemExit or Canc
 allow_stateless_subgraphs()
 
 
-class Runner:
+class Driver:
     """Asynchronous graphs all run on the portal's event loop, since their clients are often bound to one loop."""
 
     def __init__(self, portal: BlockingPortal) -> None:
