@@ -8,6 +8,7 @@ from typing import Any
 from pausedesk.bootstrap.records import Records
 from pausedesk.bootstrap.refunds import RefundServices
 from pausedesk.bootstrap.source import open_source
+from pausedesk.channels import notices
 from pausedesk.connections.attached.runners import RunnerPool
 from pausedesk.desk.background import Background
 from pausedesk.desk.bulk import Bulk
@@ -21,8 +22,8 @@ from pausedesk.history.record import Record
 from pausedesk.history.replay import Replays
 from pausedesk.history.suggestions import Suggestions
 from pausedesk.models.threads import DEFAULT_SOURCE
-from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
+from pausedesk.store.desk.notices import TOPICS
 
 
 class Desk(Records):
@@ -49,10 +50,16 @@ class Desk(Records):
         assert self.refund_services is not None
         return self.refund_services
 
-    def check_channels(self) -> None:
-        """Raise if a setting for messages cannot work."""
-        for source in self.sources.opened(OPERATOR):
-            source.notices.check()
+    def check_settings(self) -> None:
+        """Raise if one cannot work. It is for a process that has all the desk's options, and so all its sources."""
+        plugins = self.rulebook.plugins(DEFAULT_SOURCE).values() if self.settings.notify else ()
+        topics = [*TOPICS, *(topic for plugin in plugins for topic in plugin.topics)]
+        notices.check(self.settings.notify, topics, self.access.roles)
+        for rule in self.settings.policy.rules:
+            if not any(map(rule.is_for, self.sources.names)):
+                raise BadInput(
+                    f"Bad setting: the rule “{rule.name}” is for {rule.source}, which is none of the sources"
+                )
 
     def require_sign_in_for_money(self) -> None:
         """For a worker too, since it pays for the votes of a dashboard that may have no key itself."""

@@ -110,7 +110,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     )
     recorder = LaunchRecorder(registry, owners, reader, launches, trail, mask)
     topics = Topics(tables.outbox, index, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
-    notices = Notices(settings.notify, access, settings.url, topics, indexer, connection.graphs)
+    notices = Notices(settings.notify, settings.url, topics, indexer, connection.graphs)
     webhooks = Webhooks(tables.events)
     staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
     chores = {

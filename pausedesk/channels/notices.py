@@ -1,7 +1,7 @@
 """Notifications of new, overdue and failed items. A message holds counts and links, and nothing that anyone wrote."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -12,7 +12,6 @@ from pausedesk.channels.delivery import Sending, deliver
 from pausedesk.errors import BadInput, DeskError, Finding
 from pausedesk.models.data import digest, now
 from pausedesk.models.threads import DEFAULT_SOURCE
-from pausedesk.rules.access import Access
 from pausedesk.sections import NotifySettings
 from pausedesk.store.desk.notices import Audience, Topic, Topics
 from pausedesk.store.desk.outbox import Item
@@ -31,15 +30,10 @@ class Notices:
     """Those of one source."""
 
     settings: Sequence[NotifySettings]
-    access: Access
     public_url: str
     topics: Topics
     indexer: Indexer
     graphs: Collection[str]
-
-    def check(self) -> None:
-        """Raises if the `notify` setting cannot work. Sends nothing."""
-        _ = self._senders
 
     def findings(self) -> list[Finding]:
         fix = "Check the URL and each of its recipients."
@@ -56,20 +50,27 @@ class Notices:
 
     @cached_property
     def _senders(self) -> list["_Digests"]:
-        senders, targets, kinds = [], set(), {topic.kind for topic in self.topics.all}
+        senders, targets = [], set()
         for number, entry in enumerate(self.settings, 1):
             name, url = f"entry {number} of notify", entry.url.get_secret_value()
             # A target is a hash, because the URL is a secret. Two entries may give one URL two sets of limits.
             targets.add(target := digest(url) if digest(url) not in targets else digest([url, number]))
             if not entry.hears(self.topics.outbox.source):
                 continue
-            for given, known in ((entry.events, kinds), (entry.roles, self.access.roles)):
-                if unknown := (given or frozenset()) - known:
-                    raise BadInput(f"Bad setting: {name}: {min(unknown)!r} is none of {', '.join(sorted(known))}")
             by_default = not {"reviewer", "admin"}.isdisjoint(entry.roles or ())
             audience = Audience(entry.teams, entry.roles, by_default, entry.events)
             senders.append(_Digests(self, target, AppriseUrl(url, name), audience))
         return senders
+
+
+def check(entries: Sequence[NotifySettings], topics: Iterable[Topic], roles: frozenset[str]) -> None:
+    """Raises if the `notify` setting cannot work. Sends nothing."""
+    kinds = {topic.kind for topic in topics}
+    for number, entry in enumerate(entries, 1):
+        AppriseUrl(entry.url.get_secret_value(), name := f"entry {number} of notify")
+        for given, known in ((entry.events, kinds), (entry.roles, roles)):
+            if unknown := (given or frozenset()) - known:
+                raise BadInput(f"Bad setting: {name}: {min(unknown)!r} is none of {', '.join(sorted(known))}")
 
 
 @dataclass

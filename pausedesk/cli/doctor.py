@@ -28,7 +28,9 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
     try:
         findings += _check_postgres(settings)
         with opened(settings) as desk:
+            desk.check_settings()
             sources, failures = indexed(desk, source)
+            findings += desk.monitor.left_behind()
             findings += [Finding("problem", f"{name}: {error}", _FIX_SOURCE) for name, error in failures.items()]
             for each in sources:
                 checkup, prefix = each.doctor.check(OPERATOR), f"{each.name}: " * desk.sources.are_several

@@ -39,7 +39,7 @@ def serve(
     from pausedesk.dashboard.server import run
 
     with opened(settings, runs=not no_worker) as desk:
-        desk.check_channels()
+        desk.check_settings()
         # The web server stops and then raises the signal again, which by default skips closing the runner processes.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         run(desk, apply=not no_worker, ready=ready, concurrency=concurrency)

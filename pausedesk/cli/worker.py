@@ -30,7 +30,7 @@ def worker(
         )
     with opened(settings, runs=True) as desk:
         desk.require_sign_in_for_money()
-        desk.check_channels()
+        desk.check_settings()
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())

@@ -201,7 +201,7 @@ def test_attaching_a_big_store_sends_one_digest(saver, open_desk, receiver, afte
 
 def test_a_bad_url_is_refused_without_being_quoted(open_desk):
     with pytest.raises(BadInput, match="entry 1 of notify") as refusal:
-        open_desk(notify=["nonsense://generated-secret"]).notices.check()
+        open_desk(notify=["nonsense://generated-secret"]).check_settings()
     assert "generated-secret" not in str(refusal.value)
 
 

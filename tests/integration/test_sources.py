@@ -157,6 +157,16 @@ def test_a_rule_can_name_its_source(application, opened):
     assert {item.source: item.votes_needed for item in waiting(desk)} == {"prod": 2, "staging": 1}
 
 
+def test_what_a_renamed_source_leaves_behind_is_named(application, opened):
+    application("prod", "42")
+    waiting(opened({}, **handed_off("prod")))
+    desk = opened({"mail": {"resume": "application"}}, policy={"rules": [{"name": "Two", "source": "default"}]})
+    [finding] = desk.monitor.left_behind()
+    assert "prod/store.sqlite, which no source names now: 1." in finding.what
+    with pytest.raises(BadInput, match="is for default"):
+        desk.check_settings()
+
+
 def test_a_thread_needs_its_source_only_where_several_have_it(application, opened):
     application("prod", "42", "only"), application("staging", "42")
     waiting(desk := opened({name: handed_off(name) for name in ("prod", "staging")}))
