@@ -23,7 +23,7 @@ from typing import Any
 
 import pausedesk_client
 from pausedesk.errors import BadInput, Refused, Unavailable
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.rules.access import OPERATOR

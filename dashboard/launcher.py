@@ -14,8 +14,8 @@ from pausedesk.dashboard.workspace.outcomes import worker_status
 from pausedesk.desk.sources import Source
 from pausedesk.errors import DeskError, NotFound
 from pausedesk.formats.forms import EMPTY, Field, form_for
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.inputs import input_schema
-from pausedesk.graphs.registry import Attached
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from pausedesk.errors import BadInput, explain
 from pausedesk.formats.base import check_storable
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.outline import Outline
-from pausedesk.graphs.registry import Attached
 
 
 def input_schema(attached: Attached) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from pausedesk.errors import BadInput
 from pausedesk.graphs import subgraphs
-from pausedesk.graphs.attached import Attached as Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.models.data import NAME_LIMIT, cut, digest, storable
 from pausedesk.models.threads import GRAPH_KEY, Level, Thread

@@ -18,7 +18,7 @@ from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.notices import Topic
 
 if TYPE_CHECKING:
-    from pausedesk.graphs.registry import Attached
+    from pausedesk.graphs.attached import Attached
 
 
 class Chore(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 
 QUESTIONS = 3
 # What the last node does on its first runs, once it has its answer. Threads take turns at these.

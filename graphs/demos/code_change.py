@@ -20,7 +20,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 from pausedesk import ApprovalRequest, ask_approval
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.workers import WorkerError, WorkerFailure, WorkerOutput, worker_node
 from pausedesk.models.threads import OWNER_KEY
 

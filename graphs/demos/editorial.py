@@ -7,7 +7,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 from pydantic import BaseModel, Field
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.workers import WorkerOutput, worker_node
 
 LONG_SENTENCE, LONG_TITLE = 25, 60

@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import BaseModel, Field
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, worker_node
 
 SIDE = 320

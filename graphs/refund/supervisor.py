@@ -9,10 +9,10 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from pausedesk.errors import explain
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.driver import CONTINUED_FROM
 from pausedesk.graphs.refund.intent import EXAMPLE, IntentReader
 from pausedesk.graphs.refund.request import RefundGoal, RefundInput, RefundLaunch
-from pausedesk.graphs.registry import Attached
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.graphs.workers import WorkerError, WorkerFailure, log, worker_node
 from pausedesk.models.refunds import PERMISSION

@@ -11,10 +11,10 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, ValidationError
 
 from pausedesk.graphs import chat
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.driver import CONTINUED_FROM
 from pausedesk.graphs.refund.intent import Reading
 from pausedesk.graphs.refund.request import RefundInput
-from pausedesk.graphs.registry import Attached
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.graphs.workers import WorkerFailure, worker_node
 from pausedesk.models.data import MAX_REASON_LENGTH

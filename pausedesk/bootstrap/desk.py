@@ -15,7 +15,7 @@ from pausedesk.desk.bulk import Bulk
 from pausedesk.desk.inbox import Inbox
 from pausedesk.desk.monitor import Monitor
 from pausedesk.errors import BadInput
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.directory import ThreadDirectory
 from pausedesk.history.insights import Insights
 from pausedesk.history.record import Record

@@ -36,7 +36,7 @@ from pausedesk.threads.shelves import Shelves
 if TYPE_CHECKING:
     from pausedesk.bootstrap.refunds import RefundServices
     from pausedesk.connections.attached.runners import RunnerPool
-    from pausedesk.graphs.registry import Attached
+    from pausedesk.graphs.attached import Attached
 
 
 class Records:

@@ -11,8 +11,9 @@ from langgraph.store.base import BaseStore
 
 from pausedesk.connections.interface import Opening
 from pausedesk.errors import BadInput
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.loading import Loader, imported_apart, langgraph_json_targets
-from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.registry import Registry
 from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.sections import GraphSettings, SourceSettings
 

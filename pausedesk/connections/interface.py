@@ -13,7 +13,8 @@ from pausedesk.applying.resumer import Resumer
 from pausedesk.applying.steps import Progress, Steps
 from pausedesk.connections.feed import Feed
 from pausedesk.errors import Finding
-from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.attached import Attached
+from pausedesk.graphs.registry import Registry
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.rules.access import Access
 from pausedesk.sections import SourceSettings

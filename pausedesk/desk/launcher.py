@@ -7,8 +7,9 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from pausedesk.errors import BadInput, KeyReused, NotFound, Refused
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.inputs import checked_input
-from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.registry import Registry
 from pausedesk.models.data import MAX_NAME_LENGTH, cut, digest, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, Scope, covers

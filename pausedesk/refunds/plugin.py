@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pausedesk.formats import Approval, Format
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.refund import supervisor
 from pausedesk.graphs.refund.intent import model_reader, read_sentence
 from pausedesk.graphs.refund.paying import Payer
 from pausedesk.graphs.refund.request import RefundInput
 from pausedesk.graphs.refund.support_demo import SAMPLE, attach_support
 from pausedesk.graphs.refund.worker import RefundWorker, title_of
-from pausedesk.graphs.registry import Attached
 from pausedesk.models.cases import Case
 from pausedesk.models.data import MASK, as_text, plain
 from pausedesk.models.decisions import AuditEntry, Launch

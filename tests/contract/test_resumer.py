@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 
 from pausedesk.errors import Unavailable
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import now
 from pausedesk.models.runs import Resumption
 from tests.support.foreign import LocalApplication, config, log_of

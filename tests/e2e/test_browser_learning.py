@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.integration.test_automatic import transfer
 from tests.integration.test_replay import RULE, TIERS, edit

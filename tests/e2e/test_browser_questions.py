@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import plain
 from tests.support import eliciting, workshop_graphs
 from tests.support.acting import ANALYST, REVIEWER_2, decide, waiting

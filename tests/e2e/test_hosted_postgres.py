@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support import stepping
 from tests.support.acting import DEVELOPER, REVIEWER_1, pauses, value
 from tests.support.desks import open_desk

@@ -9,7 +9,7 @@ import httpx
 import psycopg
 import pytest
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.store.desk.audit import AuditQuery
 from tests.support import stepping
 from tests.support.acting import ADMIN, DEVELOPER, REVIEWER_1, add_payment, listed, pauses, payouts, value

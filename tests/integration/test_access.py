@@ -14,7 +14,7 @@ import pytest
 from langgraph.graph import START, StateGraph
 
 from pausedesk.errors import NotAllowed, NotFound
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.history.export import Export
 from pausedesk.models.data import now

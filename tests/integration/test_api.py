@@ -10,7 +10,7 @@ from langgraph.types import interrupt
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import MAX_BODY
 from pausedesk.errors import Unavailable
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.store.desk.listing import Listing
 from tests.support.acting import ADMIN, add_payment, pauses, payouts, request_refund
 from tests.support.calling import Api, as_person, refusal

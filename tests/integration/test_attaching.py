@@ -10,8 +10,8 @@ import pytest
 from langgraph.graph import START, StateGraph
 
 from pausedesk.errors import Refused
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.inputs import input_schema
-from pausedesk.graphs.registry import Attached
 from tests.support.acting import decide, listed
 from tests.support.foreign import config, log_of
 from tests.support.shapes import ORDER, asks, chain, notes, review

@@ -12,7 +12,7 @@ from langgraph.types import Command
 
 from pausedesk import ApprovalRequest, ask_approval
 from pausedesk.errors import BadInput, NotAllowed
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.rules.terms import Rule
 from pausedesk.settings import load_settings

@@ -3,7 +3,7 @@
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.consequences import Ruling
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply

@@ -21,7 +21,7 @@ from pausedesk.dashboard import browser, downloads, session
 from pausedesk.dashboard.gate import SESSION_COOKIE
 from pausedesk.dashboard.refunds import reconciling
 from pausedesk.dashboard.refunds.extension import RefundExtension
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import now
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.samples import Samples

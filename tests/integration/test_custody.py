@@ -10,7 +10,7 @@ import pytest
 from langgraph.types import interrupt
 
 from pausedesk.errors import AlreadyDecided, BadInput, DeskError, Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, REVIEWER_1, REVIEWER_2, decide, listed
 from tests.support.desks import open_desk
 from tests.support.foreign import config

@@ -4,9 +4,9 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from pausedesk.errors import NotAllowed
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.drawing import flatten, xray
 from pausedesk.graphs.outline import Keys
-from pausedesk.graphs.registry import Attached
 from pausedesk.store.checkpoints.changes import PostgresFeed
 from tests.support import shapes
 from tests.support.acting import ADMIN, DEVELOPER, REJECT, decide, pauses

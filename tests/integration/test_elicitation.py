@@ -6,7 +6,7 @@ import pytest
 
 from pausedesk.errors import BadInput
 from pausedesk.formats import format_of
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support.acting import ADMIN, APPROVE, REJECT, REVIEWER_1, decide, listed, pauses, value
 from tests.support.demos import launch
 from tests.support.eliciting import GUEST, hotel

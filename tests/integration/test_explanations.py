@@ -8,7 +8,7 @@ import pytest
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.workers import worker_node
 from pausedesk.history.explanations import explanation_of
 from tests.support.acting import ANALYST, APPROVE, CONTINUE, decide, pauses

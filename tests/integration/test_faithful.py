@@ -7,7 +7,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Send, interrupt
 
 from pausedesk.errors import Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.decisions import Reply
 from tests.support import application as app

@@ -6,7 +6,7 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from pausedesk.errors import Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.store.checkpoints.savers import DeskSaver
 from tests.support.acting import ADMIN, decide, listed, pauses, value
 from tests.support.features import AES_KEY, FEATURES, KEYS, application, plain

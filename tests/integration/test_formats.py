@@ -7,7 +7,7 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 
 from pausedesk.errors import BadInput
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support.acting import APPROVE, CONTINUE, REJECT, decide, listed, value
 from tests.support.agents import agent, asking_for, tool_results
 from tests.support.foreign import config, log_of

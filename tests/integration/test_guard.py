@@ -8,7 +8,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk_client import AsyncDesk, Desk, Refused
 from tests.support.foreign import config
 from tests.support.handing import APPLICATION, serving

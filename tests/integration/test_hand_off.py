@@ -9,7 +9,7 @@ from langgraph.types import Command, interrupt
 
 from pausedesk.connections.hand_off import follower
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, NotFound, Refused, Stale, Taken
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK, now
 from pausedesk.models.decisions import Reply

@@ -9,8 +9,8 @@ import pytest
 from langgraph.types import Command, interrupt
 
 from pausedesk.errors import NotAllowed, NotFound
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.refund.worker import MAX_TRIES
-from pausedesk.graphs.registry import Attached
 from pausedesk.history import thread as history
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy
 import pytest
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import DISPLAY_LIMIT, now
 from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply

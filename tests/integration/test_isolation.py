@@ -13,7 +13,8 @@ from langgraph.types import Command, interrupt
 
 from pausedesk.applying import slots
 from pausedesk.errors import MayBeRunning, Unavailable
-from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.attached import Attached
+from pausedesk.graphs.registry import Registry
 from pausedesk.models.decisions import Reply
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, REVIEWER_1, decide, listed, pauses, person
 from tests.support.features import FEATURES

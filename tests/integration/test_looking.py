@@ -17,7 +17,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from pydantic import BaseModel, SecretStr
 
 from pausedesk.errors import BadInput, NotFound, Refused, Unreadable
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import DISPLAY_LIMIT
 from pausedesk.settings import load_settings
 from pausedesk.store.checkpoints.decode import Decoder

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply

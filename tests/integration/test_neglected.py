@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from pausedesk.channels import notices
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import now
 from pausedesk.store.desk import decisions
 from pausedesk.threads import run_records

@@ -12,7 +12,7 @@ from langgraph.types import interrupt
 
 from pausedesk.channels import notices
 from pausedesk.errors import BadInput, DeskError
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import now
 from pausedesk.refunds.files import ReadOptions, read_requests
 from pausedesk.store.desk import outbox

@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from pausedesk.connections.server.pauses import Walk
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.decisions import Reply
 from pausedesk.store.checkpoints.pauses import STATELESS
 from tests.support.acting import ADMIN, decide, pauses, value

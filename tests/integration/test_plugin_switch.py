@@ -3,7 +3,7 @@
 import pytest
 
 from pausedesk.errors import BadInput
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.settings import load_settings
 from tests.support.acting import ADMIN, DEVELOPER, add_payment, listed, request_refund
 from tests.support.desks import open_desk

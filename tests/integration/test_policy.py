@@ -9,7 +9,7 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
 from pausedesk.errors import BadInput, NotAllowed
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.rules.policy import Policy
 from pausedesk.settings import load_settings
 from tests.support.acting import (

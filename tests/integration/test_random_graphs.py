@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support.acting import ADMIN, decide, value
 from tests.support.desks import open_desk
 from tests.support.foreign import config

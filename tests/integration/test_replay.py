@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from pausedesk.errors import BadInput
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.proposals import proposal
 from pausedesk.models.data import DISPLAY_LIMIT, MASK
 from pausedesk.models.days import Days

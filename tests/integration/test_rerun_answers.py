@@ -8,7 +8,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import CachePolicy, Command, interrupt
 
 from pausedesk.errors import BadInput
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.integration.test_reruns import parents, places, rerun, rows_of
 from tests.support.acting import CONTINUE, DEVELOPER, decide
 from tests.support.foreign import config

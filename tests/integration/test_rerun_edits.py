@@ -14,7 +14,7 @@ from langgraph.managed import RemainingSteps
 from langgraph.types import Command, Overwrite, Send
 
 from pausedesk.errors import BadInput, NotFound
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.integration.test_reruns import parents, places, rerun, tells
 from tests.support.acting import ADMIN, DEVELOPER
 from tests.support.foreign import config

@@ -11,7 +11,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
 from pausedesk.errors import BadInput, NotFound, Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.history.comparison import compare
 from pausedesk.models.data import MASK

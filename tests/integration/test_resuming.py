@@ -7,7 +7,7 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, field_validator
 
 from pausedesk.errors import AlreadyDecided, Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.models.decisions import Reply
 from pausedesk.store.desk.attempts import Attempts
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, REVIEWER_1, decide, listed, pauses, value

@@ -10,7 +10,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from pausedesk.errors import BadInput, Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.store.checkpoints.savers import DeskSaver
 from tests.support.acting import ADMIN, CONTINUE, decide, pauses, value
 from tests.support.desks import open_desk

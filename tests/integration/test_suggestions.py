@@ -11,7 +11,7 @@ from langgraph.types import interrupt
 
 from pausedesk import ApprovalRequest
 from pausedesk.formats import format_of
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.proposals import proposal
 from pausedesk.models.data import canonical, now
 from pausedesk.models.threads import Pause

@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from langgraph.graph import START, MessagesState, StateGraph
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.export import lines
 from pausedesk.models.data import now
 from pausedesk.models.days import Days

@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import interrupt
 
 from pausedesk.errors import Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support import mishaps
 from tests.support.acting import ADMIN, DEVELOPER, decide, listed, pauses
 from tests.support.features import CHAT, Scripted, agent, gate

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from pausedesk.errors import AlreadyDecided, DeskError, KeyReused, Refused
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply

@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 from langgraph.types import Command
 
-from pausedesk.graphs.registry import Attached
+from pausedesk.graphs.attached import Attached
 from tests.support.named_graphs import NAMED
 from tests.support.shapes import ORDER
 

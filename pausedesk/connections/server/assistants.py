@@ -7,8 +7,9 @@ from typing import Any
 
 from pausedesk.connections.server.client import Broken, Forbidden, Json, Rejected, Server
 from pausedesk.errors import BadInput
+from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.outline import Description, Drawing, Keys, Outline
-from pausedesk.graphs.registry import Attached, Registry
+from pausedesk.graphs.registry import Registry
 from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.threads import Level, Thread
 
