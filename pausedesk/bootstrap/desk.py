@@ -58,7 +58,7 @@ class Desk(Records):
         for rule in self.settings.policy.rules:
             if not any(map(rule.is_for, self.sources.names)):
                 raise BadInput(
-                    f"Bad setting: the rule “{rule.name}” is for {rule.source}, which is none of the sources"
+                    f"Bad setting: the rule “{rule.name}” is for {rule.source}, which is no source here"
                 )
 
     def require_sign_in_for_money(self) -> None:
