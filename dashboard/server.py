@@ -11,7 +11,7 @@ from typing import Any
 import streamlit as st
 from starlette.middleware import Middleware
 from starlette.responses import JSONResponse
-from starlette.routing import BaseRoute, Route, Router
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pausedesk import api
@@ -76,29 +76,18 @@ def wiring(
         finally:
             await asyncio.to_thread(stack.close)
 
-    routes = api.routes(desk, lambda: session.process.loops)
     return {
         "lifespan": lifespan,
         "routes": [
-            *routes,
+            *api.routes(desk, lambda: session.process.loops),
             *([provider_route(desk)] if desk.settings.has_refunds else []),
             *_sign_in_routes(desk),
             Route("/visitor", identity.visitor),
             downloads.ROUTE,
             *browser.ROUTES,
         ],
-        "middleware": [Middleware(gate, desk.settings), Middleware(_api_first, routes), Middleware(_no_dialogs)],
+        "middleware": [Middleware(gate, desk.settings), Middleware(_no_dialogs)],
     }
-
-
-def _api_first(streamlit: ASGIApp, routes: list[BaseRoute]) -> ASGIApp:
-    """Middleware that serves the API, which needs none of Streamlit's own middleware and is quicker without."""
-    router = Router(routes, redirect_slashes=False)
-
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        await (router if scope.get("path", "").startswith("/api/") else streamlit)(scope, receive, send)
-
-    return route
 
 
 def _no_dialogs(streamlit: ASGIApp) -> ASGIApp:

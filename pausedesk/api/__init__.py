@@ -7,7 +7,6 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import BaseRoute, Mount
 
 from pausedesk.api import documents, hand_off, history, launches, pauses
@@ -18,8 +17,6 @@ from pausedesk.applying.loops import Activity
 from pausedesk.bootstrap.desk import Desk
 from pausedesk.errors import DeskError
 
-# Compressing a smaller answer takes longer than sending it.
-COMPRESSED_FROM = 64 * 2**10
 _SECURITY_SCHEMES = {
     "token": {"type": "http", "scheme": "bearer"},
     "person": {"type": "apiKey", "in": "header", "name": PERSON_HEADER, "description": "Only without sign-in."},
@@ -47,7 +44,7 @@ def routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[BaseRout
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         responses={status: {"model": documents.Error, "description": "An error"} for status in ("4XX", "5XX")},
-        middleware=[Middleware(admitting, desk), Middleware(GZipMiddleware, COMPRESSED_FROM, compresslevel=1)],
+        middleware=[Middleware(admitting, desk)],
         exception_handlers=dict.fromkeys((DeskError, RequestValidationError, HTTPException, Exception), on_error),
     )
     app.state.waiting_rooms = {}

@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, Field, JsonValue, model_validator
-from starlette.concurrency import run_in_threadpool
 
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
@@ -51,7 +50,7 @@ class Vote(BaseModel, extra="forbid", allow_inf_nan=False):
 
 
 @router.get("/pauses", response_model=documents.Pauses)
-async def list_pauses(request: Request, filters: Annotated[Filters, Query()]) -> Response:
+def list_pauses(request: Request, filters: Annotated[Filters, Query()]) -> Response:
     """The pauses that have no decision, from the index."""
     desk, who = admitted(request)
     # Pauses with the status "waiting" are all in the lane of that name. Asking for that lane alone lets the database
@@ -63,12 +62,7 @@ async def list_pauses(request: Request, filters: Annotated[Filters, Query()]) ->
         claimed_by=filters.claimed_by and same_name(filters.claimed_by),
         **filters.model_dump(exclude={"status", "claimed_by"}),
     )
-    # Going to another thread and back takes longer than a quick page does.
-    page = (
-        desk.inbox.page(who, query)
-        if desk.inbox.is_quick(query)
-        else await run_in_threadpool(desk.inbox.page, who, query)
-    )
+    page = desk.inbox.page(who, query)
     return answer({"items": [item.as_json() for item in page.items], "total": page.total, "next": page.next})
 
 

@@ -38,9 +38,6 @@ class Inbox:
                 return None
         return Rank(position, sum(listing.before(query, scope, pause_id, position) for listing in listings))
 
-    def is_quick(self, query: PauseQuery) -> bool:
-        return all(listing.is_quick(query) for listing in self._listings.values())
-
     def totals(self, who: Person, query: PauseQuery) -> Totals:
         scope = self._access.require(who, "read")
         parts = [listing.totals(query, scope) for listing in self._listed(who, query)]

@@ -80,7 +80,7 @@ class AuditTrail:
     ) -> None:
         """Add an entry, as part of the open transaction if there is one."""
         with self._database.write():
-            [(seq, previous)] = self._database.notes.get("audit") or self._database.rows(_LAST) or [(0, GENESIS)]
+            [(seq, previous)] = self._database.rows(_LAST) or [(0, GENESIS)]
             entry = {
                 "seq": seq + 1,
                 "at": now(),
@@ -93,8 +93,7 @@ class AuditTrail:
                 "team": team,
                 "detail": canonical(detail),
             }
-            self._database.change(_INSERT, **entry, hash=(head := chain_hash(previous, entry)))
-            self._database.notes["audit"] = [(seq + 1, head)]
+            self._database.change(_INSERT, **entry, hash=chain_hash(previous, entry))
 
     def entries(self, query: AuditQuery, scope: Scope | None) -> Iterator[AuditEntry]:
         """Every matching entry, oldest first, read a batch at a time."""

@@ -82,19 +82,13 @@ class Database:
         with turn, outages("desk database"), transaction(self.engine, begin) as connection:
             if in_turn and self.is_postgres:
                 fetch(connection, f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
-            self._open.connection, self._open.notes = connection, {}
+            self._open.connection = connection
             try:
                 yield connection
             finally:
                 self._open.connection = None
         for listener in list(self.listeners):
             listener()
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        """For what the open transaction would otherwise read twice. They end with it."""
-        notes: dict[str, Any] = self._open.notes
-        return notes
 
     def rows(self, statement: Statement | sa.Executable, /, **arguments: Any) -> Sequence[Any]:
         return self.rows_of_each((statement, arguments))[0]

@@ -68,11 +68,6 @@ class Listing:
         shape, arguments = self._shape_of(query)
         return int(self._database.rows(pause_queries.count_before(shape, scope, position, pause_id), **arguments)[0][0])
 
-    def is_quick(self, query: PauseQuery) -> bool:
-        """Whether its page waits for no lock and no network, and is read from an index in order."""
-        plain = PauseQuery(statuses=query.statuses, sort=query.sort, limit=query.limit, after=query.after)
-        return query == plain and not self._database.is_postgres
-
     def totals(self, query: PauseQuery, scope: Scope | None) -> Totals:
         shape, arguments = self._shape_of(query)
         calls = ((select, arguments) for select in pause_queries.totals(shape, scope))
