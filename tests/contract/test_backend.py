@@ -116,7 +116,7 @@ def test_the_log_tells_what_ran_and_where_the_thread_waited(world, nested):
         assert [row.step for row in log.call(asked, caller)] == [-1, 2]
         assert log.runs_before([asked])[asked.ns, "~__pregel_pull, score"] == 1
         assert {halt.id for halt in log.holds()} == {asked.id, caller.id}
-        assert [log.find(halt.next).metadata["backend"] for halt in log.rests()] == ["input"]
+        assert [log.find(halt.next).metadata["source"] for halt in log.rests()] == ["input"]
 
 
 def test_the_log_gives_the_writes_of_a_delta_channel(world):
