@@ -57,9 +57,7 @@ class Desk(Records):
         notices.check(self.settings.notify, topics, self.access.roles)
         for rule in self.settings.policy.rules:
             if not any(map(rule.is_for, self.sources.names)):
-                raise BadInput(
-                    f"Bad setting: the rule “{rule.name}” is for {rule.source}, which is no source here"
-                )
+                raise BadInput(f"Bad setting: the rule “{rule.name}” is for {rule.source}, which is no source here")
 
     def require_sign_in_for_money(self) -> None:
         """For a worker too, since it pays for the votes of a dashboard that may have no key itself."""

@@ -12,6 +12,7 @@ from pausedesk.models.decisions import Reply
 from pausedesk.store.desk.attempts import Attempts
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, REVIEWER_1, decide, listed, pauses, value
 from tests.support.foreign import config, log_of
+from tests.support.handing import ending, vote
 from tests.support.records import records
 from tests.support.shapes import ORDER, State, StateGraph, asks, chain, notes, side_by_side
 
@@ -192,3 +193,26 @@ def test_recovery_after_a_crash_stops_at_a_breakpoint(started):
     desk.applier.apply_all()
     assert desk.results.latest(ADMIN, question.id).status == "applied"
     assert [item.kind for item in listed(desk)] == ["breakpoint"]
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_a_decision_waits_while_its_thread_cannot_be_read(started, saver):
+    graph, desk = started(form("ok?"))
+    decision = vote(desk)
+    with saver.cursor() as cursor:
+        cursor.execute("UPDATE checkpoints SET type = 'not ' || type")
+    desk.applier.apply_all()
+    assert ending(desk, decision) == ("recorded", None)
+    with saver.cursor() as cursor:
+        cursor.execute("UPDATE checkpoints SET type = substr(type, 5)")
+    desk.applier.chores["held decisions"].run()
+    assert (ending(desk, decision), log_of(graph)) == (("applied", None), [True])
+
+
+@pytest.mark.parametrize(("passed", "expected"), [(True, ("applied", None)), (False, ("failed", "unconfirmed"))])
+def test_a_continue_whose_run_was_killed_is_applied_only_if_its_node_ran(started, passed, expected):
+    graph, desk = started(chain(pack=notes("packed"), ship=notes("shipped")), interrupt_before=["ship"])
+    Attempts(records(desk).database).begin([decision := vote(desk, CONTINUE)])
+    graph.invoke(None if passed else ORDER, config())
+    desk.applier.apply_all()
+    assert (ending(desk, decision), "shipped" in log_of(graph)) == (expected, passed)

@@ -42,7 +42,7 @@ def thread(*pauses, **fields):
 
 
 def decision(on, verdict="approve", **fields):
-    usual = {"id": 1, "answer": True, "status": "recorded", "attempts": 0, "place": on.place}
+    usual = {"id": 1, "source": "default", "answer": True, "status": "recorded", "attempts": 0, "place": on.place}
     usual |= dict.fromkeys(("graph", "owner", "team", "amount", "currency", "detail", "finished_at"))
     usual |= {"title": "", "reason": "", "tier": "", "policy": {}, "asked_at": THEN, "decided_at": THEN}
     return Decision(
