@@ -34,8 +34,10 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
             findings += [Finding("problem", f"{name}: {error}", _FIX_SOURCE) for name, error in failures.items()]
             for each in sources:
                 checkup, prefix = each.doctor.check(OPERATOR), f"{each.name}: " * desk.sources.are_several
-                findings += [replace(finding, what=prefix + finding.what) for finding in checkup.findings]
-                findings += checkup.of_the_desk
+                for finding in checkup.findings:
+                    findings.append(
+                        finding if finding in checkup.of_the_desk else replace(finding, what=prefix + finding.what)
+                    )
                 opens = each.connection.opens
                 checked.append(f"{prefix}{opens}: {checkup.graphs}. Open pauses checked: {checkup.pauses:,}.")
     except DeskError as error:

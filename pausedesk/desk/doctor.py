@@ -43,7 +43,7 @@ class Checkup:
     pauses: int
     findings: list[Finding]
     of_the_desk: list[Finding]
-    """Those that every source of the desk would give."""
+    """Those of the findings that every source of the desk would give."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,10 @@ class Doctor:
         if names := [graph.name for graph in runs if not (graph.built_in or graph.prepare)]:
             findings.append(Finding("advice", _UNNOTICED.format(", ".join(names)), _RESTORE))
         return Checkup(
-            graphs=len(self.connection.registry.graphs), pauses=count, findings=findings, of_the_desk=of_the_desk
+            graphs=len(self.connection.registry.graphs),
+            pauses=count,
+            findings=findings + of_the_desk,
+            of_the_desk=of_the_desk,
         )
 
     def _open_pauses(self) -> Iterator[tuple[Thread, Pause]]:

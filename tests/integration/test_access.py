@@ -45,7 +45,7 @@ LANES = PauseQuery(lanes=("waiting", "trouble", "decided"))
 
 # Each is called with the person first, and then with these, for `t`, the red team's things.
 ABOUT_ONE = {
-    "inbox.review": lambda t: [t.pause],
+    "reviews.review": lambda t: [t.pause],
     "results.latest": lambda t: [t.decision.pause_id],
     "results.of_decision": lambda t: [t.decision],
     "results.attempts": lambda t: [t.decision],
@@ -70,7 +70,7 @@ ABOUT_MANY = {
     "inbox.totals": lambda t: [LANES],
     "inbox.fresh": lambda t: [("waiting", "failed")],
     "queue.comments": lambda t: [t.pause],
-    "results.page": lambda t: [],
+    "inbox.decided": lambda t: [],
     "results.failed_attempts": lambda t: [t.failed_thread],
     "threads.page": lambda t: [ThreadQuery(), {"limit": 9}],
     "threads.export": lambda t: [ThreadQuery()],
@@ -146,13 +146,15 @@ ACTIONS = [
 ]
 # These say what to offer a person, and refuse nobody.
 OFFERS = {"launcher.graphs", "samples.available", "samples.are_wanted"}
-# This takes a pause that was found under the person's scope, and is the first half of `voting.vote`.
-HALVES = {"voting.check"}
+# These are the two halves of `voting.vote`, which is tried itself.
+HALVES = {"voting.check", "pauses.acting"}
+# These lead to a source, whose services then check access. test_sources.py tries them.
+WAYS = ("sources", "shelves")
 # These need a desk that hands off. Each is tried for every role by a test of its own below.
 HAND_OFF = {
     "feed.take": ("application", "/decisions/1/take", {}),
     "feed.outcome": ("application", "/decisions/1/outcome", {"receipt": "unknown"}),
-    "reports.report": ("application admin", "/reports", {"thread_id": "t"}),
+    "feed.report": ("application admin", "/reports", {"thread_id": "t"}),
 }
 
 ROUTES = [
@@ -234,7 +236,7 @@ def red_things(desk):
 
 
 def areas(desk):
-    return vars(desk) | vars(desk.refunds)
+    return vars(desk.sources["default"]) | vars(desk.whole) | vars(desk.refunds)
 
 
 def act(desk, name, who, given):
@@ -259,7 +261,7 @@ def test_the_tables_name_every_action_and_every_route(desk):
     methods = {
         f"{area}.{name}"
         for area, part in areas(desk).items()
-        if area not in ("access", "settings")
+        if area not in ("access", "settings", *WAYS)
         for name, method in inspect.getmembers(part, inspect.ismethod)
         if not name.startswith("_") and "who" in inspect.signature(method).parameters
     }

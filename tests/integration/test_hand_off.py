@@ -84,6 +84,8 @@ def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
         api.post(f"/pauses/{pause['id']}/votes", {"action": "approve"}, as_person(name))
     item = {
         "id": 1,
+        "source": "default",
+        "graph": pause["graph"],
         "pause_id": pause["id"],
         "thread_id": "t",
         "interrupt_id": pause["interrupt_id"],

@@ -150,7 +150,9 @@ def test_a_failure_is_counted_at_its_node_while_it_lasts_and_once_it_is_retried(
     decide(desk, launch(desk, "editorial").pauses[0].id, CONTINUE)
     desk.indexer.catch_up()
     report = desk.insights.report(ANALYST, Period())
-    assert report.failures == [{"graph": "refund", "node": "fall_back", "failing": 1, "retried": 1}]
+    assert report.failures == [
+        {"source": "default", "graph": "refund", "node": "fall_back", "failing": 1, "retried": 1}
+    ]
     assert [report.overall[key] for key in ("decisions", "approval_rate", "approved_or_rejected")] == [1, None, 0]
 
 

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.both_databases
 
 def samples(api):
     families = text_string_to_metric_families(api.client.get("/metrics").text)
-    return {(s.name.removeprefix("pausedesk_"), *s.labels.values()): s.value for f in families for s in f.samples}
+    own = [s for family in families for s in family.samples if s.labels.pop("source") == "default"]
+    return {(s.name.removeprefix("pausedesk_"), *s.labels.values()): s.value for s in own}
 
 
 def test_metrics_count_the_backlog_the_wait_the_time_to_apply_and_failures(desk):
@@ -48,14 +49,14 @@ def test_metrics_count_the_backlog_the_wait_the_time_to_apply_and_failures(desk)
 
 
 def test_health_needs_no_token_and_names_what_fails_without_quoting_it(make_desk):
-    loop = SimpleNamespace(name="index", problem=None)
+    loop = SimpleNamespace(name="index", source="default", problem=None)
     api = Api(make_desk(oidc=OIDC), [loop])
     assert api.client.get("/healthz").json() == {"status": "ok", "failing": []}
     loop.problem = "thread customer-7 is broken"
     response = api.client.get("/healthz")
     assert (response.status_code, response.json()) == (503, {"status": "failing", "failing": ["index"]})
     metrics = api.client.get("/metrics", headers=api.bearer(REVIEWER_1)).text
-    assert 'pausedesk_loop_failing{loop="index"} 1.0' in metrics
+    assert 'pausedesk_loop_failing{loop="index",source="default"} 1.0' in metrics
     assert "customer-7" not in metrics
 
 

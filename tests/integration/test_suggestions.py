@@ -60,7 +60,9 @@ def pasted(desk):
 def approves(policy, question):
     place = {"thread_id": "t", "checkpoint_ns": "", "checkpoint_id": "c", "path": ("ask",)}
     pause = Pause(id="p", kind="question", since=now(), value=question, **place)
-    return bool(policy.requirement(format_of(pause), SimpleNamespace(graph="app", owner=None)).automatic)
+    return bool(
+        policy.requirement(format_of(pause), SimpleNamespace(source="default", graph="app", owner=None)).automatic
+    )
 
 
 def test_a_desk_under_its_own_suggestion_leaves_all_else_to_people_and_suggests_it_no_more(shop):

@@ -30,7 +30,7 @@ from tests.support.shapes import asks, chain, notes
 MARKER = "zq7"
 NORTH, SOUTH = (person(name, "reviewer", "developer", teams=[name[:-2]]) for name in ("north-1", "south-1"))
 PEOPLE = {who.name: {"roles": who.roles, "teams": who.teams} for who in (NORTH, SOUTH)}
-_TIMES = re.compile(r'\d+ (s|min)\b|"at": [\d.]+|wait_seconds [\d.e-]+|"digest": "\w+"|\$\$ID-\w+|just now')
+_TIMES = re.compile(r'\d+ (s|min)\b|"at": [\d.]+|wait_seconds\S* [\d.e-]+|"digest": "\w+"|\$\$ID-\w+|just now')
 
 
 def plant(desk):
