@@ -14,7 +14,6 @@ from pausedesk.models.search import folded
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask
-from pausedesk.store.desk.index import ThreadRow
 from pausedesk.store.desk.listing import NEVER, amount_columns
 
 _DATA_URL = re.compile(r"data:\w+/")
@@ -25,7 +24,7 @@ CHAT_LIMIT = 100_000
 SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 
-def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
+def thread_row(thread: Thread, mask: Mask) -> dict[str, Any]:
     values = mask(thread.values)
     texts, said = [text for text in _texts(values) if not _DATA_URL.match(text)], list(_user_messages(values))
     outcome = values.get("final_summary") if thread.status == "done" else None
@@ -33,8 +32,17 @@ def thread_row(thread: Thread, mask: Mask) -> ThreadRow:
     summary = storable((said[-1] if said else told)[:TITLE_LIMIT])
     search = folded(storable(f"{thread.id} {' '.join(texts)[:SEARCH_LIMIT]} {' '.join(said)[-CHAT_LIMIT:]}"))
     latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
-    times = ids.microseconds(thread.first), ids.microseconds(latest)
-    return (thread.id, thread.status, summary, search, thread.graph, thread.owner, thread.team, *times)
+    return {
+        "thread_id": thread.id,
+        "status": thread.status,
+        "summary": summary,
+        "search": search,
+        "graph": thread.graph,
+        "owner": thread.owner,
+        "team": thread.team,
+        "created_at": ids.made_at(thread.first),
+        "updated_at": ids.made_at(latest),
+    }
 
 
 def pause_row(

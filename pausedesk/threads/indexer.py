@@ -15,7 +15,7 @@ from pausedesk.store.checkpoints.changes import Cursor
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.events import Events
-from pausedesk.store.desk.index import Index, ThreadRow
+from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.owners import Owners
 from pausedesk.threads.backend import Backend
 from pausedesk.threads.index_rows import pause_row, thread_row
@@ -216,13 +216,13 @@ class Indexer:
         sweep.owed = sweep.owed and sweep.after is not None
         sweep.after = batch[-1] if len(batch) == SWEEP else None
 
-    def _rows(self, threads: list[Thread]) -> tuple[list[ThreadRow], list[dict[str, Any]]]:
+    def _rows(self, threads: list[Thread]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         pause_ids = [pause.id for thread in threads for pause in thread.pauses]
         latest = self.decisions.of_pauses(pause_ids)
         decided = {key for key, decision in latest.items() if decision.stands}
         votes = {key: self.decisions.votes(key) for key in self.decisions.voted_on(pause_ids)}
 
-        def rows_of(thread: Thread) -> tuple[ThreadRow, list[dict[str, Any]]]:
+        def rows_of(thread: Thread) -> tuple[dict[str, Any], list[dict[str, Any]]]:
             mask = self.mask.within(thread)
             return thread_row(thread, mask), [
                 pause_row(thread, pause, self.rulebook, mask, votes.get(pause.id, ()), decided=pause.id in decided)

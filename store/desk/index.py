@@ -11,7 +11,6 @@ from pausedesk.models.data import now
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import UNFINISHED, counts, pauses, threads, views
-from pausedesk.store.transactions import send
 
 # Commands that load other graphs or settings than the server's get a view of their own.
 VIEWS_KEPT = 4
@@ -37,14 +36,11 @@ _NEXT_VERSION = Statement(
     .values(version=views.c.version + 1)
     .returning(views.c.version, views.c.last_removal)
 )
-_ADD_PAUSES = Statement(pauses.insert())
+_ADD_THREAD, _ADD_PAUSE = Statement(threads.insert()), Statement(pauses.insert())
 _STORE_VIEWS = sa.select(views.c.id).where(views.c.store == sa.bindparam("store"))
 _THIS_PAUSE = sa.and_(pauses.c.id == sa.bindparam("pause"), pauses.c.view.in_(_STORE_VIEWS))
 _THREAD_OF = Statement(sa.select(pauses.c.thread_id).where(_THIS_PAUSE).limit(1))
 _CHANGE_PAUSE = Statement(pauses.update().where(_THIS_PAUSE))
-
-ThreadRow = tuple[str, str, str, str, str | None, str | None, str | None, int, int]
-"""The columns of `threads` between `view` and `version`, with times in microseconds. A tuple is quick to make."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +63,6 @@ class Index:
         self._database = database
         self._store = store
         self._name = {"store": store, "signature": signature}
-        marker = "%s" if database.is_postgres else "?"
-        self._add_threads = f"INSERT INTO {threads.name} VALUES ({', '.join([marker] * len(threads.columns))})"
         self.view = self.position().view
 
     def position(self) -> Position:
@@ -113,7 +107,7 @@ class Index:
         view: int,
         version: int,
         thread_ids: Sequence[str],
-        rows: list[ThreadRow],
+        rows: list[dict[str, Any]],
         pause_rows: list[dict[str, Any]],
     ) -> None:
         """Replace all that the view holds of these threads. One that has no new row is removed."""
@@ -122,11 +116,11 @@ class Index:
                 self._database.change(statement, view=view, ids=thread_ids)
             # A decision's one row travels with its commit. A batch is quicker as one call of the driver.
             if len(rows) == 1:
-                send(connection, self._add_threads, (view, *rows[0], version))
+                self._database.change(_ADD_THREAD, **rows[0], view=view, version=version)
             elif rows:
-                connection.exec_driver_sql(self._add_threads, [(view, *row, version) for row in rows])
+                connection.execute(threads.insert().values(view=view, version=version), rows)
             for row in pause_rows:
-                self._database.change(_ADD_PAUSES, **row, view=view)
+                self._database.change(_ADD_PAUSE, **row, view=view)
             if len(rows) < len(thread_ids):
                 connection.execute(views.update().where(views.c.id == view).values(last_removal=version))
 
