@@ -82,7 +82,9 @@ class Attached:
 
     @cached_property
     def runs_async(self) -> bool:
-        return any(map(needs.needs_event_loop, self.family)) if self.asynchronous is None else self.asynchronous
+        if self.asynchronous is not None:
+            return self.asynchronous
+        return not self.built_in and any(map(needs.needs_event_loop, self.family))
 
     @cached_property
     def missing(self) -> str | None:

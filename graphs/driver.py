@@ -13,7 +13,7 @@ from langgraph.runtime import RunControl, Runtime
 
 from pausedesk.errors import ShuttingDown, Unavailable
 from pausedesk.graphs.editing import apply_edit
-from pausedesk.graphs.event_loop import portal_of_run
+from pausedesk.graphs.event_loop import on_the_loop, portal_of_run
 from pausedesk.graphs.preparing import Prepared
 from pausedesk.graphs.stand_ins import stop_at_config
 from pausedesk.guard.hooks import GUARD
@@ -79,14 +79,9 @@ class Driver:
                 for node in (name for name in update if not name.startswith("__")):
                     on_step(without_ids("|".join(namespace)), node)
 
-        async def run_async() -> BaseException | None:
-            # The portal would end for good on anything but an `Exception`.
-            try:
-                async for chunk in graph.astream(payload, config, **options):
-                    report(chunk)
-            except BaseException as error:
-                return error
-            return None
+        async def run_async() -> None:
+            async for chunk in graph.astream(payload, config, **options):
+                report(chunk)
 
         def run_blocking() -> None:
             chunks = graph.stream(payload, config, **options)
@@ -96,10 +91,10 @@ class Driver:
 
         (own := copy_context()).run(stop_at_config.set, prepared.stop_at_config)
         try:
-            if not prepared.attached.runs_async:
+            if prepared.attached.runs_async:
+                own.run(on_the_loop, self._portal, run_async)
+            else:
                 own.run(run_blocking)
-            elif raised := own.run(self._portal.call, run_async):
-                raise raised
         except GraphDrained:
             self.check_open()
         except Unavailable:

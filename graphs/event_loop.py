@@ -18,7 +18,7 @@ portal_of_run: ContextVar[BlockingPortal | None] = ContextVar("portal_of_run", d
 """Set in the tasks of a blocking run, and nowhere else."""
 
 
-def _on_the_loop(portal: BlockingPortal, call: Any) -> Any:
+def on_the_loop(portal: BlockingPortal, call: Any) -> Any:
     async def run() -> tuple[Any, BaseException | None]:
         portal_of_run.set(None)
         # The portal would end for good on anything but an `Exception`.
@@ -39,7 +39,7 @@ def _stream(stream: Any, graph: Any, *args: Any, **options: Any) -> Any:
         return [chunk async for chunk in graph.astream(*args, **options)]
 
     portal = portal_of_run.get()
-    return iter(_on_the_loop(portal, chunks)) if portal and needs_event_loop(graph) else stream(graph, *args, **options)
+    return iter(on_the_loop(portal, chunks)) if portal and needs_event_loop(graph) else stream(graph, *args, **options)
 
 
 @wrapping(BaseTool, "invoke")
@@ -50,7 +50,7 @@ def _invoke(invoke: Any, tool: BaseTool, *args: Any, **options: Any) -> Any:
     except NotImplementedError:
         if (portal := portal_of_run.get()) is None or not _has_async_form(tool):
             raise
-    return _on_the_loop(portal, partial(tool.ainvoke, *args, **options))
+    return on_the_loop(portal, partial(tool.ainvoke, *args, **options))
 
 
 def _has_async_form(tool: BaseTool) -> bool:

@@ -34,6 +34,10 @@ class WorkerOutput(TypedDict):
     artifacts: dict[str, Any]
 
 
+def output(status: str, summary: str, confidence: float = 1.0, **artifacts: Any) -> WorkerOutput:
+    return {"status": status, "result_summary": summary, "confidence_score": confidence, "artifacts": artifacts}
+
+
 class WorkerResult(BaseModel):
     """All that a worker hands back. Anything else in its state stays private."""
 
@@ -81,13 +85,7 @@ def worker_node(
         except Exception as exception:
             error = _error_of(exception)
             log.warning("%s failed: %s: %s", worker.name, error.kind, error.detail)
-            artifacts = {"error": error.model_dump()}
-            result = {
-                "status": "failed",
-                "result_summary": error.detail,
-                "confidence_score": 0.0,
-                "artifacts": artifacts,
-            }
+            result = dict(output("failed", error.detail, 0.0, error=error.model_dump()))
         finally:
             request_id.reset(token)
         return {into: result}

@@ -35,6 +35,7 @@ _CONNECT_OPTIONS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 20000,
 }
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, sqlite3.OperationalError)
 # A missing privilege, a server that is read-only, and a transaction that the server has ended.
 _OUTAGE_STATES = ("42501", "25006", "25P03", "25P04")
 # The connection that was used last is taken first, because it has its statements prepared and its pages cached.
@@ -54,6 +55,17 @@ def parse_url(location: str) -> sa.URL:
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     raise BadInput(f"{url.drivername}:// is not supported: give a SQLite file or a postgresql:// URL")
+
+
+def address_of(url: sa.URL) -> str:
+    """How a database is named, without credentials. Stored records are filed under this, so never change it."""
+    if url.get_backend_name() == "sqlite":
+        return url.database or ""
+    return f"postgresql://{url.host or ''}:{url.port or 5432}/{url.database} {url.query.get('options', '')}".strip()
+
+
+def connect_file(path: Path, mode: str, seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=seconds, check_same_thread=False)
 
 
 def sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:
@@ -129,14 +141,16 @@ def _is_readable(connection: Any, seconds: float) -> bool:
 
 
 @contextmanager
-def outages(name: str) -> Iterator[None]:
-    """Report a lost connection, a full disk, a missing privilege and the like as `Unavailable`."""
+def outages(name: str, *of_driver: type[Exception]) -> Iterator[None]:
+    """Report a lost connection, a full disk, a missing privilege and the like as `Unavailable`.
+
+    LangGraph's savers use the driver directly, so SQLAlchemy does not wrap their errors. `of_driver` names those.
+    """
     try:
         yield
-    except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, sqlite3.OperationalError) as error:
-        raise Unavailable(f"The {name} cannot be used: {first_line(error)}") from error
-    except sa.exc.DBAPIError as error:
-        if getattr(error.orig, "sqlstate", None) not in _OUTAGE_STATES:
+    except Exception as error:
+        state = getattr(error.orig, "sqlstate", None) if isinstance(error, sa.exc.DBAPIError) else None
+        if not (isinstance(error, _OUTAGES + of_driver) or state in _OUTAGE_STATES):
             raise
         raise Unavailable(f"The {name} cannot be used: {first_line(error)}") from error
 

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from typing import Any
 from weakref import WeakSet
@@ -26,25 +26,10 @@ def _is_handed_on(decision: Decision, error: BaseException | None) -> bool:
     return decision.guard is not None and decision.guard.is_handed_on(has_failed=error is not None)
 
 
-def _options(url: str, token: str | None, source: str | None) -> dict[str, Any]:
-    if httpx.URL(url).scheme not in ("http", "https"):
-        raise ValueError("The desk's URL starts with http:// or https://")
-    return {
-        "base_url": f"{url.rstrip('/')}/api/v1/",
-        "params": {"source": source} if source else {},
-        "headers": {"Authorization": f"Bearer {token}"} if token else {},
-        # Each wait holds a connection, and must never keep a take or an outcome from getting one.
-        "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
-    }
-
-
-class Desk:
-    """A Pausedesk that runs with `--resume application`. Threads can share one.
-
-    `token` is needed if the desk has sign-in. A call is repeated for `patience` seconds while the desk is down.
-    `source` is this application's name on a desk that serves several.
-    Give the `checkpointer` if threads are reported, so that each is reported again just before its decision is taken.
-    """
+class _Client:
+    _Http: Callable[..., Any]
+    _Finishing: Callable[[], Any]
+    """Makes the set of the threads or tasks that are still sending an outcome."""
 
     def __init__(
         self,
@@ -55,8 +40,27 @@ class Desk:
         checkpointer: Any = None,
         patience: float = 120,
     ) -> None:
-        self._http, self._flows = httpx.Client(**_options(url, token, source)), Flows(patience, checkpointer)
-        self._finishing: WeakSet[threading.Thread] = WeakSet()
+        if httpx.URL(url).scheme not in ("http", "https"):
+            raise ValueError("The desk's URL starts with http:// or https://")
+        self._http = self._Http(
+            base_url=f"{url.rstrip('/')}/api/v1/",
+            params={"source": source} if source else {},
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            # Each wait holds a connection, and must never keep a take or an outcome from getting one.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+        self._flows, self._finishing = Flows(patience, checkpointer), self._Finishing()
+
+
+class Desk(_Client):
+    """A Pausedesk that runs with `--resume application`. Threads can share one.
+
+    `token` is needed if the desk has sign-in. A call is repeated for `patience` seconds while the desk is down.
+    `source` is this application's name on a desk that serves several.
+    Give the `checkpointer` if threads are reported, so that each is reported again just before its decision is taken.
+    """
+
+    _Http, _Finishing = httpx.Client, WeakSet
 
     def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
         """Send the thread's new checkpoints to a desk that cannot read the store. Call it after each run.
@@ -127,20 +131,10 @@ class Desk:
             return error
 
 
-class AsyncDesk:
+class AsyncDesk(_Client):
     """The same as `Desk`, for asyncio."""
 
-    def __init__(
-        self,
-        url: str,
-        token: str | None = None,
-        *,
-        source: str | None = None,
-        checkpointer: Any = None,
-        patience: float = 120,
-    ) -> None:
-        self._http, self._flows = httpx.AsyncClient(**_options(url, token, source)), Flows(patience, checkpointer)
-        self._finishing: set[asyncio.Task[None]] = set()
+    _Http, _Finishing = httpx.AsyncClient, set
 
     async def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
         await self._run(self._flows.report(checkpointer, str(thread_id), replace))

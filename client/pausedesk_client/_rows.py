@@ -1,17 +1,15 @@
 """Turns a saver's checkpoints into reports, as plain JSON, so that the desk needs none of the application's classes."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from pausedesk_client._calls import DeskError
-from pausedesk_client._guard.values import plain
+from pausedesk_client._guard.values import hash_of, plain
 from pausedesk_client._savers import namespace, parent_id
 
 # The desk's limit on one report, less room for what surrounds the checkpoints and the base.
 MAX_BYTES = 16 * 2**20 - 2**18
-_CONTROL_CHANNELS = ("__interrupt__", "__resume__", "__error__")
 
 Entry = dict[str, Any]
 
@@ -50,7 +48,7 @@ def _groups(saved: list[Any], since: str, known: dict[str, str]) -> Iterator[lis
         entry = {"ns": namespace(each), "id": each.checkpoint["id"]}
         writes = [plain(write[:3]) for write in each.pending_writes or ()]
         is_open = heads[entry["ns"]] == entry["id"] >= heads.get("", "")
-        is_new = bool(writes) and known.get(entry["id"]) != _hash(writes)
+        is_new = bool(writes) and known.get(entry["id"]) != hash_of(writes)
         if entry["id"] not in known:
             parent = parent_id(each)
             content = {"parent_id": parent, "checkpoint": plain(each.checkpoint), "metadata": plain(each.metadata)}
@@ -60,9 +58,3 @@ def _groups(saved: list[Any], since: str, known: dict[str, str]) -> Iterator[lis
         if is_new and is_open:
             last.append(entry | {"writes": writes})
     yield last
-
-
-def _hash(writes: list[list[Any]]) -> str:
-    shown = [[task, channel, value if channel in _CONTROL_CHANNELS else None] for task, channel, value in writes]
-    text = json.dumps(sorted(shown, key=lambda write: write[:2]), sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field
 
 from pausedesk import ApprovalRequest, ask_approval
 from pausedesk.graphs.attached import Attached
-from pausedesk.graphs.workers import WorkerError, WorkerFailure, WorkerOutput, worker_node
+from pausedesk.graphs.workers import WorkerError, WorkerFailure, WorkerOutput, output, worker_node
 from pausedesk.models.threads import OWNER_KEY
 
 PROJECT = '''\
@@ -85,7 +85,7 @@ def research(job: Job) -> WorkerOutput:
     name = max(shared, key=shared.__getitem__)
     if not shared[name]:
         raise WorkerFailure("not_found", f"The task is about none of: {', '.join(shared)}", retryable=False)
-    return _result("succeeded", f"The task is about {name}", shared[name] / sum(shared.values()), function=name)
+    return output("succeeded", f"The task is about {name}", shared[name] / sum(shared.values()), function=name)
 
 
 def coding(job: Job) -> WorkerOutput:
@@ -93,7 +93,7 @@ def coding(job: Job) -> WorkerOutput:
     line = ast.get_source_segment(PROJECT, _FUNCTIONS[job.function].body[-1]) or ""
     edits = [line.replace(f" {old} ", f" {new} ") for old in SWAPS if f" {old} " in line for new in SWAPS[old]]
     edit = edits[job.attempt % len(edits)]
-    return _result("succeeded", edit, 1 / len(edits), source=PROJECT.replace(line, edit), attempt=job.attempt + 1)
+    return output("succeeded", edit, 1 / len(edits), source=PROJECT.replace(line, edit), attempt=job.attempt + 1)
 
 
 def test(job: Job) -> WorkerOutput:
@@ -103,7 +103,7 @@ def test(job: Job) -> WorkerOutput:
         command = [sys.executable, "-I", "-S", "-m", "unittest", "discover", "-v", "-k", f"test_{job.function}"]
         run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
     report = "\n".join(line for line in run.stderr.splitlines() if re.match(r"test_|\w*Error", line))
-    return _result("rejected" if run.returncode else "succeeded", report, 1, report=report)
+    return output("rejected" if run.returncode else "succeeded", report, 1, report=report)
 
 
 def review(job: Job, config: RunnableConfig) -> WorkerOutput:
@@ -118,8 +118,8 @@ def review(job: Job, config: RunnableConfig) -> WorkerOutput:
     )
     people = " and ".join(answer.decided_by)
     if answer.approved:
-        return _result("succeeded", f"The patch to {job.function}() was approved by {people}", 1, patch=diff)
-    return _result("rejected", f"The patch was rejected by {people}: {answer.reason}", 1)
+        return output("succeeded", f"The patch to {job.function}() was approved by {people}", 1, patch=diff)
+    return output("rejected", f"The patch was rejected by {people}: {answer.reason}", 1)
 
 
 def plan(state: CodeChange) -> dict[str, Any]:
@@ -159,7 +159,6 @@ def attach_code_change() -> Attached:
         graph=builder.add_edge(START, "plan").add_edge("plan", "research").compile(name="code-change"),
         description="Workers find a bug in a tiny project and try changes until its test passes. A person approves.",
         built_in=True,
-        asynchronous=False,
         input_model=Task,
         example={"task": "An order of exactly 50 should get free shipping"},
     )
@@ -167,7 +166,3 @@ def attach_code_change() -> Attached:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[a-z]{4,}", text.lower()))
-
-
-def _result(status: str, summary: str, confidence: float, **artifacts: Any) -> WorkerOutput:
-    return {"status": status, "result_summary": summary, "confidence_score": confidence, "artifacts": artifacts}

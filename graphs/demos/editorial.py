@@ -8,7 +8,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 from pausedesk.graphs.attached import Attached
-from pausedesk.graphs.workers import WorkerOutput, worker_node
+from pausedesk.graphs.workers import WorkerOutput, output, worker_node
 
 LONG_SENTENCE, LONG_TITLE = 25, 60
 WORDY = {"in order to": "to", "due to the fact that": "because", "at this point in time": "now", "utilise": "use"}
@@ -95,12 +95,8 @@ def spell(state: Proofing) -> dict[str, Any]:
 def drop_repeats(state: Proofing) -> WorkerOutput:
     repeated = re.compile(r"\b([a-z]+)(?: \1\b)+", re.IGNORECASE)
     slips = [*state["slips"], *(f"“{word}” was repeated" for word in repeated.findall(state["text"]))]
-    return {
-        "status": "succeeded",
-        "result_summary": "; ".join(slips) or "no slips",
-        "confidence_score": max(0.0, 1 - len(slips) / len(state["text"].split())),
-        "artifacts": {"text": repeated.sub(r"\1", state["text"])},
-    }
+    confidence = max(0.0, 1 - len(slips) / len(state["text"].split()))
+    return output("succeeded", "; ".join(slips) or "no slips", confidence, text=repeated.sub(r"\1", state["text"]))
 
 
 def take_proof(state: Newsroom) -> dict[str, Any]:
@@ -137,7 +133,6 @@ def attach_editorial() -> Attached:
         graph=builder.compile(name="editorial"),
         description="Editors work on a draft in parallel. It is polished and proofread, and stops before publishing.",
         built_in=True,
-        asynchronous=False,
         input_model=Submission,
         example=EXAMPLE,
     )

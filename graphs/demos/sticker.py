@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pydantic import BaseModel, Field
 
 from pausedesk.graphs.attached import Attached
-from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, worker_node
+from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, output, worker_node
 
 SIDE = 320
 MAX_TRIES = 4
@@ -97,13 +97,13 @@ def hand_in(state: Easel) -> WorkerOutput:
     checks = (
         f"Transparent and {SIDE} pixels wide at try {state['tries']}. Before that, {' and '.join(state['faults'])}."
     )
-    return _result(checks, image=state["image"])
+    return output("succeeded", checks, image=state["image"])
 
 
 def ask(state: Proof) -> WorkerOutput:
     question = {"title": f"Use the sticker “{state.caption}”?", "generated image": state.image, "checks": state.checks}
     verdict = interrupt(question, response_schema=Verdict)
-    return _result(verdict.decision, image=state.image, changes=verdict.model_dump(exclude={"decision"}))
+    return output("succeeded", verdict.decision, image=state.image, changes=verdict.model_dump(exclude={"decision"}))
 
 
 def route(state: Sticker) -> Command[Literal["draw", "review", "__end__"]]:
@@ -135,7 +135,6 @@ def attach_sticker() -> Attached:
         graph=builder.compile(name="sticker"),
         description="A worker draws a sticker until it passes its checks. A person approves it or asks for a change.",
         built_in=True,
-        asynchronous=False,
         input_model=Brief,
         example={"caption": "Ship it!", "colour": "teal", "shape": "hexagon"},
     )
@@ -177,7 +176,3 @@ def _font(caption: str, size: float) -> ImageFont.FreeTypeFont | ImageFont.Image
 
 def _opened(image: str) -> Image.Image:
     return Image.open(io.BytesIO(base64.b64decode(image.partition(",")[2])))
-
-
-def _result(summary: str, **artifacts: Any) -> WorkerOutput:
-    return {"status": "succeeded", "result_summary": summary, "confidence_score": 1.0, "artifacts": artifacts}

@@ -61,7 +61,6 @@ def attach_refund(worker: Graph, read_intent: IntentReader) -> Attached:
         graph=builder.compile(name="supervisor"),
         description="A supervisor hands a refund to a worker, which pauses for approval and pays once.",
         built_in=True,
-        asynchronous=False,
         input_model=RefundLaunch,
         make_input=_make_input,
         permission=PERMISSION,

@@ -193,7 +193,6 @@ def attach_support(refund_worker: Graph, model: "BaseChatModel | None") -> Attac
         description="Agents hand a customer's message to each other, and billing calls the refund worker. "
         f"With the sandbox provider, the example adds the generated payment {SAMPLE}.",
         built_in=True,
-        asynchronous=False,
         input_model=Message,
         example={"message": EXAMPLE},
         make_input=_make_input,

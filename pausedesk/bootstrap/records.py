@@ -24,8 +24,7 @@ from pausedesk.refunds.providers import provider_for
 from pausedesk.rules.masking import Mask
 from pausedesk.sections import SourceSettings
 from pausedesk.settings import Settings
-from pausedesk.store.addresses import address_of
-from pausedesk.store.connections import parse_url
+from pausedesk.store.connections import address_of, parse_url
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.sessions import SessionRows

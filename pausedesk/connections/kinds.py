@@ -7,8 +7,7 @@ from pausedesk.connections.stores import open_store
 from pausedesk.errors import Finding
 from pausedesk.models.threads import Thread
 from pausedesk.sections import SourceSettings
-from pausedesk.store.addresses import address_of
-from pausedesk.store.connections import parse_url
+from pausedesk.store.connections import address_of, parse_url
 
 if TYPE_CHECKING:
     from pausedesk.connections.interface import Connection, Opening

@@ -1,16 +1,14 @@
 """What passes between the desk and an application that resumes its own threads."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from pausedesk.models.data import digest, storable
+from pausedesk.models.data import storable
 
 FeedStatus = Literal["recorded", "taken", "applied", "stale", "failed"]
-_CONTROL_CHANNELS = ("__interrupt__", "__resume__", "__error__")
 _PRINTABLE = r"^[^\x00-\x1f]*$"
 Name = Annotated[str, Field(min_length=1, max_length=255, pattern=_PRINTABLE)]
 MOST_QUESTIONS = 1000
@@ -101,9 +99,3 @@ class Position(BaseModel):
     since: str = Field(description="It needs no checkpoint whose id sorts before this.")
     known: dict[str, str] = Field(description="Those that it has from there on, each with a hash of its writes.")
     heads: dict[str, str] = Field(description="By namespace, the latest of those.")
-
-
-def hash_of(writes: Iterable[Sequence[Any]]) -> str:
-    """Covers all that the pause rule reads of a checkpoint's writes. The client computes it in the same way."""
-    shown = [[task, channel, value if channel in _CONTROL_CHANNELS else None] for task, channel, value in writes]
-    return digest(sorted(shown, key=lambda write: write[:2]))

@@ -118,17 +118,17 @@ class Thread:
     """A thread as the checkpoint store shows it now."""
 
     id: str
-    status: ThreadStatus
-    pauses: list[Pause]
+    status: ThreadStatus = "done"
+    pauses: list[Pause] = field(default_factory=list)
     head: str
     """The id of the parent graph's latest checkpoint."""
     first: str
-    metadata: dict[str, Any]
+    metadata: dict[str, Any] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)
     """The metadata of the latest checkpoint alone, which holds the config keys of the run that paused."""
-    values: dict[str, Any]
+    values: dict[str, Any] = field(default_factory=dict)
     """The parent's state, decoded but not yet made plain."""
-    channels: frozenset[str]
+    channels: frozenset[str] = frozenset()
     source: str = DEFAULT_SOURCE
     salt: str = ""
     """Its source's, which sets its pauses' ids apart from those in a copy of the store."""

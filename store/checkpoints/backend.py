@@ -31,26 +31,24 @@ class StoreBackend:
         return threads
 
     def scan(self, after: str | None, limit: int) -> list[str]:
-        with self._store.snapshot() as snapshot:
-            first = "SELECT min(thread_id) FROM checkpoints"
-            # Hopping from thread to thread reads one index entry for each, however long its history.
-            hops = f"""
-                WITH RECURSIVE hop(id) AS (
-                    {first} {"" if after is None else "WHERE thread_id > CAST(? AS TEXT)"}
-                    UNION ALL SELECT ({first} WHERE thread_id > hop.id) FROM hop WHERE hop.id IS NOT NULL
-                ) SELECT id FROM hop WHERE id IS NOT NULL LIMIT {int(limit)}"""
-            # In SQLite, an id can be text that is not UTF-8, or no text at all. No saver finds the latter.
-            start = after if after is None or self._store.is_postgres else after.encode(errors="surrogateescape")
-            rows = snapshot.rows(hops, *([] if start is None else [start]))
-            return [thread_id for (thread_id,) in rows if isinstance(thread_id, str)]
+        first = "SELECT min(thread_id) FROM checkpoints"
+        # Hopping from thread to thread reads one index entry for each, however long its history.
+        hops = f"""
+            WITH RECURSIVE hop(id) AS (
+                {first} {"" if after is None else "WHERE thread_id > CAST(? AS TEXT)"}
+                UNION ALL SELECT ({first} WHERE thread_id > hop.id) FROM hop WHERE hop.id IS NOT NULL
+            ) SELECT id FROM hop WHERE id IS NOT NULL LIMIT {int(limit)}"""
+        # In SQLite, an id can be text that is not UTF-8, or no text at all. No saver finds the latter.
+        start = after if after is None or self._store.is_postgres else after.encode(errors="surrogateescape")
+        rows = self._store.rows(hops, *([] if start is None else [start]))
+        return [thread_id for (thread_id,) in rows if isinstance(thread_id, str)]
 
     def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
         with self._store.snapshot() as snapshot:
             return snapshot.unfinished(thread_ids)
 
     def count(self) -> int:
-        with self._store.snapshot() as snapshot:
-            return int(snapshot.rows("SELECT count(*) FROM (SELECT DISTINCT thread_id FROM checkpoints) AS t")[0][0])
+        return int(self._store.rows("SELECT count(*) FROM (SELECT DISTINCT thread_id FROM checkpoints) AS t")[0][0])
 
     def follow(self) -> PostgresFeed | SqliteFeed:
         return PostgresFeed(self._store) if self._store.is_postgres else SqliteFeed(self._store)
@@ -70,7 +68,7 @@ class StoreBackend:
                 "a node's first question, the application's own version may ignore an answer to its second."
             )
             return [Finding("warning", what, "Use the hand-off (--resume application), or upgrade to LangGraph 1.3.")]
-        if not self._store.is_postgres or PostgresFeed(self._store).is_indexed():
+        if not self._store.is_postgres or PostgresFeed(self._store).is_indexed(self._store):
             return []
         what = "The desk reads two whole tables to find new checkpoints, which is slow on a large store."
         statements = "".join(f"\n{statement};" for statement in PostgresFeed.INDEXES)

@@ -9,7 +9,7 @@ from pausedesk.models import ids
 from pausedesk.models.data import now
 from pausedesk.store.checkpoints.snapshot import Snapshot
 from pausedesk.store.checkpoints.store import CheckpointStore
-from pausedesk.store.connections import outages
+from pausedesk.store.connections import connect_file, outages
 
 Cursor = dict[str, Any]
 
@@ -45,7 +45,7 @@ class SqliteFeed:
         with outages("checkpoint store"):
             if self._watcher is None or inode != self._inode:
                 self.close()
-                self._watcher, self._inode, self._version = self._store.open_read_only(), inode, -1
+                self._watcher, self._inode, self._version = connect_file(self._store.path, "ro"), inode, -1
             before, self._version = self._version, self._watcher.execute("PRAGMA data_version").fetchone()[0]
         return bool(self._version != before)
 
@@ -72,8 +72,7 @@ class SqliteFeed:
             return Changes(list(threads), self._cursor(snapshot), min(undone, default=None))
 
     def overlooked(self, thread_ids: list[str], cursor: Cursor, *, unfinished: bool) -> list[str]:
-        with self._store.snapshot() as snapshot:
-            return [row[0] for row in snapshot.rows(_GONE, thread_ids)]
+        return [row[0] for row in self._store.rows(_GONE, thread_ids)]
 
     def close(self) -> None:
         if self._watcher is not None:
@@ -110,26 +109,19 @@ class PostgresFeed:
         self._exact_scan_at = 0.0
         self._owes_exact_scan = False
 
-    def is_indexed(self) -> bool:
-        with self._store.snapshot() as snapshot:
-            return self._is_indexed(snapshot)
-
     def may_have_changed(self) -> bool:
-        with self._store.snapshot() as snapshot:
-            before, self._transactions = self._transactions, snapshot.rows("SELECT pg_current_snapshot()::text")[0][0]
+        before, self._transactions = self._transactions, self._store.rows("SELECT pg_current_snapshot()::text")[0][0]
         return self._transactions != before or (self._owes_exact_scan and time.monotonic() > self._exact_scan_at)
 
     def start(self) -> Cursor:
-        with self._store.snapshot() as snapshot:
-            horizon = self._horizon(snapshot)
-        return {"exact": horizon, "recent": horizon}
+        return dict.fromkeys(("exact", "recent"), self._horizon(self._store))
 
     def changed(self, cursor: Cursor) -> Changes | None:
         with self._store.snapshot() as snapshot:
             horizon = self._horizon(snapshot)
             if not 0 <= horizon - cursor["exact"] < 2**30:
                 return None
-            quick = time.monotonic() < self._exact_scan_at and self._is_indexed(snapshot)
+            quick = time.monotonic() < self._exact_scan_at and self.is_indexed(snapshot)
             if quick:
                 where = f"{self._NEWER} AND checkpoint_id > ?"
                 arguments = [cursor["recent"] % 2**32, ids.first_id_at(now() - self._RECENT)]
@@ -158,12 +150,12 @@ class PostgresFeed:
     def close(self) -> None:
         pass
 
-    def _horizon(self, snapshot: Snapshot) -> int:
+    def _horizon(self, reader: Snapshot | CheckpointStore) -> int:
         """Every transaction below this id has ended."""
-        return int(snapshot.rows("SELECT pg_snapshot_xmin(pg_current_snapshot())::text")[0][0])
+        return int(reader.rows("SELECT pg_snapshot_xmin(pg_current_snapshot())::text")[0][0])
 
-    def _is_indexed(self, snapshot: Snapshot) -> bool:
+    def is_indexed(self, reader: Snapshot | CheckpointStore) -> bool:
         leading = """SELECT count(DISTINCT indrelid) FROM pg_index JOIN pg_attribute ON attrelid = indrelid
             AND attnum = indkey[0] WHERE indisvalid AND attname = 'checkpoint_id'
             AND indrelid IN ('checkpoints'::regclass, 'checkpoint_writes'::regclass)"""
-        return bool(snapshot.rows(leading)[0][0] == 2)
+        return bool(reader.rows(leading)[0][0] == 2)

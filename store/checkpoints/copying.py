@@ -9,7 +9,7 @@ from langgraph.checkpoint.base.id import uuid6
 from pausedesk.errors import BadInput
 from pausedesk.models.data import now
 from pausedesk.store.checkpoints.savers import DeskSaver
-from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME
+from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, config_at
 
 _LEFT_BEHIND = (INTERRUPT, RESUME, ERROR, ERROR_SOURCE)
 
@@ -32,10 +32,9 @@ def copy_line(saver: DeskSaver, line: list[CheckpointTuple], thread_id: str, key
     last = line[-1]
     paths = saver.task_paths(last.config["configurable"]["thread_id"])
     for each in line:
-        ns = each.config["configurable"]["checkpoint_ns"]
-        place = {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": _parent(each)}
+        parent = config_at(thread_id, each.config["configurable"]["checkpoint_ns"], _parent(each))
         metadata = cast("CheckpointMetadata", {**each.metadata, **keys})
-        config = saver.put({"configurable": place}, each.checkpoint, metadata, each.checkpoint["channel_versions"])
+        config = saver.put(parent, each.checkpoint, metadata, each.checkpoint["channel_versions"])
         writes = defaultdict(list)
         for task_id, channel, value in each.pending_writes or () if each is not last else ():
             if channel not in _LEFT_BEHIND:

@@ -10,7 +10,6 @@ class Dialect:
 
     writes: str
     value: str
-    task_path: str
     checkpoint: str
     """Two columns, for `Snapshot.checkpoint`."""
     ids: str
@@ -20,24 +19,20 @@ class Dialect:
     fence: str
     """Ends a subquery that must be worked out once, before it is joined."""
     marker: str
+    task_path: str = "w.task_path"
 
     @cached_property
     def without_task_path(self) -> "Dialect":
         return replace(self, task_path="''")
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def render(self, query: str) -> str:
-        return _render(self, query)
-
-
-@lru_cache(maxsize=256)
-def _render(dialect: Dialect, query: str) -> str:
-    return query.format(**asdict(dialect)).replace("?", dialect.marker)
+        return query.format(**asdict(self)).replace("?", self.marker)
 
 
 SQLITE = Dialect(
     writes="writes",
     value="w.value",
-    task_path="w.task_path",
     checkpoint="c.type, c.checkpoint",
     ids="json_each(?) k",
     keys="""(SELECT json_extract(value, '$[0]') AS thread_id, json_extract(value, '$[1]') AS checkpoint_ns,
@@ -49,7 +44,6 @@ SQLITE = Dialect(
 POSTGRES = Dialect(
     writes="checkpoint_writes",
     value="w.blob",
-    task_path="w.task_path",
     checkpoint="""(
         SELECT array_agg(ARRAY[convert_to(b.channel, 'UTF8'), convert_to(b.type, 'UTF8'), b.blob])
         FROM jsonb_each_text(c.checkpoint -> 'channel_versions') v CROSS JOIN LATERAL (

@@ -21,7 +21,7 @@ from pausedesk.errors import Unavailable
 from pausedesk.models.data import digest
 from pausedesk.store.checkpoints.savers import DeskSaver, SqliteDeskSaver
 from pausedesk.store.checkpoints.store import EMPTY_THE_LOG, CheckpointStore
-from pausedesk.store.connections import BUSY_SECONDS, outages, parse_url
+from pausedesk.store.connections import connect_file, outages, parse_url
 
 
 class Locks(Protocol):
@@ -52,7 +52,7 @@ def create_store(location: str) -> None:
     with (
         FileLock(f"{url.database}.lock"),
         outages("checkpoint store"),
-        closing(_connect(Path(str(url.database)), "rwc")) as connection,
+        closing(connect_file(Path(str(url.database)), "rwc")) as connection,
     ):
         SqliteSaver(connection).setup()
 
@@ -135,10 +135,6 @@ class FileLocks:
                 saver.conn.close()
             return saver
         with outages("checkpoint store"):
-            saver = SqliteDeskSaver(_connect(self._store.path, "rw"))
+            saver = SqliteDeskSaver(connect_file(self._store.path, "rw"))
         saver.inode, saver.current_inode = inode, self._store.inode
         return saver
-
-
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=BUSY_SECONDS, check_same_thread=False)

@@ -9,7 +9,7 @@ from typing import Any
 from pausedesk.errors import Unreadable
 from pausedesk.models import ids
 from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot, metadata_of
-from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, Head, Task, state_of
+from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, Head, Task, config_at, state_of
 
 Key = tuple[str, str]
 """A namespace and a checkpoint id."""
@@ -158,9 +158,8 @@ class StoredLog:
         return [Halt(*row) for row in self._scanned(_RESTS, self._thread) if row[2]]
 
     def deltas(self, ns: str, checkpoint_id: str, channels: Sequence[str]) -> Mapping[str, Any]:
-        place = {"thread_id": self._thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
         with self._snapshot.viewer() as saver:
-            return saver.get_delta_channel_history(config={"configurable": place}, channels=channels)
+            return saver.get_delta_channel_history(config=config_at(self._thread, ns, checkpoint_id), channels=channels)
 
     @cached_property
     def _extent(self) -> Sequence[Any]:

@@ -12,7 +12,7 @@ from platformdirs import user_state_path
 
 from pausedesk.models.data import digest
 from pausedesk.store.checkpoints.store import EMPTY_THE_LOG, CheckpointStore
-from pausedesk.store.connections import outages
+from pausedesk.store.connections import connect_file, outages
 
 # A value of a thread that has no checkpoint, which LangGraph therefore never reads.
 _KEY = {"thread_id": "pausedesk:desk", "checkpoint_ns": "", "channel": "desk", "version": "1"}
@@ -54,8 +54,7 @@ class _SqliteTable:
         return str(rows[0][0]) if rows else None
 
     def write(self, text: str) -> None:
-        uri = f"{self.store.path.as_uri()}?mode=rw"
-        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, _WAIT_SECONDS, uri=True)) as file:
+        with suppress(sqlite3.OperationalError), closing(connect_file(self.store.path, "rw", _WAIT_SECONDS)) as file:
             file.execute("BEGIN IMMEDIATE")
             file.execute(f"CREATE TABLE IF NOT EXISTS {_TABLE} (id INTEGER PRIMARY KEY, mark TEXT)")
             file.execute(f"REPLACE INTO {_TABLE} VALUES (1, ?)", [text])
@@ -70,8 +69,7 @@ class _PostgresRow:
     store: CheckpointStore
 
     def read(self) -> str | None:
-        with self.store.snapshot() as snapshot:
-            rows = snapshot.rows("SELECT blob FROM checkpoint_blobs WHERE thread_id = ?", _KEY["thread_id"])
+        rows = self.store.rows("SELECT blob FROM checkpoint_blobs WHERE thread_id = ?", _KEY["thread_id"])
         return bytes(rows[0][0]).decode() if rows else None
 
     def write(self, text: str) -> None:

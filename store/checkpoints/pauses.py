@@ -35,23 +35,19 @@ def status_of(pauses: list[Pause]) -> ThreadStatus:
 
 def give_up(thread: Thread, cause: str) -> None:
     """Show the thread as unreadable, in place of whatever was found in it."""
-    thread.status, thread.values = "failed", {}
-    thread.pauses = thread.salted([_unreadable(thread.id, thread.head, cause)])
-
-
-def _unreadable(thread_id: str, checkpoint_id: str, cause: str) -> Pause:
     problem = f"This thread cannot be read: {cause}."
-    return Pause(
-        id=digest([thread_id, "", checkpoint_id, "unreadable"]),
-        thread_id=thread_id,
+    pause = Pause(
+        id=digest([thread.id, "", thread.head, "unreadable"]),
+        thread_id=thread.id,
         kind="unreadable",
         checkpoint_ns="",
-        checkpoint_id=checkpoint_id,
+        checkpoint_id=thread.head,
         path=(UNKNOWN,),
-        since=ids.made_at(checkpoint_id),
+        since=ids.made_at(thread.head),
         error=problem,
         obstacle=problem,
     )
+    thread.status, thread.values, thread.pauses = "failed", {}, thread.salted([pause])
 
 
 @dataclass(frozen=True)

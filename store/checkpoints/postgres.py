@@ -113,7 +113,7 @@ class PostgresLocks:
 def create_tables(url: sa.URL) -> None:
     engine = postgres_engine(url)
     try:
-        with driver_outages(), closing(AdvisoryLocks(engine, _STORE, 1)) as locks:
+        with outages(_STORE, psycopg.OperationalError), closing(AdvisoryLocks(engine, _STORE, 1)) as locks:
             # A session that waited for the lock would deadlock with the saver's CREATE INDEX CONCURRENTLY.
             while not _is_current(engine):
                 with locks.hold("pausedesk tables") as confirm:
@@ -125,16 +125,6 @@ def create_tables(url: sa.URL) -> None:
                 time.sleep(0.1)
     finally:
         engine.dispose()
-
-
-@contextmanager
-def driver_outages() -> Iterator[None]:
-    """LangGraph's saver uses the driver directly, so SQLAlchemy does not wrap its errors."""
-    try:
-        with outages(_STORE):
-            yield
-    except psycopg.OperationalError as error:
-        raise Unavailable(f"The checkpoint store cannot be used: {error}") from error
 
 
 def _is_current(engine: sa.Engine) -> bool:

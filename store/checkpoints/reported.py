@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from pausedesk.errors import BadInput, OutOfOrder, ThreadConflict
+from pausedesk.guard.values import hash_of
 from pausedesk.models.data import digest, plain, storable
-from pausedesk.models.hand_off import Position, Report, Reported, hash_of
+from pausedesk.models.hand_off import Position, Report, Reported
 from pausedesk.store.checkpoints.lineage import has_unique_versions, may_follow
 from pausedesk.store.checkpoints.locks import Locks
 from pausedesk.store.checkpoints.log import StoredLog
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.checkpoints.store import CheckpointStore
-from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME
+from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME, config_at
 
 # The step before the parent's head is included, because its last rows can be saved after that head.
 _SINCE = """SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ''
@@ -29,10 +30,8 @@ class ReportedRows:
     def position(self, thread_id: str) -> Position:
         """Comes from the rows themselves, so it stays true even if the store is lost or restored."""
         with self._store.snapshot() as snapshot:
-            since, log = (
-                min((row[0] for row in snapshot.rows(_SINCE, thread_id)), default=""),
-                StoredLog(snapshot, thread_id),
-            )
+            since = min((row[0] for row in snapshot.rows(_SINCE, thread_id)), default="")
+            log = StoredLog(snapshot, thread_id)
             log.tasks(rows := log.saved([tuple(row) for row in snapshot.rows(_FROM, thread_id, since)]), ())
         known = {row.id: hash_of((task, channel, value) for task, _, channel, value in row.writes) for row in rows}
         return Position(position=digest(known), since=since, known=known, heads={row.ns: row.id for row in rows})
@@ -93,7 +92,6 @@ class ReportedRows:
 
 
 def _put(saver: DeskSaver, thread_id: str, entry: Reported) -> None:
-    place = {"thread_id": thread_id, "checkpoint_ns": entry.ns}
     if entry.checkpoint:
         content: Any = plain(dict(entry.checkpoint)) | {"id": entry.id}
         # PostgreSQL keeps a state's own texts as JSON, which cannot hold every character.
@@ -101,10 +99,10 @@ def _put(saver: DeskSaver, thread_id: str, entry: Reported) -> None:
             key: storable(value) if isinstance(value, str) else value
             for key, value in content["channel_values"].items()
         }
-        parent = {"configurable": {**place, "checkpoint_id": entry.parent_id}}
+        parent = config_at(thread_id, entry.ns, entry.parent_id)
         saver.put(parent, content, plain(entry.metadata), content["channel_versions"])
     for task_id, writes in _groups(plain(entry.writes)):
-        saver.put_writes({"configurable": {**place, "checkpoint_id": entry.id}}, writes, task_id)
+        saver.put_writes(config_at(thread_id, entry.ns, entry.id), writes, task_id)
 
 
 def _groups(writes: Sequence[Sequence[Any]]) -> list[tuple[str, list[tuple[str, Any]]]]:

@@ -3,24 +3,32 @@
 import asyncio
 import sqlite3
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, DeltaChannelHistory
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.errors import GraphInterrupt
 
 from pausedesk.errors import Unavailable
 from pausedesk.models.threads import Pause
-from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, RESUME
+from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, RESUME, config_at
+from pausedesk.store.connections import outages
+
+
+def _in_thread(method: str) -> Any:
+    async def call(saver: "DeskSaver", *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(getattr(saver, method), *args, **kwargs)
+
+    return call
 
 
 class DeskSaver(BaseCheckpointSaver[str]):
     """Goes in front of a synchronous saver, and makes it serve asynchronous graphs too."""
 
-    outage: tuple[type[Exception], ...]
+    outage: tuple[type[Exception], ...] = ()
     frozen: frozenset[str] = frozenset()
     """Namespaces that stay where they are. Any resume would otherwise carry every subgraph past its breakpoint."""
 
@@ -55,46 +63,23 @@ class DeskSaver(BaseCheckpointSaver[str]):
 
     def withdraw_answer(self, pause: Pause) -> None:
         """Take back the last answer of a failed node, so that its question stands again. Nothing runs."""
-        place = {
-            "thread_id": pause.thread_id,
-            "checkpoint_ns": pause.checkpoint_ns,
-            "checkpoint_id": pause.checkpoint_id,
-        }
-        saved = self.get_tuple({"configurable": place})
+        saved = self.get_tuple(place := config_at(pause.thread_id, pause.checkpoint_ns, pause.checkpoint_id))
         for task_id, channel, answers in saved.pending_writes or () if saved else ():
             if (task_id, channel) == (pause.task_id, RESUME):
-                self.put_writes({"configurable": place}, [(RESUME, answers[:-1])], task_id)
+                self.put_writes(place, [(RESUME, answers[:-1])], task_id)
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.to_thread(self.get_tuple, config)
+    aget_tuple, aput, aput_writes = _in_thread("get_tuple"), _in_thread("put"), _in_thread("put_writes")
+    aget_delta_channel_history = _in_thread("get_delta_channel_history")
 
     async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[CheckpointTuple]:
         for saved in await asyncio.to_thread(lambda: [*self.list(*args, **kwargs)]):
             yield saved
 
-    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return await asyncio.to_thread(self.put, *args, **kwargs)
-
-    async def aput_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
-    ) -> None:
-        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
-
-    async def aget_delta_channel_history(
-        self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
-
-    @contextmanager
-    def _outages(self) -> Iterator[None]:
-        try:
-            yield
-        except self.outage as error:
-            raise Unavailable(f"The checkpoint store cannot be used: {error}") from error
+    def _outages(self) -> AbstractContextManager[None]:
+        return outages("checkpoint store", *self.outage)
 
 
 class SqliteDeskSaver(DeskSaver, SqliteSaver):
-    outage = (sqlite3.OperationalError,)
     inode: int
     """Of the file that it has open."""
     current_inode: Callable[[], int]

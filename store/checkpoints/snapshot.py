@@ -17,6 +17,7 @@ from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import Dialect
 from pausedesk.store.checkpoints.pauses import Walk, give_up, status_of
 from pausedesk.store.checkpoints.tasks import INTERRUPT, NULL_TASK, RESUME, START, Head, Write, state_of
+from pausedesk.store.connections import outages
 from pausedesk.store.transactions import Query, fetch_each, flush
 
 if TYPE_CHECKING:
@@ -55,9 +56,9 @@ class Snapshot:
 
             yield read_only_saver(driver, self.decoder, has_task_path="task_path" in self.columns("{writes}"))
             return
-        from pausedesk.store.checkpoints.postgres import PostgresSaver, driver_outages
+        from pausedesk.store.checkpoints.postgres import PostgresSaver
 
-        with driver_outages():
+        with outages("checkpoint store", self._connection.dialect.loaded_dbapi.OperationalError):
             yield PostgresSaver(driver, serde=self.decoder)
 
     def checkpoint(self, kind: Any, content: Any) -> dict[str, Any]:
@@ -91,18 +92,7 @@ class Snapshot:
         roots, writes = self._with_writes(_ROOTS, _ROOT_WRITES, list(thread_ids))
         threads, unfinished = [], {}
         for thread_id, head_id, kind, content, metadata, first_id, first_metadata in roots:
-            thread = Thread(
-                id=thread_id,
-                status="done",
-                pauses=[],
-                head=head_id,
-                first=first_id,
-                metadata={},
-                values={},
-                channels=frozenset(),
-                lacks_start=True,
-                read_at=read_at,
-            )
+            thread = Thread(id=thread_id, head=head_id, first=first_id, lacks_start=True, read_at=read_at)
             threads.append(thread)
             try:
                 # An application may pass its own keys, such as the user's id, with the first input only.

@@ -1,20 +1,20 @@
 """Connects to a checkpoint store, which may belong to another application. Nothing here writes to it."""
 
 import os
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput, Unavailable
-from pausedesk.store.addresses import address_of
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import POSTGRES, SQLITE
 from pausedesk.store.checkpoints.snapshot import Snapshot
 from pausedesk.store.connections import (
-    BUSY_SECONDS,
+    address_of,
+    connect_file,
     first_line,
     outages,
     parse_url,
@@ -58,7 +58,7 @@ class CheckpointStore:
                 raise NoTables(
                     f"The checkpoint store {self.path} does not exist. If the path is right, run your application first"
                 )
-            self.engine = sqlite_engine(self.url, creator=self.open_read_only)
+            self.engine = sqlite_engine(self.url, creator=lambda: connect_file(self.path, "ro"))
         self._check_tables()
 
     @property
@@ -74,8 +74,7 @@ class CheckpointStore:
         """Whether the address leads to another file, or to another database of the same server."""
         if not self.is_postgres:
             return os.path.isfile(address) and not self.path.samefile(address)
-        with self.snapshot() as snapshot:
-            names = [row[0] for row in snapshot.rows("SELECT datname FROM pg_database")]
+        names = [row[0] for row in self.rows("SELECT datname FROM pg_database")]
         return address.partition(" ")[0] in (address_of(self.url.set(database=name, query={})) for name in names)
 
     def inode(self) -> int:
@@ -91,9 +90,10 @@ class CheckpointStore:
             self._inode, self.has_task_path = inode, False
         return inode
 
-    def open_read_only(self) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?mode=ro"
-        return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+    def rows(self, query: str, *arguments: Any) -> Sequence[Any]:
+        """As `Snapshot.rows`, for a query that stands alone."""
+        with self.snapshot() as snapshot:
+            return snapshot.rows(query, *arguments)
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

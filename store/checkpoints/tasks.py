@@ -23,6 +23,11 @@ Write = tuple[str, str, str, Any]
 """The task's id and path, the channel, and the value of a control channel."""
 
 
+def config_at(thread_id: str, ns: str, checkpoint_id: str | None) -> Any:
+    """How a saver is told of a checkpoint."""
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}}
+
+
 def state_of(channel_values: dict[str, Any]) -> dict[str, Any]:
     """The graph's own keys, without LangGraph's. A state that is one value is kept under `__root__`."""
     return {key: value for key, value in channel_values.items() if not key.startswith(_PLUMBING) or key == "__root__"}

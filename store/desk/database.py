@@ -14,8 +14,7 @@ from pausedesk.errors import BadInput
 from pausedesk.models.days import Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
-from pausedesk.store.addresses import address_of
-from pausedesk.store.connections import BUSY_SECONDS, outages, parse_url, postgres_engine, sqlite_engine
+from pausedesk.store.connections import BUSY_SECONDS, address_of, outages, parse_url, postgres_engine, sqlite_engine
 from pausedesk.store.desk.statements import Call, Statement, run
 from pausedesk.store.transactions import fetch, transaction
 

@@ -3,8 +3,8 @@
 import functools
 import gc
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -88,35 +88,32 @@ def _tick(tick: Any, loop: Loop) -> Any:
     return goes_on
 
 
-def _leave(loop: Loop, raised: BaseException | None) -> None:
-    # A loop that is cancelled goes on saving in the background.
-    if not internals.is_saving(loop):
-        with _lock:
-            _open_loops.discard(loop)
-    if guard := guard_of(loop):
-        guard.leave(loop, raised)
+@contextmanager
+def _leaving(loop: Loop, raised: BaseException | None) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        raised = error
+        raise
+    finally:
+        # A loop that is cancelled goes on saving in the background.
+        if not internals.is_saving(loop):
+            with _lock:
+                _open_loops.discard(loop)
+        if guard := guard_of(loop):
+            guard.leave(loop, raised)
 
 
 @wrapping(_loop.SyncPregelLoop, "__exit__")
 def _exit(end: Any, loop: Loop, kind: Any, raised: BaseException | None, traceback: Any) -> Any:
-    try:
+    with _leaving(loop, raised):
         return end(loop, kind, raised, traceback)
-    except BaseException as error:
-        raised = error
-        raise
-    finally:
-        _leave(loop, raised)
 
 
 @wrapping(_loop.AsyncPregelLoop, "__aexit__")
 async def _aexit(end: Any, loop: Loop, kind: Any, raised: BaseException | None, traceback: Any) -> Any:
-    try:
+    with _leaving(loop, raised):
         return await end(loop, kind, raised, traceback)
-    except BaseException as error:
-        raised = error
-        raise
-    finally:
-        _leave(loop, raised)
 
 
 @wrapping(_runner, "run_with_retry")

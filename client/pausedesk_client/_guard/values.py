@@ -1,10 +1,12 @@
-"""Turns an application's values into plain JSON."""
+"""Turns an application's values into plain JSON, which the client and the desk hash alike."""
 
 import base64
 import dataclasses
+import hashlib
+import json
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time
 from enum import Enum
 from typing import Any
@@ -31,6 +33,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=repr)
     return plain(_content(value))
+
+
+def hash_of(writes: Iterable[Sequence[Any]]) -> str:
+    """Covers all that the pause rule reads of a checkpoint's plain writes."""
+    control = ("__interrupt__", "__resume__", "__error__")
+    shown = [[task, channel, value if channel in control else None] for task, channel, value in writes]
+    text = json.dumps(sorted(shown, key=lambda write: write[:2]), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _content(value: Any) -> Any:

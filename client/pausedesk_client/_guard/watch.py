@@ -63,7 +63,8 @@ class Guard:
             for task_id in _tasks([pause]):
                 self._beneath[task_id].add(key)
         self._rows: dict[str, Rows] = {}
-        self._open: dict[str, Answers] = {}
+        self.open: dict[str, Answers] = {}
+        """By task id, those of the running tasks that have rows from before this run."""
         self._stopped: dict[str, Fault] = {}
         self._acting: set[str] = set()
         self._raised: BaseException | None = None
@@ -205,7 +206,7 @@ class Guard:
             raised = error
             raise
         finally:
-            self._open.pop(task.id, None)
+            self.open.pop(task.id, None)
             if answers and raised is None:
                 answers.finish()
             failed = isinstance(raised, Exception) and not isinstance(raised, GraphBubbleUp)
@@ -236,7 +237,7 @@ class Guard:
             refuse = partial(self.stop, Fault("read_only", OLD_APPROVAL))
             offer = Offer(self.order["id"], pause, asked.value, partial(self._take, asked.id), refuse)
         answers = Answers(rows.answers, rows.note, offer, same_question=self.order["same_question"])
-        self._open[task.id] = answers
+        self.open[task.id] = answers
         # A server can show the question of a node that has failed on its answer. A new answer replaces that one.
         for entry in answers.entries[rows.asked_after(task, asked) :] if answers.offer and rows.failed else ():
             entry["spent"] = True
@@ -271,21 +272,17 @@ class Guard:
     def holds_pause(self, namespace: str) -> bool:
         return any(level["checkpoint_ns"] == namespace for pause in self.order["pauses"] for level in pause["levels"])
 
-    def answers_of(self, task_id: str) -> Answers | None:
-        """Those of a task that is running, if it has rows from before this run."""
-        return self._open.get(task_id)
-
 
 def around_call(call: Any) -> AbstractContextManager[list[Any]]:
     """Stands around every call of a `ToolNode`."""
-    answers = next((guard.answers_of(task_id) for guard, task_id in _running.get()[-1:]), None)
+    answers = next((guard.open.get(task_id) for guard, task_id in _running.get()[-1:]), None)
     return answers.around_call(call) if answers else nullcontext([])
 
 
 def around_tool(name: str, call_id: str | None) -> AbstractContextManager[None]:
     """Stands around every tool."""
     for guard, task_id in _running.get()[-1:]:
-        if answers := guard.answers_of(task_id):
+        if answers := guard.open.get(task_id):
             if call_id and answers.offer and answers.offer.tool_call_id == call_id:
                 guard.stop(Fault("question_skipped", SKIPPED.format(f"The tool {name}")))
             return answers.around_tool(name)

@@ -89,14 +89,10 @@ def _bare(thread_id: str, row: Json, runs: list[ServerRun]) -> Thread:
     first, own = _id_at(datetime.fromisoformat(row["created_at"]) if row else now()), row.get("metadata") or {}
     return Thread(
         id=thread_id,
-        status="done",
-        pauses=[],
         head=first,
         first=first,
         # The application's keys must not replace the server's word on which graph this is.
         metadata=own | server_runs.keys_of(runs) | {key: own.get(key) for key in ("graph_id", "assistant_id")},
-        values={},
-        channels=frozenset(),
         runs_as_a_whole=True,
         lacks_start=True,
     )
