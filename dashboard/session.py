@@ -15,6 +15,7 @@ from pausedesk.dashboard.extension import Extension
 from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
 from pausedesk.models.inbox import Page, last_page
+from pausedesk.models.threads import DEFAULT_SOURCE
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,7 +37,8 @@ def desk() -> Desk:
 
 
 def extension() -> Extension:
-    return process.extension
+    """A plug-in belongs to the default source. While that is behind, it must not take the others' pages with it."""
+    return Extension() if desk().sources.behind(DEFAULT_SOURCE) else process.extension
 
 
 def link(page: str, label: str, *, icon: str | None = None, **query: str) -> None:

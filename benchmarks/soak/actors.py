@@ -95,7 +95,7 @@ def apply(world: World) -> None:
         # Runners come from the soak's own fork server. One for each applier would take seconds to start.
         patch.object(forkserver.ForkServer, "ensure_running"),
         patch.object(ForkServerProcess, "start", start),
-        patch("pausedesk.applying.applier.TIME_LIMIT", TIME_LIMIT),
+        patch("pausedesk.connections.attached.in_runners.TIME_LIMIT", TIME_LIMIT),
         closing(RunnerPool(world.runner)) as runners,
         world.desk(pool=runners) as desk,
     ):

@@ -100,7 +100,7 @@ def test_a_desk_that_runs_has_the_store_before_any_vote_and_one_that_looks_has_n
     first, other = opening(place, policy=TWO), second()
     pause_id = ids(other)["asks"]
     ids(first)
-    first.background.duties["other desk"].run()
+    first.custody.keep()
     with pytest.raises(Refused, match="Another desk decides"):
         other.voting.vote(REVIEWER_1, pause_id, APPROVE)
     for thread_id in ("asks", "stops"):
