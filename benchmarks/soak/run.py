@@ -44,7 +44,8 @@ context.set_forkserver_preload(
     [
         "benchmarks.soak.checks",
         "benchmarks.soak.hand_off",
-        "pausedesk.applying.shared",
+        "pausedesk.connections.attached.connection",
+        "pausedesk.connections.hand_off.connection",
         "pausedesk.store.checkpoints.postgres",
         "pausedesk.refunds.stripe_provider",
         "pausedesk.refunds.wechat_provider",

@@ -175,7 +175,8 @@ def test_a_support_refund_that_fails_stays_in_sight_until_a_retry_pays_it_once(d
 def test_a_desk_with_no_model_never_imports_langchain():
     script = (
         "import sys; from pausedesk.bootstrap.desk import open_desk; from pausedesk.settings import load_settings\n"
-        "with open_desk(load_settings()) as desk: print(*desk.sources['default'].registry.graphs, 'langchain' in sys.modules)"
+        "with open_desk(load_settings()) as desk:\n"
+        "    print(*desk.sources['default'].registry.graphs, 'langchain' in sys.modules)"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert printed == "refund support editorial code-change sticker False\n"
