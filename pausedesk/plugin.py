@@ -10,8 +10,7 @@ from pausedesk.models.cases import Case
 from pausedesk.models.decisions import AuditEntry, Launch, Requirement, Vote
 from pausedesk.models.inbox import Headline
 from pausedesk.models.people import Scope
-from pausedesk.models.threads import Pause, Thread
-from pausedesk.rules.masking import Mask
+from pausedesk.models.threads import Pause, Shows, Thread
 from pausedesk.rules.policy import Policy, Whose
 from pausedesk.rules.terms import NamedTerms
 from pausedesk.store.desk.insights import Period
@@ -68,7 +67,7 @@ class Plugin(Protocol):
     def record_refusal(self, thread: Thread, by: str) -> None:
         """Someone has given the thread up for good. This is in that decision's transaction."""
 
-    def standing(self, graph: str, thread_id: str, mask: Mask) -> Standing | None: ...
+    def standing(self, graph: str, thread_id: str, shown: Shows) -> Standing | None: ...
 
     def terms(self, question: Format, policy: Policy) -> NamedTerms:
         """What the question needs, on top of the policy's rules. It depends on nothing but these two."""
@@ -84,7 +83,7 @@ class Plugin(Protocol):
 
     def facts(self, question: Format) -> Facts | None: ...
 
-    def subject(self, thread: Thread, mask: Mask) -> Headline | None:
+    def subject(self, thread: Thread) -> Headline | None:
         """What the thread is about, masked. It is the headline of a pause that asks no question, such as a failure."""
 
     def describe(self, entry: AuditEntry) -> str | None:
@@ -126,10 +125,10 @@ class Rulebook:
         lapsed = self.lapsed(votes, question.pause, self.requirement(thread, question)) if votes else []
         return [vote for vote in votes if vote not in lapsed]
 
-    def headline(self, thread: Thread, shown: Pause, mask: Mask, votes: Sequence[Vote] = ()) -> Headline:
+    def headline(self, thread: Thread, shown: Pause, votes: Sequence[Vote] = ()) -> Headline:
         """The headline of a masked pause, with the amount that its votes approve."""
         plugin = self.plugin(thread) if shown.kind not in ("question", "unreadable") else None
-        if plugin and (subject := plugin.subject(thread, mask)):
+        if plugin and (subject := plugin.subject(thread)):
             return shortened(subject)
         return headline(shown, votes[0].answer if votes and Approval.of(shown) else None)
 
@@ -137,8 +136,8 @@ class Rulebook:
         if plugin := self.plugin(thread):
             plugin.record_refusal(thread, by)
 
-    def standing(self, thread: Whose, thread_id: str, mask: Mask) -> Standing | None:
-        return plugin.standing(thread.graph or "", thread_id, mask) if (plugin := self.plugin(thread)) else None
+    def standing(self, thread: Whose, thread_id: str, shown: Shows) -> Standing | None:
+        return plugin.standing(thread.graph or "", thread_id, shown) if (plugin := self.plugin(thread)) else None
 
     def keywords(self, thread: Thread, question: Format) -> Sequence[str]:
         return plugin.keywords(question) if (plugin := self.plugin(thread)) else ()

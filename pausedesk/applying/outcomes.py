@@ -9,7 +9,6 @@ from pausedesk.models.data import cut
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure
 from pausedesk.models.threads import Thread
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.attempts import Attempts
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.decisions import Decisions
@@ -28,7 +27,6 @@ class Outcomes:
     launches: Launches
     attempts: Attempts
     audit: AuditTrail
-    mask: Mask
 
     def of_launch(self, launch: Launch, failure: Failure | None, *, ran: bool) -> None:
         """`ran` says that the failure is that of its latest attempt."""
@@ -74,11 +72,10 @@ class Outcomes:
         if failure is None:
             return None
         # It is masked before it is stored, because the audit trail can never be cleaned.
-        mask = self.mask.within(threads[0]) if threads else self.mask
-        error, traceback = mask([failure.error, failure.traceback], beside=given)
+        failure = (threads[0].shown if threads else self.indexer.reader.shown)(failure, beside=given)
         # The ellipsis lets a later mask find a quote that was cut.
-        traceback = traceback and cut(traceback[::-1], TRACEBACK_LIMIT)[::-1]
-        return replace(failure, error=cut(error, ERROR_LIMIT), traceback=traceback)
+        traceback = failure.traceback and cut(failure.traceback[::-1], TRACEBACK_LIMIT)[::-1]
+        return replace(failure, error=cut(failure.error, ERROR_LIMIT), traceback=traceback)
 
 
 def _about(work: Decision | Launch) -> dict[str, Any]:

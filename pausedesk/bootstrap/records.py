@@ -13,7 +13,7 @@ from pausedesk.desk.live_settings import LiveSettings
 from pausedesk.desk.sources import Source, Sources
 from pausedesk.errors import BadInput
 from pausedesk.history.audit import Audit
-from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.models.threads import DEFAULT_SOURCE, Shows
 from pausedesk.people.permits import Permits
 from pausedesk.people.sessions import Sessions
 from pausedesk.people.tokens import Tokens
@@ -84,11 +84,8 @@ class Records:
         store = self.known[DEFAULT_SOURCE].name
         ledger = Ledger(self.database, AuditTrail(self.database, store), store)
 
-        def masks(thread_ids: Iterable[str | None]) -> Callable[[str | None], Mask]:
-            """What a mask hides is found in each record's thread, and reading those takes the graphs."""
-            return (
-                self.sources[DEFAULT_SOURCE].pauses.reader.masks(thread_ids) if self.mask.keys else lambda _: self.mask
-            )
+        def masks(thread_ids: Iterable[str | None]) -> dict[str | None, Shows]:
+            return self.sources[DEFAULT_SOURCE].pauses.reader.masks(thread_ids)
 
         return RefundBook(self.access, self.database, ledger, self.provider, self.mask, masks)
 

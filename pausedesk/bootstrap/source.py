@@ -62,7 +62,7 @@ DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     """The stack closes what this opens."""
-    settings, database, access, mask, rulebook = desk.settings, desk.database, desk.access, desk.mask, desk.rulebook
+    settings, database, access, rulebook = desk.settings, desk.database, desk.access, desk.rulebook
     tables = Tables(settings, database, store := desk.known[own.name].name, own.name)
     decisions, launches, attempts, trail = tables.decisions, tables.launches, tables.attempts, tables.trail
 
@@ -92,23 +92,23 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         access=access,
         reader=reader,
         indexer=indexer,
-        outcomes=Outcomes(indexer, decisions, launches, attempts, trail, mask),
+        outcomes=Outcomes(indexer, decisions, launches, attempts, trail),
         follow_settings=desk.live.follow,
         other_desk=custody.objection,
     )
     applier, feed = connection.carry(parts)
 
-    permits, recorded, shelf = Permits(access, trail, mask), threading.Event(), desk.shelves.by_source[own.name]
+    permits, recorded, shelf = Permits(access, trail, desk.mask), threading.Event(), desk.shelves.by_source[own.name]
     listing, states = Listing(shelf), StateReader(backend, registry)
-    pauses = OpenPauses(database, index, reader, decisions, permits, rulebook, mask, desk.live, custody)
+    pauses = OpenPauses(database, index, reader, decisions, permits, rulebook, desk.live, custody)
     elsewhere = partial(KnownStores(database).decided_elsewhere, store)
-    box = BallotBox(decisions, trail, index, tables.suspensions, rulebook, mask, elsewhere, connection.for_application)
-    results = Results(access, decisions, launches, attempts, reader, rulebook, mask)
-    voting = Voting(access, pauses, rulebook, box, decisions, tables.keys, connection, results, recorded)
+    box = BallotBox(decisions, trail, index, tables.suspensions, rulebook, elsewhere, connection.for_application)
+    results = Results(access, decisions, launches, attempts, reader, rulebook)
+    voting = Voting(access, pauses, rulebook, box, decisions, tables.keys, connection, recorded)
     automatic = AutomaticRules(
         access, permits, listing, index, pauses, rulebook, box, tables.suspensions, connection, trail, recorded
     )
-    recorder = LaunchRecorder(registry, owners, reader, launches, trail, mask)
+    recorder = LaunchRecorder(registry, owners, reader, launches, trail)
     topics = Topics(tables.outbox, index, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
     notices = Notices(settings.notify, settings.url, topics, indexer, connection.graphs)
     webhooks = Webhooks(tables.events)
@@ -133,7 +133,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         registry=registry,
         plugins=owners,
         pauses=pauses,
-        reviews=Reviews(access, pauses, states, rulebook, connection, mask),
+        reviews=Reviews(access, pauses, states, rulebook, connection),
         voting=voting,
         queue=Queue(access, pauses, rulebook, decisions, tables.comments, tables.keys, trail, reader),
         results=results,
@@ -143,11 +143,11 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         ),
         reruns=Reruns(permits, registry, reader, database, launches, trail, recorded, connection.no_reruns),
         history=ThreadHistory(
-            access, backend, reader, states, decisions, launches, attempts, trail, mask, registry.task_names
+            access, backend, reader, states, decisions, launches, attempts, trail, registry.task_names
         ),
         consequences=Consequences(access, shelf, reader, states),
         automatic=automatic,
-        doctor=Doctor(access, connection, index, pauses, webhooks, notices, staffing, mask),
+        doctor=Doctor(access, connection, index, pauses, webhooks, notices, staffing),
         custody=custody,
         notices=notices,
         webhooks=webhooks,
@@ -159,7 +159,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
 
 
 def _indexer(desk: Records, connection: Connection) -> Indexer:
-    own, tables, backend, mask = connection.settings, connection.tables, connection.backend, desk.mask
+    own, tables, backend = connection.settings, connection.tables, connection.backend
     database, decisions, launches = tables.database, tables.decisions, tables.launches
     records = RunRecords(decisions, launches, connection.quiet_for, own.stuck_after)
     reader = ThreadReader(
@@ -170,7 +170,7 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
         records,
         connection.registry.task_names,
         tables.owners,
-        Secrets(mask, backend, decisions, launches),
+        Secrets(desk.mask, backend, decisions, launches),
         partial(escalations, desk.rulebook, decisions),
     )
     index = Index(database, tables.store_name, _signature(desk, connection))
@@ -181,9 +181,7 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
     desk.live.on_change.append(sign)
     # The settings may have changed since the first signature was made.
     sign()
-    return Indexer(
-        database, index, backend, reader, records, decisions, desk.rulebook, mask, tables.events, tables.owners
-    )
+    return Indexer(database, index, backend, reader, records, decisions, desk.rulebook, tables.events, tables.owners)
 
 
 def _custody(desk: Records, connection: Connection, index: Index) -> Custody:

@@ -10,9 +10,8 @@ from pausedesk.formats import Approval, Ballot, Format, headline
 from pausedesk.models.data import DISPLAY_LIMIT, as_text, canonical, cut, digest, now
 from pausedesk.models.decisions import Decision, Requirement, Tally, Vote
 from pausedesk.models.people import Person, same_name
-from pausedesk.models.threads import Thread
+from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
@@ -30,7 +29,6 @@ class BallotBox:
     index: Index
     suspensions: Suspensions
     rulebook: Rulebook
-    mask: Mask
     decided_elsewhere: Callable[[str], tuple[str, str] | None]
     for_application: bool
 
@@ -39,7 +37,7 @@ class BallotBox:
     ) -> Tally:
         """Count a ballot that has passed every check, inside the transaction that gave the open pause."""
         thread, question, votes = found.thread, found.question, list(found.votes)
-        pause, voter, mask = question.pause, who.name, self._mask(thread, question, ballot)
+        pause, voter = question.pause, who.name
         if ballot.verdict not in NEEDS_ONE_VOTE and (elsewhere := self.decided_elsewhere(pause.id)):
             store, verdict = elsewhere
             raise Refused(
@@ -72,20 +70,20 @@ class BallotBox:
             )
         )
         self.decisions.add_vote(pause, votes[-1])
-        edits = mask.edits(question.edits(ballot.answer))
+        shown, edits = thread.shown(pause, beside=ballot.answer), question.edits(ballot.answer)
         detail = {
             "verdict": ballot.verdict,
-            "answer": mask(ballot.answer),
-            "reason": mask(ballot.reason),
+            "answer": ballot.answer,
+            "reason": ballot.reason,
             "voided": voided,
             **({"lapsed": lapsed} if lapsed else {}),
             **({"forced": True} if forced else {}),
             **({"edits": edits} if edits else {}),
-            "shown": self._shown(thread, question, ballot),
+            "shown": self._as_shown(thread, question, ballot, shown),
         }
         self.audit.note(voter, "vote", detail, pause.id, thread)
         decision = self._decide(thread, question, ballot, votes, requirement, forced) if len(votes) >= needed else None
-        if not decision and (head := self.rulebook.headline(thread, mask.pause(pause), mask, votes)).amount:
+        if not decision and (head := self.rulebook.headline(thread, shown, votes)).amount:
             self.index.change(pause.id, **amount_columns(head.amount, head.currency))
         warnings = tuple(
             f"The vote of {name} no longer counts, because the policy has become stricter." for name in lapsed
@@ -106,9 +104,9 @@ class BallotBox:
         pause = question.pause
         people = [vote.voter for vote in votes]
         reason = "; ".join(dict.fromkeys(vote.reason for vote in votes if vote.reason))
-        mask, policy = self._mask(thread, question, ballot), requirement.model_dump(mode="json")
-        shown, edits = mask.pause(pause), mask.edits(question.edits(ballot.answer))
-        head = headline(shown, mask(ballot.answer)) if edits else self.rulebook.headline(thread, shown, mask)
+        show, policy = thread.shown.knowing(ballot.answer), requirement.model_dump(mode="json")
+        shown, edits = show(pause), show(question.edits(ballot.answer))
+        head = headline(shown, show(ballot.answer)) if edits else self.rulebook.headline(thread, shown)
         decision = self.decisions.add(
             pause_id=pause.id,
             thread_id=thread.id,
@@ -151,12 +149,7 @@ class BallotBox:
             self.rulebook.record_refusal(thread, people[-1])
         return decision
 
-    def _mask(self, thread: Thread, question: Format, ballot: Ballot) -> Mask:
-        """The audit trail can never be cleaned, so what is hidden today is kept out of it."""
-        return self.mask.within(thread).knowing(question.pause.state, ballot.answer)
-
-    def _shown(self, thread: Thread, question: Format, ballot: Ballot) -> dict[str, Any]:
-        pause = self._mask(thread, question, ballot).pause(question.pause)
+    def _as_shown(self, thread: Thread, question: Format, ballot: Ballot, pause: Pause) -> dict[str, Any]:
         text = as_text(pause.value)
         shown = {
             "path": pause.path,

@@ -72,7 +72,7 @@ class Bulk:
         try:
             found = source.pauses.find(scope, pause_id)
             votes = self.rulebook.counting(found.thread, found.question, found.votes)
-            head = self.rulebook.headline(found.thread, found.mask.pause(found.pause), found.mask, votes)
+            head = self.rulebook.headline(found.thread, found.thread.shown(found.pause), votes)
             # The reason for rejecting is typed after the plan is seen.
             reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head)
             checked = source.voting.check(who, found, reply)

@@ -19,7 +19,6 @@ from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.people.staffing import Staffing
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE, PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
 from pausedesk.store.desk.index import Index
@@ -55,7 +54,6 @@ class Doctor:
     webhooks: Webhooks
     notices: Notices
     staffing: Staffing
-    mask: Mask
 
     def check(self, who: Person) -> Checkup:
         """Check the graphs, and every open pause in the index. No graph runs, and the store is only read."""
@@ -80,8 +78,7 @@ class Doctor:
             count += 1
             with isolated(thread):
                 if finding := self._check_pause(thread, pause) or self.staffing.of_pause(thread, pause):
-                    what, fix = self.mask.within(thread)([finding.what, finding.fix])
-                    affected[Finding(finding.level, what, fix)][thread.id] = None
+                    affected[thread.shown(finding)][thread.id] = None
         findings += [Finding(f.level, f"{_threads(list(ids))}: {f.what}", f.fix) for f, ids in affected.items()]
         findings += [*self.connection.backend.check(), *self.webhooks.check(), *self.notices.findings()]
         if names := [graph.name for graph in runs if not (graph.built_in or graph.prepare)]:

@@ -80,9 +80,9 @@ class Inbox:
     ) -> Page[Decision]:
         scope, shelves = self._access.require(who, "read"), self._shelves.of(who, source)
         page = decisions.page(shelves, scope, search=search, limit=limit, offset=offset, since=since)
-        shown = [(mask.record(each), mask) for each, mask in self._sources.with_masks(page.items, skipping=True)]
+        shown = [(show(each), show.keys) for each, show in self._sources.with_masks(page.items, skipping=True)]
         # A title that was stored before its key was masked must not be found by the hidden value.
-        items = [each for each, mask in shown if not mask.keys or _is_found(each, search)]
+        items = [each for each, masked in shown if not masked or _is_found(each, search)]
         return replace(page, items=items, total=page.total - len(page.items) + len(items))
 
     def _listed(self, who: Person, query: PauseQuery) -> list[Listing]:

@@ -17,7 +17,6 @@ from pausedesk.models.threads import Thread
 from pausedesk.people.permits import Permits
 from pausedesk.plugin import Plugin, Repeated
 from pausedesk.rules.access import Access, check_team
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.launches import Launches
@@ -45,7 +44,6 @@ class LaunchRecorder:
     reader: ThreadReader
     launches: Launches
     audit: AuditTrail
-    mask: Mask
 
     def draft(self, graph: str, given: Any, owner: str, thread_id: str | None = None) -> Draft:
         """Check the input and read the thread. Call this outside any transaction."""
@@ -80,7 +78,7 @@ class LaunchRecorder:
         where: dict[str, Any] = {"thread_id": draft.thread_id, "owner": owner, "team": team}
         keys = {"key": uuid4().hex, "fingerprint": ""} | keys
         launch = self.launches.add(graph=graph, input=draft.payload, progress=[] if watch else None, **where, **keys)
-        self.audit.append(owner, "launch", {"graph": graph, "input": self.mask(draft.payload)}, **where)
+        self.audit.append(owner, "launch", {"graph": graph, "input": self.reader.shown(draft.payload)}, **where)
         if plugin:
             plugin.record_launch(launch)
         return launch
@@ -154,13 +152,13 @@ class Launcher:
                     fingerprint=fingerprint,
                 )
         self.work_recorded.set()
-        return self.reader.mask_of(launch.thread_id).record(launch)
+        return self.reader.shown(launch, launch.thread_id)
 
     def status(self, who: Person, launch_id: int) -> Launch:
         scope, launch = self.access.require(who, "read"), self.launches.get(launch_id)
         if launch is None or not covers(scope, launch):
             raise NotFound(f"There is no launch {launch_id}")
-        return self.reader.mask_of(launch.thread_id).record(launch)
+        return self.reader.shown(launch, launch.thread_id)
 
     def first_of(self, who: Person, thread_id: str) -> Launch:
         """The launch that began a thread, which need not exist yet."""

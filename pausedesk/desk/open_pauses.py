@@ -17,7 +17,6 @@ from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Pause, Thread, run_together
 from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
@@ -37,8 +36,6 @@ class OpenPause:
     """The latest: one that stands, or one that ended and left the pause open."""
     claim: Claim | None
     votes: list[Vote]
-    mask: Mask
-    """It knows the hidden values of the whole thread."""
 
     def require_undecided(self) -> None:
         if self.decision and self.decision.stands:
@@ -53,7 +50,6 @@ class OpenPauses:
     decisions: Decisions
     permits: Permits
     rulebook: Rulebook
-    mask: Mask
     live: LiveSettings
     custody: Custody
 
@@ -64,7 +60,7 @@ class OpenPauses:
         thread = self.reader.thread(thread_id) if thread_id is not None else None
         thread = thread and as_listed(thread, pause_id)
         if thread and (pause := thread.pause(pause_id)) and self.sees(scope, thread, pause):
-            return OpenPause(thread, pause, format_of(pause), *before, self.mask.within(thread))
+            return OpenPause(thread, pause, format_of(pause), *before)
         if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
             raise _closed_by(decision)
         if thread and covers(scope, thread):

@@ -1,6 +1,6 @@
 """Sharing the queue: claims and comments."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.desk.voting import objection
@@ -54,7 +54,7 @@ class Queue:
             if not 0 < len(text.strip()) <= MAX_REASON_LENGTH:
                 raise BadInput(f"A comment has 1 to {MAX_REASON_LENGTH:,} characters")
             if self.keys.result_of(act := Act("comment", who.name, pause_id, key, text)) is None:
-                thread, shown = found.thread, storable(found.mask(text.strip()))
+                thread, shown = found.thread, storable(found.thread.shown(text.strip()))
                 whose = {"owner": thread.owner, "team": thread.team}
                 self.said.add(pause_id, Comment(thread_id=thread.id, **whose, author=who.name, text=shown, at=now()))
                 self.keys.keep(act)
@@ -68,5 +68,4 @@ class Queue:
             thread = self.reader.thread(said[0].thread_id)
             if not (thread and self.reader.is_escalated(scope, thread)):
                 return []
-        mask = self.reader.mask_of(said[0].thread_id)
-        return [replace(comment, text=mask(comment.text)) for comment in said]
+        return self.reader.shown(said, said[0].thread_id)

@@ -79,17 +79,16 @@ class Reruns:
             key, fingerprint = digest([who.name, key or uuid4().hex]), digest([origin, update])
             name = f"{original.id[: MAX_NAME_LENGTH - 20]}-rerun-{uuid4().hex[:8]}"
             where: dict[str, Any] = {"thread_id": name, "owner": who.name, "team": original.team}
-            mask = self.reader.mask_of(original.id)
             with self.database.write():
                 if (launch := self.launches.by_key(key)) is None:
                     keys = {"key": key, "fingerprint": fingerprint, "progress": []}
                     launch = self.launches.add(graph=original.graph, input=update, origin=origin, **keys, **where)
-                    detail = {"from": original.id, "checkpoint_id": checkpoint_id, "update": mask(update)}
+                    detail = {"from": original.id, "checkpoint_id": checkpoint_id, "update": original.shown(update)}
                     self.audit.append(who.name, "rerun", detail, **where)
                 elif launch.fingerprint != fingerprint:
                     raise KeyReused("This idempotency key was used for a different launch")
         self.work_recorded.set()
-        return mask.record(launch)
+        return original.shown(launch)
 
     def _graph(self, original: Thread) -> Graph:
         return self.registry.get(original.graph or "").as_built_for(original).graph

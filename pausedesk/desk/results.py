@@ -10,7 +10,6 @@ from pausedesk.models.people import Person, covers
 from pausedesk.models.runs import Attempt
 from pausedesk.plugin import Rulebook, Standing
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.attempts import Attempts, Work
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.launches import Launches
@@ -27,7 +26,6 @@ class Results:
     tries: Attempts
     reader: ThreadReader
     rulebook: Rulebook
-    mask: Mask
 
     def latest(self, who: Person, pause_id: str) -> Decision:
         """The latest decision on a pause, whether or not the pause is still open."""
@@ -35,13 +33,13 @@ class Results:
         decision = self.decisions.latest(storable(pause_id))
         if decision is None or not covers(scope, decision):
             raise NotFound("This pause has no decision")
-        return self.shown([decision])[0]
+        return self.reader.shown(decision, decision.thread_id)
 
     def attempts(self, who: Person, decision: Decision) -> list[Attempt]:
         """Each try at a decision, with its own error and traceback."""
         if not covers(self.access.require(who, "read"), decision):
             raise NotFound("This pause has no decision")
-        return [*map(self.reader.mask_of(decision.thread_id).record, self.tries.of(decision))]
+        return self.reader.shown(self.tries.of(decision), decision.thread_id)
 
     def failed_attempts(self, who: Person, thread_id: str) -> list[Attempt]:
         """The latest of the desk's runs of a thread that did not end well, oldest first."""
@@ -49,11 +47,7 @@ class Results:
         work: list[Work] = [*self.launches.of_thread(thread_id), *self.decisions.of_thread(thread_id)]
         failed = [tried for each in work if covers(scope, each) for tried in self.tries.of(each) if tried.error]
         latest = sorted(failed, key=lambda tried: tried.started_at)[-MOST_ATTEMPTS:]
-        return [*map(self.reader.mask_of(thread_id).record, latest)] if latest else []
-
-    def shown(self, decisions: Sequence[Decision]) -> list[Decision]:
-        masks = self.reader.masks(decision.thread_id for decision in decisions)
-        return [masks(decision.thread_id).record(decision) for decision in decisions]
+        return self.reader.shown(latest, thread_id) if latest else []
 
     def of_thread(self, who: Person, thread_id: str) -> str:
         """Where a thread stands, in a sentence."""
@@ -62,22 +56,21 @@ class Results:
     def _where(self, who: Person, thread_id: str) -> tuple[str, Sequence[str]]:
         """The sentence, and the people whose decision it tells of."""
         thread = self.reader.visible(self.access.require(who, "read"), thread_id)
-        mask = self.mask.within(thread)
         if thread.pauses:
-            pause = mask.pause(min(thread.pauses, key=lambda pause: pause.id in thread.refusals))
+            pause = thread.shown(min(thread.pauses, key=lambda pause: pause.id in thread.refusals))
             place = "/".join(pause.path)
             if names := thread.refusals.get(pause.id):
                 return f"{thread.status.capitalize()} by {' and '.join(names)} at {place}, where it stays", names
             return f"Failed at {place}: {pause.error}" if pause.error else f"Now {pause.status} at {place}", ()
-        if thread.status == "done" and (standing := self.rulebook.standing(thread, thread.id, mask)):
+        if thread.status == "done" and (standing := self.rulebook.standing(thread, thread.id, thread.shown)):
             return standing.text, standing.named
-        summary = mask(thread.values).get("final_summary") if thread.status == "done" else None
+        summary = thread.shown(thread.values).get("final_summary") if thread.status == "done" else None
         return summary if isinstance(summary, str) else f"The thread is {thread.status}", ()
 
     def standing(self, who: Person, thread_id: str) -> Standing | None:
         """What the plug-in of its graph says of a thread now, finished or not."""
         thread = self.reader.visible(self.access.require(who, "read"), thread_id)
-        return self.rulebook.standing(thread, thread.id, self.mask.within(thread))
+        return self.rulebook.standing(thread, thread.id, thread.shown)
 
     def of_decision(self, who: Person, decision: Decision) -> str:
         """An applied decision, and where its thread stands now."""

@@ -16,7 +16,6 @@ from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, PauseStatus, Thread
 from pausedesk.plugin import Facts, Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
 from pausedesk.threads.isolation import isolated
 from pausedesk.threads.state import StateReader
 
@@ -70,7 +69,6 @@ class Reviews:
     states: StateReader
     rulebook: Rulebook
     connection: Connection
-    mask: Mask
 
     def of_threads(self, thread_ids: Collection[str]) -> dict[str, tuple[PauseStatus, Callable[[], Pause]]]:
         """By id, the status of each open pause, and what gives it as it is shown. The caller checks access."""
@@ -82,7 +80,7 @@ class Reviews:
         thread, pause, decision = found.thread, found.pause, found.decision
         requirement, claim = self.rulebook.requirement(thread, found.question), found.claim
         votes = self.rulebook.counting(thread, found.question, found.votes)
-        shown, mask = self._shown(thread, pause), found.mask
+        shown = self._shown(thread, pause)
         misfit, other_desk = found.question.misfit, self.pauses.custody.objection()
         refusal = other_desk or objection(self.access, who, pause, requirement, claim)
         able = (
@@ -96,21 +94,21 @@ class Reviews:
         return Review(
             pause=shown,
             question=format_of(shown),
-            headline=self.rulebook.headline(thread, shown, mask, votes),
+            headline=self.rulebook.headline(thread, shown, votes),
             source=thread.source,
             graph=thread.graph,
             owner=thread.owner,
             team=thread.team,
             requirement=requirement,
             due_at=pause.since + requirement.deadline if requirement.deadline else None,
-            votes=[mask.record(vote) for vote in votes],
+            votes=thread.shown(votes),
             claim=claim,
-            decision=decision and mask.record(decision),
+            decision=thread.shown(decision),
             facts=self.rulebook.facts(thread, found.question),
             warnings=warnings(self.connection, thread, pause),
             may_be_running=may_be_running(thread),
-            cannot_act=mask(str(refusal)) if refusal else None,
-            cannot_approve=mask(misfit) if misfit else _has_no_say(who, requirement, votes),
+            cannot_act=thread.shown(str(refusal)) if refusal else None,
+            cannot_approve=thread.shown(misfit) if misfit else _has_no_say(who, requirement, votes),
             who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
             others=[name for name in able if name != who.name],
             places=self._places(thread, pause) if places else [],
@@ -138,7 +136,7 @@ class Reviews:
 
     def _places(self, thread: Thread, pause: Pause) -> list[Place]:
         ways = [pause.levels[: depth + 1] for depth in range(len(pause.levels))]
-        states = self.mask.within(thread)([self.states.state(thread, way) for way in ways])
+        states = thread.shown([self.states.state(thread, way) for way in ways])
         return [
             Place(
                 node=way[-1].node,
@@ -151,7 +149,7 @@ class Reviews:
 
     def _shown(self, thread: Thread, pause: Pause) -> Pause:
         with isolated(thread):
-            return self.mask.within(thread).pause(self.states.completed(thread, pause))
+            return thread.shown(self.states.completed(thread, pause))
         return thread.pauses[0]
 
 

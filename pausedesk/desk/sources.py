@@ -1,14 +1,15 @@
 """A desk's sources: finds the one that something belongs to, and opens each when it is first needed."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from pausedesk.errors import BadInput, DeskError, NotFound, Refused, Unavailable
 from pausedesk.models.data import cut
 from pausedesk.models.people import Person
-from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.models.threads import DEFAULT_SOURCE, Shows
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask, R
 from pausedesk.threads.shelves import Shelves
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 # How long a caller waits for a source that another is opening.
 OPENING_SECONDS = 10
+BATCH = 200
 
 
 class Ambiguous(BadInput):
@@ -156,16 +158,16 @@ class Sources:
         self._access.require(who, "read")
         raise NotFound(f"There is no launch {launch_id}")
 
-    def with_masks(self, records: Iterable[R], *, skipping: bool = False) -> list[tuple[R, Mask]]:
-        """What a mask hides is found in each record's thread, so a source that cannot be read raises.
+    def with_masks(self, records: Iterable[R], *, skipping: bool = False) -> Iterator[tuple[R, Shows]]:
+        """Each record with its thread's `shown`. That takes reading the thread, so a source that is down raises.
 
         With `skipping`, the records of one that is behind are left out, and do not keep the others from a page.
         """
-        if not self._mask.keys:
-            return [(each, self._mask) for each in records]
-        records = [each for each in records if not (skipping and each.source and self.behind(each.source))]
-        masks = {
-            name: self[name].pauses.reader.masks(each.thread_id for each in records if each.source == name)
-            for name in {each.source for each in records if each.source and each.thread_id}
-        }
-        return [(it, masks[it.source](it.thread_id) if it.source in masks else self._mask) for it in records]
+        records = iter(records)
+        while batch := list(islice(records, BATCH)):
+            masks = {}
+            if self._mask.keys:
+                batch = [each for each in batch if not (skipping and each.source and self.behind(each.source))]
+                for name in {each.source for each in batch if each.source and each.thread_id}:
+                    masks[name] = self[name].pauses.reader.masks(it.thread_id for it in batch if it.source == name)
+            yield from ((it, masks[it.source][it.thread_id] if it.source in masks else self._mask) for it in batch)

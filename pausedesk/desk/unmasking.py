@@ -9,16 +9,16 @@ from pausedesk.errors import BadInput
 from pausedesk.formats import Format, ToolCalls, format_of
 from pausedesk.models.data import MASK, as_text, canonical
 from pausedesk.models.decisions import Reply, Vote
-from pausedesk.rules.masking import Mask
+from pausedesk.models.threads import Thread
 
 
-def unmasked(reply: Reply, question: Format, votes: Sequence[Vote], mask: Mask) -> Reply:
+def unmasked(reply: Reply, question: Format, votes: Sequence[Vote], thread: Thread) -> Reply:
     """Whatever the person left as it was shown gets its true value again. The mask itself never reaches a graph."""
-    if not mask.keys or reply.action != "value":
+    if not thread.shown.keys or reply.action != "value":
         return reply
-    if reply.agrees and votes and canonical(reply.value) == canonical(mask.record(votes[0]).answer):
+    if reply.agrees and votes and canonical(reply.value) == canonical(thread.shown(votes[0]).answer):
         return replace(reply, value=votes[0].answer)
-    shown = format_of(mask.pause(question.pause))
+    shown = format_of(thread.shown(question.pause))
     if isinstance(question, ToolCalls) and isinstance(shown, ToolCalls):
         # The format itself says what is wrong with an answer of another shape.
         with suppress(KeyError, TypeError, AttributeError, ValueError):

@@ -8,7 +8,6 @@ from pausedesk.applying.planning import parked
 from pausedesk.connections.interface import Connection
 from pausedesk.desk.ballot_box import NEEDS_ONE_VOTE, BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
-from pausedesk.desk.results import Results
 from pausedesk.desk.unmasking import unmasked
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Option, Refused, Sentence
 from pausedesk.formats import Approval, Ballot, Format
@@ -44,7 +43,6 @@ class Voting:
     decisions: Decisions
     keys: Keys
     connection: Connection
-    results: Results
     work_recorded: threading.Event
 
     def vote(self, who: Person, pause_id: str, reply: Reply, *, wake: bool = True) -> Tally:
@@ -67,7 +65,7 @@ class Voting:
             return self._check(who, found, reply)
         except (BadInput, Refused) as refusal:
             # A schema's error can quote the answer, with the true values that were put back into it.
-            refusal.args = (found.mask(str(refusal)),)
+            refusal.args = (found.thread.shown(str(refusal)),)
             raise
 
     def _check(self, who: Person, found: OpenPause, reply: Reply) -> Checked:
@@ -77,7 +75,7 @@ class Voting:
             raise refusal
         counting = self.rulebook.counting(thread, question, found.votes)
         votes = counting if reply.agrees else []
-        reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, found.mask)
+        reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, thread)
         ballot = question.ballot(reply)
         reason = storable(reply.reason or ballot.reason)
         if len(reason) > MAX_REASON_LENGTH:
@@ -121,14 +119,15 @@ class Voting:
             self.work_recorded.set()
         return replace(
             tally,
-            decision=tally.decision and found.mask.record(tally.decision),
+            decision=thread.shown(tally.decision),
             warnings=(*tally.warnings, *warnings(self.connection, thread, pause)),
         )
 
     def _first_result(self, who: Person, act: Act) -> Tally | None:
         if not (self.access.may(who, "read") and (first := self.keys.result_of(act))):
             return None
-        decision = self.results.shown([self.decisions.numbered(first["decision"])])[0] if first["decision"] else None
+        decision = self.decisions.numbered(first["decision"]) if first["decision"] else None
+        decision = decision and self.pauses.reader.shown(decision, decision.thread_id)
         return Tally(votes=first["votes"], needed=first["needed"], decision=decision, voided=tuple(first["voided"]))
 
 

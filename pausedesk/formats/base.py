@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pausedesk.errors import BadInput
 from pausedesk.formats.schemas import check_schema
 from pausedesk.models.data import as_text
-from pausedesk.models.decisions import Reply, Verdict
+from pausedesk.models.decisions import Edits, Reply, Verdict
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -61,9 +61,9 @@ class Format(ABC):
         """The headline of what this answer lets happen, which can differ from what was asked for."""
         return self.headline()
 
-    def edits(self, answer: Any) -> list[dict[str, Any]]:
-        """What the answer changes in the question: see `Decision.edits`."""
-        return []
+    def edits(self, answer: Any) -> Edits:
+        """What the answer changes in the question."""
+        return Edits()
 
     def departures(self, answer: Any) -> list[Departure | None]:
         """For each thing that it asks, how a recorded answer differs from simply approving that."""

@@ -11,7 +11,7 @@ from pausedesk.formats.base import Departure, Format
 from pausedesk.formats.edits import restore
 from pausedesk.formats.schemas import check_schema
 from pausedesk.models.data import as_text, canonical, cut
-from pausedesk.models.decisions import Verdict
+from pausedesk.models.decisions import Edits, Verdict
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -61,12 +61,12 @@ class ToolCalls(Format):
         calls = (call_text(a.name, c.args if c.kind == "edit" else a.args) for a, c in self._paired(answer))
         return Headline(title="; ".join(calls))
 
-    def edits(self, answer: Any) -> list[dict[str, Any]]:
-        return [
+    def edits(self, answer: Any) -> Edits:
+        return Edits(
             {"name": action.name, "before": action.args, "after": choice.args}
             for action, choice in self._paired(answer)
             if choice.kind == "edit" and canonical(choice.args) != canonical(action.args)
-        ]
+        )
 
     def departures(self, answer: Any) -> list[Departure | None]:
         words: dict[Kind, Departure] = {"edit": "edited", "reject": "rejected", "respond": "answered"}

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from pausedesk.errors import BadInput
 from pausedesk.history.audit_sentences import Describer, describe
@@ -19,7 +18,6 @@ from pausedesk.store.desk.audit import AuditQuery, AuditTrail, Verification
 from pausedesk.store.desk.shelves import sources_by_store
 from pausedesk.threads.shelves import Shelves
 
-BATCH = 200
 _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *AuditEntry.__dataclass_fields__)))
 
 
@@ -70,9 +68,8 @@ class Audit:
         """Masked, and each with its summary."""
         sources = sources_by_store(self.shelves.by_source.values())
         entries = (replace(entry, source=sources.get(entry.store)) for entry in entries)
-        while batch := list(islice(entries, BATCH)):
-            for entry in (mask.record(entry) for entry, mask in self.with_masks(batch, skipping=skipping)):
-                yield replace(entry, summary=describe(entry, self.describers), masked=MASK in as_text(entry.detail))
+        for entry in (show(entry) for entry, show in self.with_masks(entries, skipping=skipping)):
+            yield replace(entry, summary=describe(entry, self.describers), masked=MASK in as_text(entry.detail))
 
     def _query(self, who: Person, wanted: Filter) -> AuditQuery:
         shelves = self.shelves.of(who, wanted.source) if who.source or wanted.source or wanted.thread_id else ()

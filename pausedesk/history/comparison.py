@@ -39,7 +39,7 @@ def compare(history: ThreadHistory, who: Person, thread_id: str) -> RerunCompari
     if launch is None or launch.origin is None:
         raise NotFound(f"The thread {rerun.id!r} is no re-run")
     original, parting = history.thread(who, launch.origin["thread_id"]), launch.origin["checkpoint_id"]
-    mask = history.mask.within(original).within(rerun)
+    shown = rerun.shown.knowing(original.shown)
 
     def side(thread: Thread) -> Side:
         steps = list(islice(history.steps(who, thread.id, after=parting), MOST_STEPS + 1))
@@ -54,8 +54,8 @@ def compare(history: ThreadHistory, who: Person, thread_id: str) -> RerunCompari
 
     return RerunComparison(
         checkpoint_id=parting,
-        update=mask(launch.input),
+        update=shown(launch.input),
         original=side(original),
         rerun=side(rerun),
-        changes=changes_between(state(original), state(rerun), mask),
+        changes=changes_between(state(original), state(rerun), shown),
     )

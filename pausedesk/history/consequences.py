@@ -87,13 +87,13 @@ class Consequences:
         thread = self.reader.visible(self.access.require(who, "read"), decision.thread_id)
         with self.states.backend.checkpoints(thread.id) as log:
             choices, results = question.decode(case.answer), _results(question, self._messages(log, thread, case.pause))
-        mask = self.reader.mask_of(thread.id).knowing(case.pause.value, case.answer, results)
+        shown = thread.shown.knowing(case.pause.value, case.answer, results)
         return [
             Call(
                 name=action.name,
-                args=mask({"args": choice.args if choice.kind == "edit" else action.args})["args"],
+                args=shown({"args": choice.args if choice.kind == "edit" else action.args})["args"],
                 choice=choice.kind,
-                result=result and mask(_text(result["content"], is_edited=choice.kind == "edit")),
+                result=result and shown(_text(result["content"], is_edited=choice.kind == "edit")),
                 failed=bool(result and result.get("status") == "error") and choice.kind in ("approve", "edit"),
             )
             for action, choice, result in zip(question.actions, choices, results, strict=True)

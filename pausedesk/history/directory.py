@@ -38,7 +38,8 @@ class ThreadDirectory:
         """A finished thread's own summary can have become untrue."""
         if thread.status != "done" or not self.rulebook.plugin(thread):
             return thread
-        standing = self.rulebook.standing(thread, thread.thread_id, self.with_masks([thread])[0][1])
+        [(_, shown)] = self.with_masks([thread])
+        standing = self.rulebook.standing(thread, thread.thread_id, shown)
         return replace(thread, summary=standing.text) if standing else thread
 
     def _list(self, who: Person, source: str | None = None) -> ThreadList:

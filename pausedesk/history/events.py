@@ -10,10 +10,9 @@ from typing import Any, Literal
 from pausedesk.formats.tools import edits_in_words
 from pausedesk.history.inspection import path_of
 from pausedesk.models.data import UNKNOWN, now, plain
-from pausedesk.models.decisions import AuditEntry, Decision, Launch
+from pausedesk.models.decisions import AuditEntry, Decision, Edits, Launch
 from pausedesk.models.money import show
-from pausedesk.models.threads import Thread
-from pausedesk.rules.masking import Mask
+from pausedesk.models.threads import Shows, Thread
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.tasks import NULL_TASK, RESUME, Task
 from pausedesk.store.desk.attempts import Attempts, Work
@@ -42,7 +41,6 @@ class EventReader:
 
     audit: AuditTrail
     attempts: Attempts
-    mask: Mask
     thread: Thread
     log: CheckpointLog
     decisions: Sequence[Decision]
@@ -54,7 +52,7 @@ class EventReader:
         """The masked events after each row, by checkpoint id. `following` has the time of each row's successor."""
         people = self._people_events(rows[0].at, {row.id for row in rows})
         errors = [(path_of(row.ns), task.error) for row in rows for task in tasks[row.id] if task.error is not None]
-        events = {}
+        events, shown = {}, self.thread.shown
         for row, end in zip(rows, following, strict=True):
             runs = [run for run in self._failed_runs if run.at and row.at <= run.at and (end is None or run.at < end)]
             timed = sorted([*people.get(row.id, ()), *runs], key=lambda event: event.at or row.at)
@@ -64,7 +62,7 @@ class EventReader:
                 own = (*path_of(row.ns), task.name or UNKNOWN)
                 if task.error is not None and not any(at[: len(own)] == own and e == task.error for at, e in errors):
                     failed.append(task)
-            timed = _with_node_errors(timed, failed, self.mask)
+            timed = _with_node_errors(timed, failed, shown)
             retried = (task.name or UNKNOWN for task in failed if task.finished)
             found = [
                 *self._stored_events(row, tasks[row.id], decided=row.id in people),
@@ -72,7 +70,7 @@ class EventReader:
                 *(Event(kind="retry", title=f"{name} ran again and finished") for name in retried),
             ]
             events[row.id] = [
-                replace(event, value=self.mask(event.value), traceback=self.mask(event.traceback)) for event in found
+                replace(event, value=shown(event.value), traceback=shown(event.traceback)) for event in found
             ]
         return events
 
@@ -101,16 +99,14 @@ class EventReader:
         places = {pause.id: pause.checkpoint_id for pause in self.thread.pauses}
         places |= {e.pause_id or "": e.detail["shown"]["checkpoint_id"] for e in entries if e.action == "vote"}
         decisions = {decision.id: decision for decision in self.decisions}
-        found = defaultdict(list)
+        found, show = defaultdict(list), self.thread.shown
         for entry in entries:
             if (place := places.get(entry.pause_id or "", "")) in checkpoint_ids:
                 decision = decisions.get(entry.detail.get("decision", 0))
                 if entry.action == "vote" and (shown := entry.detail["shown"])["error"]:
                     found[place].append(_node_error(shown["path"][-1], shown["error"], entry.at))
                 if decision or entry.action != "decision":
-                    found[place].append(
-                        _decision_event(self.mask.record(decision)) if decision else _vote_or_comment(entry, self.mask)
-                    )
+                    found[place].append(_decision_event(show(decision)) if decision else _vote_or_comment(entry, show))
         return found
 
     @cached_property
@@ -136,7 +132,7 @@ def _node_error(name: str | None, error: str | None, at: datetime | None = None)
     return Event(kind="error", title=f"{name or UNKNOWN} failed", value=error, at=at)
 
 
-def _with_node_errors(timed: list[Event], failed: list[Task], mask: Mask) -> list[Event]:
+def _with_node_errors(timed: list[Event], failed: list[Task], shown: Shows) -> list[Event]:
     """The events in order of time, with each error of these tasks once.
 
     LangGraph keeps only a task's last error, with no time. Earlier ones are among `timed`, as each voter saw them.
@@ -153,20 +149,20 @@ def _with_node_errors(timed: list[Event], failed: list[Task], mask: Mask) -> lis
             runs = [at for at, e in enumerate(events) if e.title == _RUN_FAILED and _exception_name(e.value) == name]
             if runs:
                 events[runs[-1]] = replace(events[runs[-1]], title=event.title)
-            elif mask(event.value) not in earlier:
+            elif shown(event.value) not in earlier:
                 # No run of the desk's own raised it. It follows the decision that answered or retried its node.
                 decided = [at + 1 for at, e in enumerate(events) if e.kind == "decision"]
                 events.insert(max(decided, default=0) if earlier or asked[event.title] else 0, replace(event, at=None))
-            earlier.append(mask(event.value))
+            earlier.append(shown(event.value))
     return events
 
 
-def _vote_or_comment(entry: AuditEntry, mask: Mask) -> Event:
+def _vote_or_comment(entry: AuditEntry, shown: Shows) -> Event:
     detail = entry.detail
     if entry.action == "comment":
         return Event(kind="comment", title=f"{entry.actor} comments", value=detail["text"], at=entry.at)
     title = f"{entry.actor} votes to {detail['verdict'].replace('_', ' ')}"
-    edits = edits_in_words(mask.edits(detail.get("edits", [])))
+    edits = edits_in_words(shown(Edits(detail.get("edits", []))))
     said = detail["answer"] if detail["verdict"] == "answer" else detail["reason"] or edits
     return Event(kind="vote", title=title, value=said, at=entry.at)
 

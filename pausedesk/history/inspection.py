@@ -8,8 +8,7 @@ from typing import Any
 
 from pausedesk.models import ids
 from pausedesk.models.data import UNKNOWN, canonical, plain
-from pausedesk.models.threads import Level, Thread
-from pausedesk.rules.masking import Mask
+from pausedesk.models.threads import Level, Shows, Thread
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.snapshot import MALFORMED
 from pausedesk.store.checkpoints.tasks import START, state_of
@@ -107,15 +106,12 @@ def values_of(reader: StateReader, thread: Thread, row: Saved) -> dict[str, Any]
     return values | {key: rebuilt.get(key, UNKNOWN) for key in deltas}
 
 
-def inspect(
-    reader: StateReader, mask: Mask, thread: Thread, log: CheckpointLog, row: Saved, other: Saved | None
-) -> Inspection:
+def inspect(reader: StateReader, thread: Thread, log: CheckpointLog, row: Saved, other: Saved | None) -> Inspection:
     rows = [row, other] if other else [row]
     values = {each.id: values_of(reader, thread, each) for each in rows}
     inputs = {each.id: plain(each.content["channel_values"].get(START)) for each in rows if each.content}
     caller = log.find(max(row.metadata["parents"].values())) if row.metadata.get("parents") else None
-    shown, shown_inputs = mask([list(values.values()), list(inputs.values())])
-    masked, given = dict(zip(values, shown, strict=True)), dict(zip(inputs, shown_inputs, strict=True))
+    shown = thread.shown.knowing(*values.values(), *inputs.values())
     states = [
         State(
             checkpoint_id=each.id,
@@ -123,8 +119,8 @@ def inspect(
             path=path_of(each.ns),
             step=each.step,
             at=each.at,
-            values=masked[each.id],
-            input=given.get(each.id),
+            values=shown(values[each.id]),
+            input=shown(inputs.get(each.id)),
             unreadable=None if each.content else each.unreadable,
         )
         for each in rows
@@ -134,39 +130,39 @@ def inspect(
     # A first checkpoint is compared with an empty state. One whose parent was never saved cannot be compared at all.
     if all(each.content for each in rows) and (other or not row.parent):
         first, last = sorted((row.id, other.id if other else ""))
-        changes = changes_between(values.get(first, {}), values[last], mask, unknown)
+        changes = changes_between(values.get(first, {}), values[last], thread.shown, unknown)
     crossing = None
     with suppress(*MALFORMED):
         crossing = _crossing(log, row, caller) if caller and row.content else None
     if crossing:
-        crossing = replace(crossing, returned={key: mask(place) for key, place in crossing.returned.items()})
+        crossing = replace(crossing, returned={key: thread.shown(place) for key, place in crossing.returned.items()})
     return Inspection(
         state=states[0], other=states[1] if other else None, changes=changes, unknown=unknown, crossing=crossing
     )
 
 
-def changes_between(before: Any, after: Any, mask: Mask, unknown: Collection[str] = ()) -> list[StateChange]:
+def changes_between(before: Any, after: Any, shown: Shows, unknown: Collection[str] = ()) -> list[StateChange]:
     """The masked differences of two true states, but for the `unknown` keys."""
-    mask = mask.knowing(before, after)
+    shown = shown.knowing(before, after)
 
-    def shown(state: Any, path: Path) -> Any:
+    def side(state: Any, path: Path) -> Any:
         value = _at(state, path)
-        return value if value is ABSENT else next(iter(mask({path[-1]: value}).values()))
+        return value if value is ABSENT else next(iter(shown({path[-1]: value}).values()))
 
     return [
-        StateChange(path=mask(_dotted(path)), before=shown(before, path), after=shown(after, path))
-        for path in differences(before, after, mask)
+        StateChange(path=shown(_dotted(path)), before=side(before, path), after=side(after, path))
+        for path in differences(before, after, shown.keys)
         if path[0] not in unknown
     ]
 
 
-def differences(before: Any, after: Any, mask: Mask, path: Path = ()) -> Iterator[Path]:
+def differences(before: Any, after: Any, masked: Collection[str], path: Path = ()) -> Iterator[Path]:
     """The deepest places where two plain values differ. It never looks inside a masked key."""
-    hidden = bool(path) and str(path[-1]).casefold() in mask.keys
+    hidden = bool(path) and str(path[-1]).casefold() in masked
     if type(before) is type(after) and isinstance(after, dict | list) and not hidden:
         steps = {**before, **after} if isinstance(after, dict) else range(max(len(before), len(after)))
         for step in steps:
-            yield from differences(_at(before, (step,)), _at(after, (step,)), mask, (*path, step))
+            yield from differences(_at(before, (step,)), _at(after, (step,)), masked, (*path, step))
     elif type(before) is not type(after) or before != after:
         yield path
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from heapq import merge
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from pausedesk.errors import NotFound, Unreadable
@@ -12,14 +12,14 @@ from pausedesk.history.export import Export
 from pausedesk.history.thread import ThreadHistory
 from pausedesk.models.cases import Case
 from pausedesk.models.people import Person
+from pausedesk.models.threads import Shows
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask, WithMasks
+from pausedesk.rules.masking import WithMasks
 from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.insights import Period
 from pausedesk.threads.shelves import Shelves
 
-BATCH = 200
 _EXPORTED = (
     *("source", "thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),
     *("decided_by", "by_people", "asked_at", "decided_at"),
@@ -41,16 +41,14 @@ class Record:
         asked = merge(*(cases(shelf, scope, period) for shelf in shelves), key=lambda case: case.decided_at)
         return chain(asked, *(plugin.unasked(scope, period) for plugin in plugins))
 
-    def with_masks(self, found: Iterable[Case]) -> Iterator[tuple[Case, Mask]]:
-        found = iter(found)
-        while batch := list(islice(found, BATCH)):
-            yield from ((case, mask.knowing(case.pause.value, case.answer)) for case, mask in self.masks(batch))
+    def with_masks(self, found: Iterable[Case]) -> Iterator[tuple[Case, Shows]]:
+        return ((case, shown.knowing(case.pause.value, case.answer)) for case, shown in self.masks(found))
 
     def data_set(self, who: Person, period: Period) -> Export:
         """Each decision with its question and its graph's state, masked, oldest first."""
         return Export(_EXPORTED, (self._row(who, *each) for each in self.with_masks(self.cases(who, period))))
 
-    def _row(self, who: Person, case: Case, mask: Mask) -> dict[str, Any]:
+    def _row(self, who: Person, case: Case, shown: Shows) -> dict[str, Any]:
         pause = case.pause
         try:
             state = self.history_of(case.source).state(who, case.thread_id, pause.checkpoint_id)
@@ -62,12 +60,12 @@ class Record:
             "pause_id": pause.id,
             "graph": case.graph,
             "node": "/".join(pause.path),
-            "question": mask.pause(pause).value,
-            "state": mask(state),
+            "question": shown(pause).value,
+            "state": shown(state),
             "verdict": case.verdict,
-            "answer": mask(case.answer),
-            "edits": mask.edits(format_of(pause).edits(case.answer)),
-            "reason": mask(case.reason),
+            "answer": shown(case.answer),
+            "edits": shown(format_of(pause).edits(case.answer)),
+            "reason": shown(case.reason),
             "decided_by": case.decided_by,
             "by_people": case.is_peoples,
             "asked_at": pause.since,

@@ -13,11 +13,12 @@ from pausedesk.formats import Approval, format_of, headline
 from pausedesk.formats.base import Departure, Format
 from pausedesk.history.record import Record
 from pausedesk.models.cases import Case
-from pausedesk.models.decisions import Requirement
+from pausedesk.models.decisions import Edits, Requirement
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person
+from pausedesk.models.threads import Shows
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
+from pausedesk.rules.masking import Mask, hides_money
 from pausedesk.rules.policy import Policy
 from pausedesk.rules.terms import Rule, leaves
 from pausedesk.store.desk.insights import Period
@@ -34,8 +35,7 @@ class Miss:
     title: str
     """What was asked for, and so would have run."""
     departure: Departure
-    edits: list[dict[str, Any]]
-    """See `Decision.edits`."""
+    edits: Edits
     decided_by: list[str]
     reason: str
     approved_by: str
@@ -102,11 +102,11 @@ class Replays:
         summary = Summary(idle=currencies | {rule.name for rule in rules})
         rulebook = replace(self.rulebook, policy=policy)
         missed = self.record.with_masks(case for case in found if _is_missed(case, self.rulebook, rulebook, summary))
-        return (self._miss(case, mask, rulebook, summary) for case, mask in missed), summary
+        return (self._miss(case, shown, rulebook, summary) for case, shown in missed), summary
 
-    def _miss(self, case: Case, mask: Mask, rulebook: Rulebook, summary: Summary) -> Miss:
+    def _miss(self, case: Case, shown: Shows, rulebook: Rulebook, summary: Summary) -> Miss:
         question, amount, currency = format_of(case.pause), None, None
-        if isinstance(question, Approval) and question.request.currency and not mask.hides_money:
+        if isinstance(question, Approval) and question.request.currency and not hides_money(shown):
             currency = question.request.currency
             amount = to_major((question.request.amount or 0) - (case.answer["amount"] or 0), currency)
             summary.amounts[currency] += amount
@@ -115,11 +115,11 @@ class Replays:
         return Miss(
             source=case.source,
             thread_id=case.thread_id,
-            title=headline(mask.pause(case.pause)).title,
+            title=headline(shown(case.pause)).title,
             departure=next(filter(None, question.departures(case.answer))),
-            edits=mask.edits(question.edits(case.answer)),
+            edits=shown(question.edits(case.answer)),
             decided_by=case.decided_by,
-            reason=mask(case.reason),
+            reason=shown(case.reason),
             approved_by=_name(rulebook.replayed(case, question)),
             amount=amount,
             currency=currency,

@@ -122,7 +122,7 @@ class Suggestions:
         return sorted(found, key=lambda each: -each.approved)
 
     def _is_shown(self, case: Case, given: dict[str, Any]) -> bool:
-        return all(mask(given) == given for _, mask in self.record.with_masks([case]))
+        return all(shown(given) == given for _, shown in self.record.with_masks([case]))
 
 
 def _widest(approved: list[tuple[Sizes, str]], refused: list[Sizes]) -> list[tuple[Sizes, str]]:

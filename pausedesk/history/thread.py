@@ -14,7 +14,6 @@ from pausedesk.models.inbox import last_page
 from pausedesk.models.people import Person
 from pausedesk.models.threads import RERUN_KEY, Pause, Thread, ThreadStatus
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.log import Key, Saved
 from pausedesk.store.desk.attempts import Attempts
 from pausedesk.store.desk.audit import AuditTrail
@@ -65,7 +64,6 @@ class ThreadHistory:
     launches: Launches
     attempts: Attempts
     audit: AuditTrail
-    mask: Mask
     task_names: Collection[str]
 
     def thread(self, who: Person, thread_id: str) -> Thread:
@@ -88,7 +86,6 @@ class ThreadHistory:
             steps = timeline.steps(events, self.task_names, keys[:PAGE_SIZE], next(iter(keys[PAGE_SIZE:]), None), waits)
         latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
         start, waited, idle = ids.made_at(thread.first), durations.length(waits), durations.length([*waits, *rests])
-        mask = self.mask.within(thread)
         stored = "\n".join(pause.error for pause in thread.pauses if pause.error)
         caught = [error for error in _worker_errors(thread) if error.partition(": ")[2] not in stored]
         return Story(
@@ -97,10 +94,10 @@ class ThreadHistory:
             owner=thread.owner,
             team=thread.team,
             started_at=start,
-            pauses=[mask.pause(pause) for pause in thread.pauses],
+            pauses=thread.shown(thread.pauses),
             refusals=thread.refusals,
             rerun_of=thread.metadata.get(RERUN_KEY),
-            errors=mask(caught),
+            errors=thread.shown(caught),
             working=durations.length([(start, ids.made_at(latest)), *waits, *rests]) - idle,
             waiting=waited,
             resting=idle - waited,
@@ -128,7 +125,7 @@ class ThreadHistory:
             row = found_in(log, checkpoint_id)
             other = found_in(log, against) if against else log.find(row.parent) if row.parent else None
             try:
-                return inspection.inspect(self.states, self.mask.within(thread), thread, log, row, other)
+                return inspection.inspect(self.states, thread, log, row, other)
             except RecursionError:
                 raise Unreadable(f"This checkpoint cannot be shown: {TOO_DEEP}") from None
 
@@ -160,14 +157,13 @@ class ThreadHistory:
             return self._checkpoint_objects(thread, log.keys(within=within, after=storable(after or ""), limit=limit))
 
     def _checkpoint_objects(self, thread: Thread, keys: Sequence[Key]) -> Iterator[dict[str, Any]]:
-        mask = self.mask.within(thread)
         for start in range(0, len(keys), STATE_BATCH):
             # Read each batch in a transaction of its own, so that none stays open during a slow download.
             with self.backend.checkpoints(thread.id) as log:
                 rows = log.loaded(log.saved(keys[start : start + STATE_BATCH]))
             for row in rows:
                 try:
-                    state = mask(inspection.values_of(self.states, thread, row)) if row.content else None
+                    state = thread.shown(inspection.values_of(self.states, thread, row)) if row.content else None
                 except RecursionError:
                     state, row.unreadable = None, TOO_DEEP
                 yield {
@@ -191,7 +187,7 @@ class ThreadHistory:
 
     def _events(self, thread: Thread, log: CheckpointLog) -> EventReader:
         decisions, launches = self.decisions.of_thread(thread.id), self.launches.of_thread(thread.id)
-        return EventReader(self.audit, self.attempts, self.mask.within(thread), thread, log, decisions, launches)
+        return EventReader(self.audit, self.attempts, thread, log, decisions, launches)
 
 
 def _waits(events: EventReader) -> list[durations.Span]:

@@ -49,6 +49,10 @@ class Reply:
     """An idempotency key. The same person's repeat of this reply on the same pause gives the first result."""
 
 
+class Edits(list[dict[str, Any]]):
+    """The `name` of each tool call that was edited, with its arguments `before` and `after`."""
+
+
 class Requirement(BaseModel, frozen=True):
     """What the policy asks of one pause. Each decision keeps a copy."""
 
@@ -136,7 +140,7 @@ class Decision:
     """It was made under the hand-off, so the application carries it out, and the desk never does."""
     taken_by: str | None = None
     edits: list[dict[str, Any]] | None = None
-    """The `name` of each tool call that was edited, with its masked arguments `before` and `after`."""
+    """`Edits`, masked before they were stored."""
     escalated_to: str | None = None
     """Set if the pause was overdue, so that this role goes on seeing what it could decide."""
 

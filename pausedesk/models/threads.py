@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 from pausedesk.models.data import digest, now
 
+T = TypeVar("T")
 ThreadStatus = Literal["waiting", "stopped", "running", "failed", "refused", "given up", "done"]
 PauseStatus = Literal["waiting", "stopped", "failed"]
 PauseKind = Literal["question", "breakpoint", "stuck", "error", "unreadable"]
@@ -113,6 +114,16 @@ class Pause:
         return self.kind == "error" and self.guarded is False
 
 
+class Shows(Protocol):
+    """What a `Mask`, in the layer above, does for a thread."""
+
+    keys: frozenset[str]
+
+    def __call__(self, value: T, *, beside: Any = None) -> T: ...
+
+    def knowing(self, *values: Any) -> "Shows": ...
+
+
 @dataclass(kw_only=True, slots=True)
 class Thread:
     """A thread as the checkpoint store shows it now."""
@@ -153,8 +164,11 @@ class Thread:
     """The keys that its first run had are gone, as after pruning, or cannot be read."""
     neglected: dict[str, str] = field(default_factory=dict)
     """The pauses whose decision nobody has taken up for `stuck_after`, by id, each with that in a sentence."""
-    secrets: frozenset[str] = field(default=frozenset(), repr=False)
-    """Every value that the mask hides anywhere in it."""
+    shown: Shows = field(init=False, repr=False, compare=False)
+    """Gives any value, pause or record of this thread as people may see it.
+
+    The reader sets it. It has no default, so a thread that came by another way raises, and shows nothing.
+    """
     read_at: datetime = field(default_factory=now)
 
     def salted(self, pauses: list[Pause]) -> list[Pause]:

@@ -1,6 +1,6 @@
 """Reading the refund ledger, and comparing it with the provider's records."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,9 +15,10 @@ from pausedesk.models.money import to_major
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import MAX_ID_LENGTH, MEND
 from pausedesk.models.refunds.interfaces import Provider
+from pausedesk.models.threads import Shows
 from pausedesk.refunds.reconciling import Reconciliation, compare
 from pausedesk.rules.access import Access
-from pausedesk.rules.masking import Mask, Masks
+from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.refunds.ledger import Ledger
@@ -58,7 +59,8 @@ class RefundBook:
     provider: Callable[[], Provider]
     """Only reconciling needs it, and a provider's library can be slow to import."""
     mask: Mask
-    masks: Masks
+    masks: Callable[[Iterable[str | None]], Mapping[str | None, Shows]]
+    """The reader's method of that name."""
 
     def all(self, who: Person, query: RefundQuery = _EVERYTHING) -> Iterator[ListedRefund]:
         return self._shown(self._list(who).all(query))
@@ -105,7 +107,7 @@ class RefundBook:
             settled = [self.masked(each) for each in before if each not in left]
         return replace(found.result, differences=[*map(self.masked, found.result.differences)], settled=settled)
 
-    def masked(self, record: Record, mask: Mask | None = None) -> Record:
+    def masked(self, record: Record, mask: Shows | None = None) -> Record:
         """The record with those of its texts hidden that the settings mask."""
         if not self.mask.keys:
             return record
@@ -117,8 +119,8 @@ class RefundBook:
     def _shown(self, refunds: Iterable[ListedRefund]) -> Iterator[ListedRefund]:
         refunds = iter(refunds)
         while batch := list(islice(refunds, BATCH)):
-            masks = self.masks(refund.thread_id for refund in batch)
-            yield from (self.masked(refund, masks(refund.thread_id)) for refund in batch)
+            masks = self.masks(refund.thread_id for refund in batch) if self.mask.keys else {}
+            yield from (self.masked(refund, masks.get(refund.thread_id)) for refund in batch)
 
     def _list(self, who: Person) -> RefundList:
         hidden = self.mask.keys | {key for key, alias in ALIASES.items() if alias in self.mask.keys}

@@ -18,14 +18,13 @@ from pausedesk.models.decisions import AuditEntry, Launch
 from pausedesk.models.inbox import Headline
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import UNRECORDED, Balance, RefundRequest
-from pausedesk.models.threads import Thread
+from pausedesk.models.threads import Shows, Thread
 from pausedesk.plugin import Chore, Repeated, Standing
 from pausedesk.refunds import audit_sentences
 from pausedesk.refunds.cases import automatic_cases
 from pausedesk.refunds.chores import Poller
 from pausedesk.refunds.providers import provider_for
 from pausedesk.refunds.samples import sample_payments
-from pausedesk.rules.masking import Mask
 from pausedesk.rules.policy import Policy
 from pausedesk.rules.terms import NamedTerms
 from pausedesk.settings import Settings
@@ -81,14 +80,14 @@ class RefundPlugin:
                 problem = f"Its thread was given up by {by}, so the desk has stopped trying. {refund.problem}".strip()
                 self.ledger.change(refund.request_id, "stopped", by, trouble="stopped", problem=problem)
 
-    def standing(self, graph: str, thread_id: str, mask: Mask) -> Standing | None:
+    def standing(self, graph: str, thread_id: str, shown: Shows) -> Standing | None:
         if graph != supervisor.NAME or not (found := self.ledger.of_thread(thread_id)):
             return None
         refund = found[-1]
-        if "final_summary" in mask.keys:
+        if "final_summary" in shown.keys:
             text, named = MASK, []
         else:
-            text = mask(refund.summary, beside=plain(vars(refund)))
+            text = shown(refund.summary, beside=plain(vars(refund)))
             named = refund.decided_by * (refund.status not in ("failed", "refused"))
         return Standing(text, refund.trouble is None and refund.status not in ("failed", "refused", "unknown"), named)
 
@@ -124,14 +123,19 @@ class RefundPlugin:
         is_over = refund.decision in ("rejected", "refused") or refund.decided_by == [UNRECORDED]
         return replace(balance, withdrawn=refund.detail) if is_over else balance
 
-    def subject(self, thread: Thread, mask: Mask) -> Headline | None:
+    def subject(self, thread: Thread) -> Headline | None:
         refund = self.ledger.refund(as_text(thread.values.get("request_id")))
         if refund is None or refund.thread_id != thread.id:
             return None
         payment = self.ledger.payment(refund.payment_id)
         title, customer = title_of(refund.request_id, refund.reason), payment and payment.customer_id
-        facts = {"title": title, "customer": customer, "amount": refund.amount, "currency": refund.currency}
-        shown = mask(facts, beside=[plain(thread.values), {"customer_id": customer}])
+        facts: dict[str, Any] = {
+            "title": title,
+            "customer": customer,
+            "amount": refund.amount,
+            "currency": refund.currency,
+        }
+        shown: Any = thread.shown(facts, beside=[plain(thread.values), {"customer_id": customer}])
         is_hidden = MASK in (shown["amount"], shown["currency"])
         return Headline(**shown | ({"amount": None, "currency": None} if is_hidden else {}))
 

@@ -1,28 +1,28 @@
 """Hides the values of configured keys, wherever in a value they stand and wherever a text quotes them. Pure.
 
-Everything that a person reads goes through a `Mask` on its way out. Rules, policy and graphs never see one.
+Everything that a person reads goes through one call of a `Mask` on its way out, as a rule that of `Thread.shown`.
+Rules, policy and graphs never see one.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from pydantic_core import from_json
 
-from pausedesk.errors import Sentence
+from pausedesk.errors import Finding, Sentence
 from pausedesk.formats import Approval, Elicitation, ToolCalls, format_of
 from pausedesk.models.data import MASK, plain
-from pausedesk.models.decisions import AuditEntry, Decision, Launch, Vote
-from pausedesk.models.runs import Attempt
-from pausedesk.models.threads import Pause, Thread
+from pausedesk.models.decisions import AuditEntry, Decision, Edits, Launch, Vote
+from pausedesk.models.inbox import Comment
+from pausedesk.models.runs import Attempt, Failure
+from pausedesk.models.threads import Pause, Shows
 from pausedesk.rules import quotes
 
-Record = TypeVar("Record", Decision, Launch, Vote, Attempt, AuditEntry)
-Masks = Callable[[Iterable[str | None]], Callable[[str | None], "Mask"]]
-"""Given the ids of some threads, it gives the mask of each."""
+T = TypeVar("T")
 
 
 class OfThread(Protocol):
@@ -39,7 +39,7 @@ R = TypeVar("R", bound=OfThread)
 
 
 class WithMasks(Protocol):
-    def __call__(self, records: Iterable[R], *, skipping: bool = False) -> list[tuple[R, "Mask"]]: ...
+    def __call__(self, records: Iterable[R], *, skipping: bool = False) -> Iterator[tuple[R, Shows]]: ...
 
 
 # The fields of each record that can hold what a graph or a person wrote.
@@ -48,6 +48,9 @@ _WRITTEN: dict[type, tuple[str, ...]] = {
     Launch: ("input", "detail"),
     Vote: ("answer", "reason"),
     Attempt: ("error", "traceback"),
+    Failure: ("error", "traceback"),
+    Finding: ("what", "fix"),
+    Comment: ("text",),
     AuditEntry: ("detail",),
 }
 # The keys that make up a format of tool calls, as opposed to the calls' own arguments. Masking "name" for a customer's
@@ -66,65 +69,24 @@ class Mask:
 
     def __init__(self, keys: Iterable[str], secrets: frozenset[str] = frozenset()) -> None:
         self.keys = frozenset(key.casefold() for key in keys)
-        self._secrets = secrets
+        self.secrets = secrets
 
-    def within(self, thread: Thread) -> "Mask":
-        """A mask that also knows the hidden values of the whole thread."""
-        return Mask(self.keys, self._secrets | thread.secrets) if thread.secrets else self
+    def __call__(self, value: T, *, beside: Any = None) -> T:
+        """A copy that people may see, of a pause, of a record or a list of them, or of any value, which is made plain.
+
+        Quotes of the hidden values in `value` and in `beside` are masked as well.
+        """
+        return cast(T, _shown(self.knowing(beside), value)) if self.keys else value
 
     def knowing(self, *values: Any) -> "Mask":
-        """A mask that also knows the hidden values inside these."""
-        return Mask(self.keys, self._secrets | self.secrets_in(values)) if self.keys else self
+        """A mask that also knows the hidden values inside these, and those that any mask among them knows."""
+        if not self.keys:
+            return self
+        found = [each.secrets if isinstance(each, Mask) else self.secrets_in(each) for each in values]
+        return Mask(self.keys, self.secrets.union(*found)) if any(found) else self
 
     def secrets_in(self, value: Any) -> frozenset[str]:
         return frozenset(way for found in {*self._find(plain(value), hidden=False)} for way in quotes.spellings(found))
-
-    def __call__(self, value: Any, *, beside: Any = None) -> Any:
-        """A masked copy. Quotes of the hidden values in `value` and in `beside` are masked as well."""
-        if self.keys and isinstance(value, Sentence):
-            return value.edited(self.knowing(value, beside).hide)
-        return self.knowing(value, beside).hide(plain(value)) if self.keys else value
-
-    def record(self, record: Record) -> Record:
-        """One of the desk's own records, as people may see it."""
-        if not self.keys:
-            return record
-        names = _WRITTEN[type(record)]
-        mask = self.knowing(written := [getattr(record, name) for name in names])
-        changes = dict(zip(names, mask(written), strict=True))
-        if isinstance(record, Decision):
-            if "args" in self.keys:
-                changes["title"] = _ARGUMENTS.sub(rf"\1({MASK})", changes["title"])
-            changes["edits"] = record.edits and mask.edits(record.edits)
-            changes |= {"amount": None, "currency": None} if self.hides_money else {}
-        return replace(record, **changes)
-
-    def edits(self, edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """See `Decision.edits`."""
-        mask = self.knowing([[edit["before"], edit["after"]] for edit in edits])
-        shown = (lambda args: dict.fromkeys(args, MASK)) if "args" in self.keys else mask
-        return [edit | {side: shown(edit[side]) for side in ("before", "after")} for edit in edits]
-
-    def pause(self, pause: Pause) -> Pause:
-        """The pause as people may see it. Its question keeps its format, so that it is answered in the same way."""
-        if not self.keys:
-            return pause
-        mask, question = self.knowing(pause.value, pause.state, *(lv.values for lv in pause.levels)), format_of(pause)
-        if isinstance(question, Approval):
-            value = _approval(mask, pause.value)
-        elif isinstance(question, Elicitation):
-            value = _elicitation(mask, pause.value)
-        else:
-            value = _calls(mask, _parsed(pause.value)) if isinstance(question, ToolCalls) else mask(pause.value)
-        state, error, obstacle = mask([pause.state, pause.error, pause.obstacle])
-        schema = mask.schema(pause.response_schema)
-        return replace(
-            pause, value=value, state=state, error=error, obstacle=obstacle, response_schema=schema, levels=()
-        )
-
-    @property
-    def hides_money(self) -> bool:
-        return not self.keys.isdisjoint({"amount", "currency"})
 
     def schema(self, schema: Any) -> Any:
         """A schema names keys without holding their values, but its texts and choices can quote them."""
@@ -161,14 +123,14 @@ class Mask:
                     shown[name] = [MASK] * len(item) if self._lists(key, item) else self.hide(item)
             return shown
         # Only long numbers are masked outside their key. A short one can match by chance, as an amount can equal a PIN.
-        if type(value) is int and value >= 10**8 and str(value) in self._secrets:
+        if type(value) is int and value >= 10**8 and str(value) in self.secrets:
             return MASK
         if isinstance(value, list):
             return [self.hide(item) for item in value]
         if isinstance(value, str):
             if (inner := _parsed(value)) is not value and (masked := self.hide(inner)) != inner:
                 return json.dumps(masked, ensure_ascii=False)
-            return _named(self.keys).sub(rf"\1{MASK}", quotes.without(value, self._secrets))
+            return _named(self.keys).sub(rf"\1{MASK}", quotes.without(value, self.secrets))
         return value
 
     def _lists(self, key: str, value: Any) -> bool:
@@ -178,7 +140,11 @@ class Mask:
     @cached_property
     def _no_words(self) -> list[str]:
         """For keys and schemas, which a hidden value such as "string" must not break."""
-        return [secret for secret in self._secrets if not quotes.is_word(secret)]
+        return [secret for secret in self.secrets if not quotes.is_word(secret)]
+
+
+def hides_money(mask: Shows) -> bool:
+    return not mask.keys.isdisjoint({"amount", "currency"})
 
 
 @lru_cache(maxsize=16)
@@ -194,10 +160,55 @@ def _nested(depth: int) -> str:
     return rf"{quoted}|[\[{{](?:{_nested(depth - 1)}|[^\]}}])*[\]}}]?" if depth else quoted
 
 
+def _shown(mask: Mask, value: Any) -> Any:
+    if isinstance(value, Pause):
+        return _pause(mask, value)
+    if isinstance(value, Edits):
+        return _edits(mask, value)
+    if type(value) in _WRITTEN:
+        return _record(mask, value)
+    if isinstance(value, list) and value and (type(value[0]) is Pause or type(value[0]) in _WRITTEN):
+        return [_shown(mask, each) for each in value]
+    mask = mask.knowing(value)
+    return value.edited(mask.hide) if isinstance(value, Sentence) else mask.hide(plain(value))
+
+
+def _record(mask: Mask, record: Any) -> Any:
+    names = _WRITTEN[type(record)]
+    mask = mask.knowing(written := [getattr(record, name) for name in names])
+    changes = dict(zip(names, mask.hide(plain(written)), strict=True))
+    if isinstance(record, Decision):
+        if "args" in mask.keys:
+            changes["title"] = _ARGUMENTS.sub(rf"\1({MASK})", changes["title"])
+        changes["edits"] = record.edits and _edits(mask, record.edits)
+        changes |= {"amount": None, "currency": None} if hides_money(mask) else {}
+    return replace(record, **changes)
+
+
+def _edits(mask: Mask, edits: list[dict[str, Any]]) -> Edits:
+    mask = mask.knowing([[edit["before"], edit["after"]] for edit in edits])
+    shown = (lambda args: dict.fromkeys(args, MASK)) if "args" in mask.keys else mask
+    return Edits(edit | {side: shown(edit[side]) for side in ("before", "after")} for edit in edits)
+
+
+def _pause(mask: Mask, pause: Pause) -> Pause:
+    """Its question keeps its format, so that it is answered in the same way."""
+    mask, question = mask.knowing(pause.value, pause.state, *(lv.values for lv in pause.levels)), format_of(pause)
+    if isinstance(question, Approval):
+        value = _approval(mask, pause.value)
+    elif isinstance(question, Elicitation):
+        value = _elicitation(mask, pause.value)
+    else:
+        value = _calls(mask, _parsed(pause.value)) if isinstance(question, ToolCalls) else mask(pause.value)
+    state, error, obstacle = mask([pause.state, pause.error, pause.obstacle])
+    schema = mask.schema(pause.response_schema)
+    return replace(pause, value=value, state=state, error=error, obstacle=obstacle, response_schema=schema, levels=())
+
+
 def _approval(mask: Mask, request: dict[str, Any]) -> dict[str, Any]:
     shown = mask.hide(request) | {key: request[key] for key in ("type", "approvers") if key in request}
     shown |= {"risk": None if "risk" in mask.keys else request["risk"]} if "risk" in request else {}
-    shown |= {key: None if mask.hides_money else request[key] for key in ("amount", "currency") if key in request}
+    shown |= {key: None if hides_money(mask) else request[key] for key in ("amount", "currency") if key in request}
     stand_ins = {"flags": [MASK], "details": {"details": MASK}}
     return dict(shown | {key: request[key] and stand_ins[key] for key in stand_ins if shown.get(key) == MASK})
 

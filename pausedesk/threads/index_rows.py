@@ -13,7 +13,6 @@ from pausedesk.models.money import to_major
 from pausedesk.models.search import folded
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.listing import NEVER, amount_columns
 
 _DATA_URL = re.compile(r"data:\w+/")
@@ -24,8 +23,8 @@ CHAT_LIMIT = 100_000
 SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 
-def thread_row(thread: Thread, mask: Mask) -> dict[str, Any]:
-    values = mask(thread.values)
+def thread_row(thread: Thread) -> dict[str, Any]:
+    values = thread.shown(thread.values)
     texts, said = [text for text in _texts(values) if not _DATA_URL.match(text)], list(_user_messages(values))
     outcome = values.get("final_summary") if thread.status == "done" else None
     told = outcome if outcome and type(outcome) is str else max(texts, key=len, default="")
@@ -46,11 +45,11 @@ def thread_row(thread: Thread, mask: Mask) -> dict[str, Any]:
 
 
 def pause_row(
-    thread: Thread, pause: Pause, rulebook: Rulebook, mask: Mask, votes: Sequence[Vote], *, decided: bool
+    thread: Thread, pause: Pause, rulebook: Rulebook, votes: Sequence[Vote], *, decided: bool
 ) -> dict[str, Any]:
     requirement = rulebook.requirement(thread, format_of(pause))
-    shown, lapsed = mask.pause(pause), rulebook.lapsed(votes, pause, requirement)
-    head = rulebook.headline(thread, shown, mask, [vote for vote in votes if vote not in lapsed])
+    shown, lapsed = thread.shown(pause), rulebook.lapsed(votes, pause, requirement)
+    head = rulebook.headline(thread, shown, [vote for vote in votes if vote not in lapsed])
     question, text = format_of(shown), as_text(shown.value)
     asked = head.lowered_from or head.amount
     amount = str(to_major(asked, head.currency)) if asked and head.currency else ""

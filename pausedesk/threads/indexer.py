@@ -10,7 +10,6 @@ from typing import Any
 from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.masking import Mask
 from pausedesk.store.checkpoints.changes import Cursor
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
@@ -58,7 +57,6 @@ class Indexer:
     records: RunRecords
     decisions: Decisions
     rulebook: Rulebook
-    mask: Mask
     events: Events
     owners: Owners
 
@@ -222,17 +220,13 @@ class Indexer:
         decided = {key for key, decision in latest.items() if decision.stands}
         votes = {key: self.decisions.votes(key) for key in self.decisions.voted_on(pause_ids)}
 
-        def rows_of(thread: Thread) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-            mask = self.mask.within(thread)
-            return thread_row(thread, mask), [
-                pause_row(thread, pause, self.rulebook, mask, votes.get(pause.id, ()), decided=pause.id in decided)
-                for pause in thread.pauses
-            ]
-
-        found = [*map(rows_of, threads)]
-        pause_rows = [row for _, rows in found for row in rows]
+        pause_rows = [
+            pause_row(thread, pause, self.rulebook, votes.get(pause.id, ()), decided=pause.id in decided)
+            for thread in threads
+            for pause in thread.pauses
+        ]
         self.events.add("pause.opened", _opened(pause_rows, latest))
-        return [row for row, _ in found], pause_rows
+        return [*map(thread_row, threads)], pause_rows
 
 
 def _opened(pause_rows: list[dict[str, Any]], latest: dict[str, Decision]) -> dict[str, dict[str, str]]:

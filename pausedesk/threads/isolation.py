@@ -51,9 +51,10 @@ def stand_in(thread_id: str, read: Thread | None = None) -> Thread:
     thread = Thread(
         id=thread_id, status="failed", pauses=[], head=head, first=head, metadata={}, values={}, channels=frozenset()
     )
-    thread.owner, thread.team = (read.owner, read.team) if read else (None, None)
     thread.lacks_start = read is None or read.lacks_start
-    thread.source, thread.salt = (read.source, read.salt) if read else (thread.source, "")
+    if read:
+        thread.owner, thread.team, thread.shown = read.owner, read.team, read.shown
+        thread.source, thread.salt = read.source, read.salt
     give_up(thread, "its id or one of its values made the desk fail. Once it is mended, run `pausedesk reindex`")
     return thread
 

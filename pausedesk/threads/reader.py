@@ -7,8 +7,7 @@ from typing import Any
 from pausedesk.errors import NotFound
 from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.people import Scope, covers, same_name
-from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Thread
-from pausedesk.rules.masking import Mask
+from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Shows, T, Thread
 from pausedesk.sections import SourceSettings
 from pausedesk.store.desk.owners import Owners
 from pausedesk.threads.backend import Backend
@@ -47,16 +46,18 @@ class ThreadReader:
         """Whoever a pause was escalated to may read its thread, to judge it and to see what came of it."""
         return bool(scope and scope.escalation_roles and scope.escalation_roles.intersection(self.escalations(thread)))
 
-    def masks(self, thread_ids: Iterable[str | None]) -> Callable[[str | None], Mask]:
-        """Gives each of these threads' masks, for records that are shown apart from their thread."""
-        mask = self.secrets.mask
-        wanted = list({key for key in thread_ids if key is not None}) if mask.keys else []
-        known = {each.id: mask.within(each) for each in self.read(wanted) if each.secrets} if wanted else {}
-        known |= {key: mask.knowing(self.secrets.recorded(key)) for key in wanted if key not in known}
-        return lambda thread_id: known.get(thread_id or "", mask)
+    def shown(self, value: T, thread_id: str | None = None, *, beside: Any = None) -> T:
+        """`Thread.shown`, for a caller that has not read the thread. With no id, nothing is read."""
+        return self.masks([thread_id])[thread_id](value, beside=beside)
 
-    def mask_of(self, thread_id: str) -> Mask:
-        return self.masks([thread_id])(thread_id)
+    def masks(self, thread_ids: Iterable[str | None]) -> dict[str | None, Shows]:
+        """Each of these threads' `shown`. For one that is gone or unreadable, it knows the desk's own records."""
+        mask = self.secrets.mask
+        found: dict[str | None, Shows] = dict.fromkeys(thread_ids, mask)
+        if mask.keys and (wanted := [key for key in found if key is not None]):
+            found |= {thread.id: thread.shown for thread in self.read(wanted)}
+            found |= {key: self.secrets.recorded(key) for key in wanted if found[key] is mask}
+        return found
 
     def threads(self, thread_ids: Sequence[str], *, for_a_run: bool = False) -> list[Thread]:
         """Those of the threads that exist. For a run, the desk's own unfinished work hides none of their pauses."""
@@ -79,14 +80,17 @@ class ThreadReader:
         self.owners.recall(threads)
         for thread in threads:
             with isolated(thread):
+                # If the rest fails, it still hides this much.
+                if is_masked := bool(self.secrets.mask.keys):
+                    thread.shown = self.secrets.recorded(thread.id)
                 self.examine(thread)
-                if self.secrets.mask.keys:
-                    thread.secrets = self.secrets.of(thread)
+                if is_masked:
+                    thread.shown = thread.shown.knowing(self.secrets.of(thread))
         return threads
 
     def _own(self, threads: list[Thread]) -> list[Thread]:
         for thread in threads:
-            thread.source, thread.salt = self.settings.name, self.salt
+            thread.source, thread.salt, thread.shown = self.settings.name, self.salt, self.secrets.mask
             thread.pauses = thread.salted(thread.pauses)
         return threads
 

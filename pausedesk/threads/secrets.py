@@ -26,7 +26,8 @@ class Secrets:
     It stays in memory, because the desk database must not hold more of a state than it needs.
     """
 
-    def of(self, thread: Thread) -> frozenset[str]:
+    def of(self, thread: Thread) -> Mask:
+        """A mask that knows what the thread's source holds."""
         head, was_done, found = self._read.get(key := (thread.id, self.mask.keys), ("", False, frozenset()))
         if not (was_done and head == thread.head):
             with self.backend.checkpoints(thread.id) as log:
@@ -36,15 +37,15 @@ class Secrets:
                 self._read.clear()
             self._read[key] = thread.head, thread.status == "done", found
         asked = [[pause.value, pause.state] for pause in thread.pauses]
-        return found | self.mask.secrets_in([thread.values, asked, self.recorded(thread.id)])
+        return Mask(self.mask.keys, found).knowing(thread.values, asked)
 
-    def recorded(self, thread_id: str) -> list[Any]:
-        """What the desk's own records hold of a thread. They outlive its checkpoints."""
-        return [
+    def recorded(self, thread_id: str) -> Mask:
+        """A mask that knows what the desk's own records hold of a thread. They outlive its checkpoints."""
+        return self.mask.knowing(
             *(launch.input for launch in self.launches.of_thread(thread_id)),
             *(decision.answer for decision in self.decisions.of_thread(thread_id)),
             *self.decisions.voted_values(thread_id),
-        ]
+        )
 
 
 def _stored(log: CheckpointLog, after: str) -> Iterator[Any]:

@@ -25,6 +25,11 @@ GENESIS = "0" * 64
 _LAST = Statement(sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1))
 _INSERT = Statement(audit.insert())
 _PRIVATE = ("token created", "token revoked", "sessions ended", "name untied", "refused", "settings changed")
+# In an entry about a pause, the keys that hold nothing that a graph or a person wrote, or that hold it masked.
+_OWN_WORDS = (
+    *("verdict", "voided", "lapsed", "shown", "decided_by", "policy", "rule", "because"),
+    *("then", "to", "until", "holder", "node"),
+)
 # `verify` reads the time as a bare number. A tampered value then fails its own entry, where decoding it would fail the
 # whole batch.
 _AS_STORED = [sa.type_coerce(c, sa.BigInteger).label("at") if c is audit.c.at else c for c in audit.c]
@@ -105,7 +110,13 @@ class AuditTrail:
         return self._database.page(select, _entry, limit=limit, offset=offset)
 
     def note(self, actor: str, action: str, detail: dict[str, Any], pause_id: str, thread: Thread) -> None:
-        """Add an entry about a pause, for those who see its thread."""
+        """Add an entry about a pause, for those who see its thread.
+
+        The trail can never be cleaned, so what is hidden today is kept out of it.
+        """
+        written = {key: value for key, value in detail.items() if key not in _OWN_WORDS}
+        shown = thread.shown.knowing(*written.values())
+        detail = detail | {key: shown(value) for key, value in written.items()}
         self.append(actor, action, detail, thread_id=thread.id, pause_id=pause_id, owner=thread.owner, team=thread.team)
 
     def verify(self, known_head: str | None = None) -> Verification:

@@ -289,7 +289,7 @@ def test_a_batch_is_titled_checked_and_masked_as_any_tool_calls_are(started):
     run = started("batched", asking_for(TRANSFER, CLOSE))
     [pause] = run.thread.pauses
     assert format_of(pause).headline().title == "transfer(account=007, amount=50); close(account=007)"
-    transfer, _ = format_of(Mask(["name", "amount", "actionName"]).pause(pause)).actions
+    transfer, _ = format_of(Mask(["name", "amount", "actionName"])(pause)).actions
     assert (transfer.name, transfer.args["amount"]) == ("transfer", MASK)
     assert transfer.args_schema["properties"]["amount"] == {"type": "number", "maximum": 100}
 

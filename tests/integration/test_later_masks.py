@@ -40,10 +40,10 @@ def test_a_reason_that_quotes_a_masked_id(place):
 def test_a_running_desk_forgets_what_it_found_under_the_earlier_keys(saver, make_desk):
     graph = chain(tell=lambda state: {"order": f"{state['order']['card']}, pin=12"}).compile(saver)
     graph.invoke({"order": {"card": "4242"}}, config())
-    reader = (desk := make_desk(foreign=True, mask=["other"])).history.reader
-    assert (desk.history.mask.hide("pin=12"), reader.mask_of("t")("4242")) == ("pin=12", "4242")
-    desk.history.mask.keys |= {"card", "pin"}
-    assert (desk.history.mask.hide("pin=12"), reader.mask_of("t")("4242")) == (f"pin={MASK}", MASK)
+    reader = make_desk(foreign=True, mask=["other"]).history.reader
+    assert (reader.secrets.mask.hide("pin=12"), reader.shown("4242", "t")) == ("pin=12", "4242")
+    reader.secrets.mask.keys |= {"card", "pin"}
+    assert (reader.secrets.mask.hide("pin=12"), reader.shown("4242", "t")) == (f"pin={MASK}", MASK)
 
 
 @st.composite
