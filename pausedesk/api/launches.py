@@ -10,6 +10,7 @@ from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted
 from pausedesk.errors import NotFound
+from pausedesk.models.decisions import Launch
 
 router = APIRouter()
 
@@ -30,11 +31,7 @@ def launch(request: Request, given: NewLaunch, idempotency_key: Annotated[str | 
     recorded = source.launcher.launch(
         who, given.graph, given.input, thread_id=given.thread_id, team=given.team, key=idempotency_key
     )
-    return answer(
-        documents.shown(documents.Launch, recorded, source=source.name),
-        202,
-        {"Location": f"/api/v1/launches/{recorded.id}"},
-    )
+    return _accepted(recorded, source.name)
 
 
 class NewRerun(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -50,11 +47,7 @@ def rerun(request: Request, given: NewRerun, idempotency_key: Annotated[str | No
     desk, who = admitted(request)
     source = desk.sources.of_thread(who, given.thread_id, given.source)
     recorded = source.reruns.rerun(who, given.thread_id, given.checkpoint_id, given.update, idempotency_key)
-    return answer(
-        documents.shown(documents.Launch, recorded, source=source.name),
-        202,
-        {"Location": f"/api/v1/launches/{recorded.id}"},
-    )
+    return _accepted(recorded, source.name)
 
 
 @router.get("/launches/{launch_id}", response_model=documents.LaunchOutcome)
@@ -72,3 +65,8 @@ def read_launch(request: Request, launch_id: Annotated[int, Path(ge=1, lt=2**31)
         "pause_ids": [pause.id for pause in thread.pauses] if thread else [],
     }
     return answer(documents.shown(documents.Launch, recorded, source=source.name) | standing)
+
+
+def _accepted(recorded: Launch, source: str) -> Response:
+    location = {"Location": f"/api/v1/launches/{recorded.id}"}
+    return answer(documents.shown(documents.Launch, recorded, source=source), 202, location)

@@ -6,22 +6,18 @@ from concurrent.futures import Future
 from functools import partial
 
 from pausedesk.applying.applier import Applier
-from pausedesk.applying.loops import RETRY_SECONDS, Activity, Loop
+from pausedesk.applying.loops import RETRY_SECONDS, Loop
 from pausedesk.applying.slots import Slots
 
 
-class Dispatcher:
+class Dispatcher(Loop):
     def __init__(self, applier: Applier, wake: threading.Event, slots: Slots) -> None:
-        self._applier, self._wake, self._slots = applier, wake, slots
+        super().__init__("jobs", 0.25, self._dispatch, wake)
+        self._applier, self._slots, self.activities = applier, slots, [slots.activity, self]
         self._resting: dict[str, float] = {}
-        self._loop = Loop("jobs", 0.25, self._dispatch, wake)
-        self.activities: list[Activity] = [self._slots.activity, self._loop]
-
-    def start(self) -> None:
-        self._loop.start()
 
     def stop(self) -> None:
-        self._loop.stop()
+        super().stop()
         self._slots.stop()
 
     def _dispatch(self) -> None:

@@ -62,7 +62,7 @@ class Loop(Activity):
         super().__init__(name, self._overdue)
         self._called_at = time.monotonic()
         self._seconds, self._slow = seconds, slow or STALL_SECONDS
-        self.work, self.activities = work, [self]
+        self.work, self.activities = work, list[Activity]([self])
         self._wake = wake or threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name=f"pausedesk-{name}", daemon=True)

@@ -9,11 +9,8 @@ from pausedesk.models.data import cut
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure
 from pausedesk.models.threads import Thread
-from pausedesk.store.desk.attempts import Attempts
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.indexer import Indexer
+from pausedesk.threads.tables import Tables
 
 ACTOR = "applier"
 ERROR_LIMIT, TRACEBACK_LIMIT = 2000, 20_000
@@ -23,21 +20,18 @@ _NO_TURN = Failure("cut_off", "Another node of its step failed before this one h
 @dataclass(frozen=True)
 class Outcomes:
     indexer: Indexer
-    decisions: Decisions
-    launches: Launches
-    attempts: Attempts
-    audit: AuditTrail
+    tables: Tables
 
     def of_launch(self, launch: Launch, failure: Failure | None, *, ran: bool) -> None:
         """`ran` says that the failure is that of its latest attempt."""
 
         def record(after: list[Thread]) -> None:
             shown = self._shown(failure, after, launch.input)
-            self.launches.finish(launch, shown.error if shown else None)
+            self.tables.launches.finish(launch, shown.error if shown else None)
             if shown:
-                self.audit.append(ACTOR, "launch failed", {"error": shown.error}, **_about(launch))
+                self.tables.trail.note_work(ACTOR, "launch failed", launch, error=shown.error)
                 if ran:
-                    self.attempts.note_failure(launch, shown)
+                    self.tables.attempts.note_failure(launch, shown)
 
         self.indexer.refresh([launch.thread_id], record)
 
@@ -54,17 +48,16 @@ class Outcomes:
                 outcome = judge(decision, next(iter(after), None))
                 failure = self._shown(outcome.failure, after, decision.answer) if outcome else _NO_TURN
                 if failure and ran:
-                    self.attempts.note_failure(decision, failure)
+                    self.tables.attempts.note_failure(decision, failure)
                 if outcome:
-                    self.decisions.finish(decision, outcome.status, failure, outcome.may_have_acted)
+                    self.tables.decisions.finish(decision, outcome.status, failure, outcome.may_have_acted)
                     entry = {
-                        "decision": decision.id,
                         "cause": failure and failure.cause,
                         "detail": failure and failure.error,
                         "may_have_acted": outcome.may_have_acted,
                         "thread": after[0].status if after else None,
                     }
-                    self.audit.append(ACTOR, outcome.status, entry, pause_id=decision.pause_id, **_about(decision))
+                    self.tables.trail.note_work(ACTOR, outcome.status, decision, **entry)
 
         self.indexer.refresh([group[0].thread_id], record)
 
@@ -76,7 +69,3 @@ class Outcomes:
         # The ellipsis lets a later mask find a quote that was cut.
         traceback = failure.traceback and cut(failure.traceback[::-1], TRACEBACK_LIMIT)[::-1]
         return replace(failure, error=cut(failure.error, ERROR_LIMIT), traceback=traceback)
-
-
-def _about(work: Decision | Launch) -> dict[str, Any]:
-    return {"thread_id": work.thread_id, "owner": work.owner, "team": work.team}

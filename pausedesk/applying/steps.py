@@ -17,10 +17,9 @@ from pausedesk.errors import Unavailable
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure, OnStep, Resumption, Run
 from pausedesk.models.threads import Pause, Thread
-from pausedesk.store.desk.attempts import Attempts, W, Work
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
+from pausedesk.store.desk.attempts import W, Work
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 T = TypeVar("T")
 Progress = Literal["locked", "more", "done"]
@@ -34,9 +33,7 @@ PROGRESS_LIMIT = 200
 class Steps:
     resumer: Resumer
     reader: ThreadReader
-    decisions: Decisions
-    launches: Launches
-    attempts: Attempts
+    tables: Tables
     outcomes: Outcomes
     catch_up: Callable[[], object]
     """Brings this process's settings up to date."""
@@ -46,7 +43,7 @@ class Steps:
 
     def recorded(self, thread_id: str) -> list[Work]:
         """The thread's unfinished work that this process has the graph for: launches first, and oldest first."""
-        return self._unfinished(thread_id, self.decisions.standing(thread_id))
+        return self._unfinished(thread_id, self.tables.decisions.standing(thread_id))
 
     def step(self, thread_id: str) -> Progress:
         """Do the thread's work up to the end of one run, so that each run has its own time limit.
@@ -57,12 +54,12 @@ class Steps:
         with self.resumer.hold(thread_id) as held:
             if held is None:
                 return "locked"
-            standing = self.decisions.standing(thread_id)
+            standing = self.tables.decisions.standing(thread_id)
             if not (work := self._unfinished(thread_id, standing)):
                 return "done"
             if why := self.other_desk():
                 raise Unavailable(why)
-            thread = next(iter(self.reader.threads([thread_id], for_a_run=True)), None)
+            thread = self.reader.thread(thread_id, for_a_run=True)
             if isinstance(work[0], Launch):
                 self._launch(work[0], thread, standing, held)
             elif not self._decisions([each for each in work if isinstance(each, Decision)], thread, standing, held):
@@ -76,10 +73,10 @@ class Steps:
         """
         for work in self.recorded(thread_id):
             if number := begun.get((type(work), work.id)):
-                self.attempts.note_failure(replace(work, attempts=number), failure)
+                self.tables.attempts.note_failure(replace(work, attempts=number), failure)
 
     def _unfinished(self, thread_id: str, standing: list[Decision]) -> list[Work]:
-        work: list[Work] = [*self.launches.of_thread(thread_id), *(d for d in standing if not d.for_application)]
+        work: list[Work] = [*self.tables.launches.of_thread(thread_id), *(d for d in standing if not d.for_application)]
         return [each for each in work if each.status == "recorded" and each.graph in self.resumer.graphs]
 
     def _launch(self, launch: Launch, thread: Thread | None, standing: list[Decision], held: HeldThread) -> None:
@@ -88,11 +85,11 @@ class Steps:
             tried, failure = self._finish_run(launch, thread, standing, held, watcher)
         elif thread and thread.pauses:
             tried, failure = launch, Failure("moved_on", "The thread is paused, and new input would drop its question")
-        elif failure := planning.exhausted(self.attempts.of(launch)):
+        elif failure := planning.exhausted(self.tables.attempts.of(launch)):
             tried = launch
         else:
             if head != launch.base:
-                self.launches.change(launch, base=head)
+                self.tables.launches.change(launch, base=head)
             [tried], run = self._attempt([launch], lambda _: held.start(launch, thread, watcher))
             failure = run.failure
             if launch.origin and not failure:
@@ -107,9 +104,9 @@ class Steps:
         """Conclude one decision, or run all that can run together. False if each must wait."""
         batch: dict[int, Decision] = {}
         for decision in due:
-            match planning.may_run(decision, thread, standing, self.attempts.of(decision)):
+            match planning.may_run(decision, thread, standing, self.tables.attempts.of(decision)):
                 case planning.Wait(why):
-                    self.decisions.postpone(decision, why)
+                    self.tables.decisions.postpone(decision, why)
                 case planning.Go(pause) if thread and decision.verdict == "ask_again":
                     self._withdraw(decision, thread, pause, held)
                     return True
@@ -132,13 +129,14 @@ class Steps:
 
     def _run(self, batch: list[Decision], thread: Thread, standing: list[Decision], held: HeldThread) -> None:
         pauses = {each.id: pause for each in batch if (pause := thread.pause(each.pause_id))}
-        of_thread = self.decisions.of_thread(thread.id) if any(p.doubted for p in pauses.values()) else standing
+        of_thread = self.tables.decisions.of_thread(thread.id) if any(p.doubted for p in pauses.values()) else standing
         order = planning.resumption(batch, thread, of_thread)
-        earlier = {each.id: self.attempts.of(each) for each in batch}
+        attempts = self.tables.attempts
+        earlier = {each.id: attempts.of(each) for each in batch}
 
         def resume(tried: list[Decision]) -> Run:
             by_question = {pauses[each.id].interrupt_id: each for each in tried}
-            return held.resume(thread, replace(order, on_taken=lambda key: self.attempts.note_taken(by_question[key])))
+            return held.resume(thread, replace(order, on_taken=lambda key: attempts.note_taken(by_question[key])))
 
         tried, run = self._attempt(batch, resume)
         self.outcomes.of_decisions(
@@ -148,9 +146,9 @@ class Steps:
         )
 
     def _gone(self, decision: Decision, thread: Thread | None, standing: list[Decision], held: HeldThread) -> None:
-        grounds, tried = Grounds(thread=thread, attempts=self.attempts.of(decision)), decision
+        grounds, tried = Grounds(thread=thread, attempts=self.tables.attempts.of(decision)), decision
         if thread and decision.attempts and decision.place:
-            answer = planning.origin(decision, self.decisions.of_thread(thread.id)).answer
+            answer = planning.origin(decision, self.tables.decisions.of_thread(thread.id)).answer
             grounds = replace(grounds, trace=self.reader.trace_at(thread.id, decision.place), answer=answer)
         outcome = judge(decision, grounds) or Outcome("stale", MOVED_ON)
         if thread and outcome.status == "applied" and decision.verdict != "ask_again":
@@ -164,7 +162,7 @@ class Steps:
         """Go on with a run that was cut off, but never past a breakpoint. Gives the work as it then is."""
         if not planning.left_to_run(thread, standing):
             return work, None
-        if failure := planning.exhausted(self.attempts.of(work)):
+        if failure := planning.exhausted(self.tables.attempts.of(work)):
             return work, failure
         questions = [pause for pause in thread.pauses if pause.interrupt_id]
         order = Resumption(parked=questions, frozen=planning.frozen(thread, standing), on_step=on_step)
@@ -172,14 +170,14 @@ class Steps:
         return tried, run.failure
 
     def _attempt(self, group: Sequence[W], run: Callable[[list[W]], T]) -> tuple[list[W], T]:
-        tried = self.attempts.begin(group)
+        tried = self.tables.attempts.begin(group)
         self.on_begun({(type(work), work.id): work.attempts for work in tried})
         try:
             return tried, run(tried)
         except Unavailable as outage:
             with suppress(Unavailable):
                 for work in tried:
-                    self.attempts.note_failure(work, Failure("cut_off", str(outage)))
+                    self.tables.attempts.note_failure(work, Failure("cut_off", str(outage)))
             raise
 
     def _watcher(self, launch: Launch) -> OnStep | None:
@@ -188,6 +186,6 @@ class Steps:
 
         def note(namespace: str, node: str) -> None:
             steps.append({"namespace": namespace, "node": node})
-            self.launches.change(launch, progress=steps[-PROGRESS_LIMIT:])
+            self.tables.launches.change(launch, progress=steps[-PROGRESS_LIMIT:])
 
         return note

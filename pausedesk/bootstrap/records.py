@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from pausedesk.bootstrap.access import access_for
 from pausedesk.bootstrap.naming import identify
 from pausedesk.connections.kinds import Site
 from pausedesk.connections.stores import make_home
@@ -13,6 +12,7 @@ from pausedesk.desk.live_settings import LiveSettings
 from pausedesk.desk.sources import Source, Sources
 from pausedesk.errors import BadInput
 from pausedesk.history.audit import Audit
+from pausedesk.models.refunds import MEND, PERMISSION
 from pausedesk.models.threads import DEFAULT_SOURCE, Shows
 from pausedesk.people.permits import Permits
 from pausedesk.people.sessions import Sessions
@@ -21,6 +21,7 @@ from pausedesk.plugin import Rulebook
 from pausedesk.refunds.audit_sentences import describe
 from pausedesk.refunds.book import RefundBook
 from pausedesk.refunds.providers import provider_for
+from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask
 from pausedesk.sections import SourceSettings
 from pausedesk.settings import Settings
@@ -28,9 +29,8 @@ from pausedesk.store.connections import address_of, parse_url
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.sessions import SessionRows
-from pausedesk.store.desk.shelves import Shelf
+from pausedesk.store.desk.shelves import Shelf, Shelves
 from pausedesk.store.refunds.ledger import Ledger
-from pausedesk.threads.shelves import Shelves
 
 if TYPE_CHECKING:
     from pausedesk.bootstrap.refunds import RefundServices
@@ -61,7 +61,7 @@ class Records:
         self.known = identify(settings, database)
         self.live = LiveSettings(settings, database, list(self.known.values()), only_follows=only_follows)
         self.live.follow()
-        self.access, self.mask = access, mask = access_for(settings), Mask(settings.mask)
+        self.access, self.mask = access, mask = _access_for(settings), Mask(settings.mask)
         self.live.on_change.append(self._adopt)
         self.shelves = Shelves({name: Shelf(database, name, known.name) for name, known in self.known.items()})
         self.sources = Sources(access, self.shelves, mask, self._open_source)
@@ -75,8 +75,8 @@ class Records:
         trail = self.live.trail
         permits, describers = Permits(access, trail, mask), [describe] if settings.has_refunds else []
         self.audit = Audit(access, trail, self.shelves, self.sources.with_masks, describers)
-        self.tokens = Tokens(settings, access, permits, database, trail)
-        self.sessions = Sessions(settings, access, permits, SessionRows(database), trail)
+        self.tokens = Tokens(settings, permits, database)
+        self.sessions = Sessions(settings, permits, SessionRows(database))
 
     @property
     def book(self) -> RefundBook:
@@ -96,8 +96,18 @@ class Records:
         return source
 
     def _adopt(self) -> None:
-        self.access.become(access_for(self.settings))
+        self.access.become(_access_for(self.settings))
         self.rulebook.policy, self.mask.keys = self.settings.policy, Mask(self.settings.mask).keys
+
+
+def _access_for(settings: Settings) -> Access:
+    policy = settings.policy
+    terms = [*policy.rules, *(tier for tiers in policy.tiers.values() for tier in tiers)]
+    escalation_roles = frozenset(each.escalate_to for each in terms if each.escalate_to)
+    importers = ("reviewer", "developer")
+    # A desk without sign-in need have no admin, and moves no real money. Whoever can import a mistake can mend it.
+    of_refunds = {PERMISSION: importers, MEND: () if settings.has_sign_in else importers}
+    return Access(policy.roles, escalation_roles, of_refunds if settings.has_refunds else {})
 
 
 def _open_database(settings: Settings) -> Database:

@@ -47,7 +47,6 @@ from pausedesk.store.checkpoints.decode import KEY_VARIABLE
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import Listing
 from pausedesk.store.desk.notices import TOPICS, Topics
-from pausedesk.store.desk.stores import KnownStores
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.run_records import RunRecords
@@ -64,11 +63,11 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     """The stack closes what this opens."""
     settings, database, access, rulebook = desk.settings, desk.database, desk.access, desk.rulebook
     tables = Tables(settings, database, store := desk.known[own.name].name, own.name)
-    decisions, launches, attempts, trail = tables.decisions, tables.launches, tables.attempts, tables.trail
 
     is_default, refunds = own.name == DEFAULT_SOURCE, None
     if is_default and settings.has_refunds:
-        refunds = RefundPlugin(settings, database, trail, store, chat_model(settings.model) if settings.model else None)
+        model = chat_model(settings.model) if settings.model else None
+        refunds = RefundPlugin(settings, database, tables.trail, store, model)
     plugins: list[Plugin] = [refunds] if refunds else []
     demos = [replace(attach(), rerun=True) for attach in DEMOS] if is_default and settings.has_demos else []
     opening = Opening(
@@ -81,7 +80,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         in_runner=desk.in_runner,
     )
     connection = connect(opening)
-    backend, registry = connection.backend, connection.registry
+    registry = connection.registry
     # A user's graph replaces a built-in one of the same name, and the plug-in has no say in it.
     owners: dict[str | None, Plugin] = {g.name: p for p in plugins for g in p.graphs if registry.graphs[g.name] is g}
 
@@ -90,32 +89,28 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     reader, index, custody = indexer.reader, indexer.index, _custody(desk, connection, indexer.index)
     parts = Parts(
         access=access,
-        reader=reader,
         indexer=indexer,
-        outcomes=Outcomes(indexer, decisions, launches, attempts, trail),
+        outcomes=Outcomes(indexer, tables),
         follow_settings=desk.live.follow,
         other_desk=custody.objection,
     )
     applier, feed = connection.carry(parts)
 
-    permits, recorded, shelf = Permits(access, trail, desk.mask), threading.Event(), desk.shelves.by_source[own.name]
-    listing, states = Listing(shelf), StateReader(backend, registry)
-    pauses = OpenPauses(database, index, reader, decisions, permits, rulebook, desk.live, custody)
-    elsewhere = partial(KnownStores(database).decided_elsewhere, store)
-    box = BallotBox(decisions, trail, index, tables.suspensions, rulebook, elsewhere, connection.for_application)
-    results = Results(access, decisions, launches, attempts, reader, rulebook)
-    voting = Voting(access, pauses, rulebook, box, decisions, tables.keys, connection, recorded)
-    automatic = AutomaticRules(
-        access, permits, listing, index, pauses, rulebook, box, tables.suspensions, connection, trail, recorded
-    )
-    recorder = LaunchRecorder(registry, owners, reader, launches, trail)
+    shelf = desk.shelves.by_source[own.name]
+    permits, recorded = Permits(access, tables.trail, desk.mask), threading.Event()
+    listing, states = Listing(shelf), StateReader(connection.backend, registry)
+    pauses = OpenPauses(tables, index, reader, permits, rulebook, desk.live, custody)
+    box = BallotBox(tables, index, rulebook, connection.for_application)
+    voting = Voting(access, pauses, rulebook, box, tables, connection, recorded)
+    automatic = AutomaticRules(listing, pauses, rulebook, box, tables, connection, recorded)
+    recorder = LaunchRecorder(registry, owners, reader, tables)
     topics = Topics(tables.outbox, index, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
     notices = Notices(settings.notify, settings.url, topics, indexer, connection.graphs)
     webhooks = Webhooks(tables.events)
     staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
     chores = {
         "automatic rules": Chore(1, automatic.enforce),
-        "deadlines": Chore(5, Deadlines(listing, pauses, rulebook, box, decisions, trail).enforce),
+        "deadlines": Chore(5, Deadlines(listing, pauses, rulebook, box, tables).enforce),
         "notifications": Chore(2, notices.deliver),
         **applier.chores,
         **webhooks.chores,
@@ -135,19 +130,15 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         pauses=pauses,
         reviews=Reviews(access, pauses, states, rulebook, connection),
         voting=voting,
-        queue=Queue(access, pauses, rulebook, decisions, tables.comments, tables.keys, trail, reader),
-        results=results,
+        queue=Queue(access, pauses, rulebook, tables),
+        results=Results(access, tables, reader, rulebook),
         feed=feed,
-        launcher=Launcher(
-            access, permits, registry, recorder, database, launches, reader, recorded, connection.no_launches
-        ),
-        reruns=Reruns(permits, registry, reader, database, launches, trail, recorded, connection.no_reruns),
-        history=ThreadHistory(
-            access, backend, reader, states, decisions, launches, attempts, trail, registry.task_names
-        ),
+        launcher=Launcher(permits, recorder, tables, recorded, connection.no_launches),
+        reruns=Reruns(permits, registry, reader, tables, recorded, connection.no_reruns),
+        history=ThreadHistory(access, reader, states, tables),
         consequences=Consequences(access, shelf, reader, states),
         automatic=automatic,
-        doctor=Doctor(access, connection, index, pauses, webhooks, notices, staffing),
+        doctor=Doctor(connection, pauses, webhooks, notices, staffing),
         custody=custody,
         notices=notices,
         webhooks=webhooks,
@@ -160,8 +151,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
 
 def _indexer(desk: Records, connection: Connection) -> Indexer:
     own, tables, backend = connection.settings, connection.tables, connection.backend
-    database, decisions, launches = tables.database, tables.decisions, tables.launches
-    records = RunRecords(decisions, launches, connection.quiet_for, own.stuck_after)
+    records = RunRecords(tables, connection.quiet_for, own.stuck_after)
     reader = ThreadReader(
         own,
         desk.known[own.name].salt,
@@ -170,10 +160,10 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
         records,
         connection.registry.task_names,
         tables.owners,
-        Secrets(desk.mask, backend, decisions, launches),
-        partial(escalations, desk.rulebook, decisions),
+        Secrets(desk.mask, backend, tables),
+        partial(escalations, desk.rulebook, tables.decisions),
     )
-    index = Index(database, tables.store_name, _signature(desk, connection))
+    index = Index(tables.database, tables.store_name, _signature(desk, connection))
 
     def sign() -> None:
         index.sign(_signature(desk, connection))
@@ -181,22 +171,13 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
     desk.live.on_change.append(sign)
     # The settings may have changed since the first signature was made.
     sign()
-    return Indexer(database, index, backend, reader, records, decisions, desk.rulebook, tables.events, tables.owners)
+    return Indexer(tables, index, reader, desk.rulebook)
 
 
 def _custody(desk: Records, connection: Connection, index: Index) -> Custody:
     known, host = desk.known[connection.settings.name], None if desk.database.is_postgres else socket.gethostname()
-    return Custody(
-        mine=Mark(desk=known.desk, host=host, database=known.database, address=known.address),
-        on_machine=marks.on_this_machine(known.address),
-        in_store=connection.mark,
-        only_reads=connection.for_application,
-        stores=KnownStores(desk.database),
-        backend=connection.backend,
-        index=index,
-        trail=connection.tables.trail,
-        access=desk.access,
-    )
+    mine = Mark(desk=known.desk, host=host, database=known.database, address=known.address)
+    return Custody(mine, marks.on_this_machine(known.address), connection, index, desk.access)
 
 
 def _signature(desk: Records, connection: Connection) -> str:

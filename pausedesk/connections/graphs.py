@@ -49,11 +49,8 @@ def _load(
 
 
 def attach(name: str, target: str, options: GraphSettings, loader: Loader) -> Attached:
-    loaded, store, serializer = (
-        loader.graph(name, target, options.configurable or {}),
-        options.store,
-        options.serializer,
-    )
+    loaded = loader.graph(name, target, options.configurable or {})
+    store, serializer = options.store, options.serializer
     return replace(
         loaded,
         context=options.context,

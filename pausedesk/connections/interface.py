@@ -22,7 +22,6 @@ from pausedesk.store.checkpoints.marks import MarkPlace
 from pausedesk.store.room import Engine
 from pausedesk.threads.backend import Backend
 from pausedesk.threads.indexer import Indexer
-from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.tables import Tables
 
 
@@ -56,7 +55,6 @@ class Parts:
     """The desk's own parts for one source, with which its connection carries decisions."""
 
     access: Access
-    reader: ThreadReader
     indexer: Indexer
     outcomes: Outcomes
     follow_settings: Callable[[], object]
@@ -107,6 +105,5 @@ class Connection(ABC):
 
     def steps(self, resumer: Resumer, parts: Parts) -> Steps:
         """For a kind that can hold a thread and run it."""
-        tables = self.tables
-        records = tables.decisions, tables.launches, tables.attempts
-        return Steps(resumer, parts.reader, *records, parts.outcomes, parts.follow_settings, parts.other_desk)
+        reader = parts.indexer.reader
+        return Steps(resumer, reader, self.tables, parts.outcomes, parts.follow_settings, parts.other_desk)

@@ -11,27 +11,20 @@ from pausedesk.desk.voting import may_be_running
 from pausedesk.errors import BadInput, NotFound, Refused
 from pausedesk.models.decisions import BY_RULE, Reply
 from pausedesk.models.people import Person
-from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
-from pausedesk.rules.access import Access
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import Listing
-from pausedesk.store.desk.suspensions import Suspension, Suspensions
+from pausedesk.store.desk.suspensions import Suspension
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
 class AutomaticRules:
-    access: Access
-    permits: Permits
     listing: Listing
-    index: Index
     pauses: OpenPauses
     rulebook: Rulebook
     box: BallotBox
-    suspensions: Suspensions
+    tables: Tables
     connection: Connection
-    audit: AuditTrail
     work_recorded: threading.Event
 
     def enforce(self) -> None:
@@ -42,25 +35,25 @@ class AutomaticRules:
             with suppress(Refused), self.pauses.locked(None, pause_id) as found:
                 found.require_undecided()
                 if not may_be_running(found.thread) and not self._approve(found):
-                    self.index.change(pause_id, automatic=False)
+                    self.pauses.index.change(pause_id, automatic=False)
             self.work_recorded.set()
 
     def suspended(self, who: Person) -> dict[str, Suspension]:
-        self.access.require(who, "read")
-        return self.suspensions.all()
+        self.pauses.permits.access.require(who, "read")
+        return self.tables.suspensions.all()
 
     def lift(self, who: Person, rule: str) -> None:
-        with self.permits.attempt(who, "administer", "lift a rule's suspension"), self.suspensions.database.write():
-            if not self.suspensions.remove(rule):
+        with self.pauses.permits.attempt(who, "administer", "lift a rule's suspension"), self.tables.database.write():
+            if not self.tables.suspensions.remove(rule):
                 raise NotFound(f"No rule named {rule!r} is suspended")
-            self.audit.append(who.name, "rule lifted", {"rule": rule})
+            self.tables.trail.append(who.name, "rule lifted", {"rule": rule})
 
     def _approve(self, found: OpenPause) -> bool:
         thread, pause, terms = found.thread, found.pause, self.rulebook.requirement(found.thread, found.question)
         # After a decision that failed, approving again could act again.
         is_taken = found.decision or found.claim or found.votes
         is_unsafe = pause.obstacle or self.connection.warning(thread, pause)
-        if terms.reviews or is_taken or is_unsafe or self.suspensions.all().keys() & set(terms.automatic):
+        if terms.reviews or is_taken or is_unsafe or self.tables.suspensions.all().keys() & set(terms.automatic):
             return False
         if self.pauses.keeps_asking(found):
             return False

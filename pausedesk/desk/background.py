@@ -32,7 +32,7 @@ class Background:
         """
         activities: list[Activity] = []
 
-        def start(part: Loop | Dispatcher, source: str | None, stack: ExitStack) -> None:
+        def start(part: Loop, source: str | None, stack: ExitStack) -> None:
             for activity in part.activities:
                 activity.source = source
             activities.extend(part.activities)
@@ -41,7 +41,7 @@ class Background:
 
         def begin(name: str, stack: ExitStack, opening: Loop | None = None) -> None:
             parts = self._parts(self.sources[name], apply, concurrency, poll_seconds)
-            self.sources.followers[name] = parts[0].activities[0]
+            self.sources.followers[name] = parts[0]
             for part in parts:
                 start(part, name, stack)
             if opening:
@@ -60,7 +60,7 @@ class Background:
                 start(opening, name, stack)
             yield activities
 
-    def _parts(self, source: Source, apply: bool, concurrency: int | None, poll: float) -> list[Loop | Dispatcher]:
+    def _parts(self, source: Source, apply: bool, concurrency: int | None, poll: float) -> list[Loop]:
         """The index's loop comes first."""
         connection, slow = source.connection, SLOW_SECONDS if self.sources.are_several else None
         index = Loop("index", max(poll, connection.least_poll.total_seconds()), source.indexer.poll, None, slow)

@@ -1,6 +1,5 @@
 """Counts votes, and records the decision once they meet the pause's terms."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +11,9 @@ from pausedesk.models.decisions import Decision, Requirement, Tally, Vote
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import amount_columns
-from pausedesk.store.desk.suspensions import Suspensions
+from pausedesk.threads.tables import Tables
 
 # One "no" ends a request, however many approvers it needs.
 NEEDS_ONE_VOTE = ("reject", "refuse")
@@ -24,12 +21,9 @@ NEEDS_ONE_VOTE = ("reject", "refuse")
 
 @dataclass(frozen=True)
 class BallotBox:
-    decisions: Decisions
-    audit: AuditTrail
+    tables: Tables
     index: Index
-    suspensions: Suspensions
     rulebook: Rulebook
-    decided_elsewhere: Callable[[str], tuple[str, str] | None]
     for_application: bool
 
     def cast(
@@ -38,26 +32,26 @@ class BallotBox:
         """Count a ballot that has passed every check, inside the transaction that gave the open pause."""
         thread, question, votes = found.thread, found.question, list(found.votes)
         pause, voter = question.pause, who.name
-        if ballot.verdict not in NEEDS_ONE_VOTE and (elsewhere := self.decided_elsewhere(pause.id)):
+        if ballot.verdict not in NEEDS_ONE_VOTE and (elsewhere := self.tables.decisions.elsewhere(pause.id)):
             store, verdict = elsewhere
             raise Refused(
                 f"This request was {'rejected' if verdict in NEEDS_ONE_VOTE else 'answered'} in {store}, and one of "
                 f"the two stores is a copy of the other. If this one replaces that, set store_name = {store!r}"
             )
         if lapsed := [vote.voter for vote in self.rulebook.lapsed(votes, pause, requirement)]:
-            self.decisions.close_votes(pause.id, lapsed)
+            self.tables.decisions.close_votes(pause.id, lapsed)
             self.index.change(pause.id, lapsed_votes=0)
             votes = [vote for vote in votes if vote.voter not in lapsed]
         voided: tuple[str, ...] = ()
         if votes and (votes[0].verdict, canonical(votes[0].answer)) != (ballot.verdict, canonical(ballot.answer)):
-            self.decisions.close_votes(pause.id)
+            self.tables.decisions.close_votes(pause.id)
             votes, voided = [], tuple(vote.voter for vote in votes)
         needed = 1 if ballot.verdict in NEEDS_ONE_VOTE else requirement.approvers
         if own := [vote for vote in votes if same_name(vote.voter) == voter]:
             if len(votes) < needed:
                 raise Refused(f"{voter} has already voted on this; it needs {needed} different people")
             # The policy has come to ask for fewer people, and the new vote takes the place of the old one.
-            self.decisions.close_votes(pause.id, [own[0].voter])
+            self.tables.decisions.close_votes(pause.id, [own[0].voter])
             votes.remove(own[0])
         votes.append(
             Vote(
@@ -69,7 +63,7 @@ class BallotBox:
                 roles=sorted(who.roles),
             )
         )
-        self.decisions.add_vote(pause, votes[-1])
+        self.tables.decisions.add_vote(pause, votes[-1])
         shown, edits = thread.shown(pause, beside=ballot.answer), question.edits(ballot.answer)
         detail = {
             "verdict": ballot.verdict,
@@ -81,7 +75,7 @@ class BallotBox:
             **({"edits": edits} if edits else {}),
             "shown": self._as_shown(thread, question, ballot, shown),
         }
-        self.audit.note(voter, "vote", detail, pause.id, thread)
+        self.tables.trail.note(voter, "vote", detail, pause.id, thread)
         decision = self._decide(thread, question, ballot, votes, requirement, forced) if len(votes) >= needed else None
         if not decision and (head := self.rulebook.headline(thread, shown, votes)).amount:
             self.index.change(pause.id, **amount_columns(head.amount, head.currency))
@@ -107,7 +101,7 @@ class BallotBox:
         show, policy = thread.shown.knowing(ballot.answer), requirement.model_dump(mode="json")
         shown, edits = show(pause), show(question.edits(ballot.answer))
         head = headline(shown, show(ballot.answer)) if edits else self.rulebook.headline(thread, shown)
-        decision = self.decisions.add(
+        decision = self.tables.decisions.add(
             pause_id=pause.id,
             thread_id=thread.id,
             graph=thread.graph,
@@ -137,14 +131,15 @@ class BallotBox:
             "policy": policy,
         }
         detail |= {"edits": edits} if edits else {}
-        self.audit.note(people[-1], "decision", detail, pause.id, thread)
+        self.tables.trail.note(people[-1], "decision", detail, pause.id, thread)
         self.index.change(pause.id, lane="decided")
         # An edit can fall under other rules than the question did.
         approving = self.rulebook.requirement(thread, question).automatic if edits else requirement.automatic
         if approving and (departure := next(filter(None, question.departures(ballot.answer)), None)):
-            for rule in sorted({*approving} - self.suspensions.all().keys()):
-                self.suspensions.add(rule, pause.id)
-                self.audit.note(people[-1], "rule suspended", {"rule": rule, "because": departure}, pause.id, thread)
+            for rule in sorted({*approving} - self.tables.suspensions.all().keys()):
+                self.tables.suspensions.add(rule, pause.id)
+                detail = {"rule": rule, "because": departure}
+                self.tables.trail.note(people[-1], "rule suspended", detail, pause.id, thread)
         if ballot.verdict == "refuse":
             self.rulebook.record_refusal(thread, people[-1])
         return decision

@@ -79,7 +79,7 @@ class Bulk:
         except DeskError as refusal:
             if (
                 isinstance(refusal, Refused)
-                and (decision := source.results.decisions.latest(pause_id))
+                and (decision := source.results.tables.decisions.latest(pause_id))
                 and covers(scope, decision)
             ):
                 decision = source.results.latest(who, pause_id)

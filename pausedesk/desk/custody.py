@@ -9,14 +9,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from pausedesk.connections.interface import Connection
 from pausedesk.errors import Refused
 from pausedesk.models.people import Person
 from pausedesk.rules.access import Access
 from pausedesk.store.checkpoints.marks import MarkPlace
-from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.stores import KnownStores
-from pausedesk.threads.backend import Backend
 
 WITNESSES = 3
 
@@ -50,17 +49,12 @@ class Dispute:
         return f"{self.cause}. {self.remedy}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Custody:
     mine: Mark
     on_machine: MarkPlace
-    in_store: MarkPlace | None
-    only_reads: bool
-    """Under the hand-off the store is not the desk's to write, and the application names the one desk that it obeys."""
-    stores: KnownStores
-    backend: Backend
+    connection: Connection
     index: Index
-    trail: AuditTrail
     access: Access
 
     def objection(self) -> str | None:
@@ -68,17 +62,18 @@ class Custody:
         return str(dispute) if (dispute := self.dispute()) else None
 
     def dispute(self) -> Dispute | None:
-        return self._dispute(_read(self.on_machine), _read(self.in_store))
+        return self._dispute(_read(self.on_machine), _read(self.connection.mark))
 
     def keep(self, *, acts: bool = False) -> None:
         """Mark the store as this desk's, or raise."""
-        here, there = _read(self.on_machine), _read(self.in_store)
+        here, there = _read(self.on_machine), _read(self.connection.mark)
         if why := self._dispute(here, there):
             raise Refused(str(why))
         if here != (mark := self._with_witnesses()):
             self.on_machine.write(mark.model_dump_json())
-        if acts and self.in_store and not self.only_reads and there != self.mine:
-            self.in_store.write(self.mine.model_dump_json())
+        # Under the hand-off the store is not the desk's to write, and the application names the one desk that it obeys.
+        if acts and self.connection.mark and not self.connection.for_application and there != self.mine:
+            self.connection.mark.write(self.mine.model_dump_json())
 
     def take_over(self, who: Person) -> bool:
         """False if no other desk had the store."""
@@ -86,11 +81,11 @@ class Custody:
         if not (why := self.dispute()):
             return False
         self.on_machine.write(self._with_witnesses().model_dump_json())
-        if self.in_store and (_read(self.in_store) or not self.only_reads):
-            self.in_store.write(self.mine.model_dump_json())
+        if self.connection.mark and (_read(self.connection.mark) or not self.connection.for_application):
+            self.connection.mark.write(self.mine.model_dump_json())
         if self.objection():
             raise Refused("The other desk's mark cannot be replaced. Run this with the right to write to the store")
-        self.trail.append(who.name, "store taken over", {"from": why.cause})
+        self.connection.tables.trail.append(who.name, "store taken over", {"from": why.cause})
         return True
 
     def _with_witnesses(self) -> Mark:
@@ -118,7 +113,8 @@ class Custody:
 
     def _had_this_place(self, mark: Mark) -> bool:
         is_new = mark.place == self.mine.place and mark.desk != self.mine.desk
-        return is_new and all(known.desk != mark.desk for known in self.stores.all().values())
+        stores = KnownStores(self.connection.tables.database)
+        return is_new and all(known.desk != mark.desk for known in stores.all().values())
 
     def _is_another(self, mark: Mark) -> bool:
         if mark.place == self.mine.place:
@@ -127,7 +123,7 @@ class Custody:
         return mark.desk != self.mine.desk or (mark.address == self.mine.address and bool(mark.exists))
 
     def _is_for_this_store(self, mark: Mark) -> bool:
-        return not mark.threads or bool(self.backend.read(mark.threads))
+        return not mark.threads or bool(self.connection.backend.read(mark.threads))
 
 
 def _read(place: MarkPlace | None) -> Mark | None:

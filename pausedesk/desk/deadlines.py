@@ -10,9 +10,8 @@ from pausedesk.errors import BadInput, Refused
 from pausedesk.models.decisions import DEADLINE, Reply
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.listing import Listing
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,14 @@ class Deadlines:
     pauses: OpenPauses
     rulebook: Rulebook
     box: BallotBox
-    decisions: Decisions
-    audit: AuditTrail
+    tables: Tables
 
     def enforce(self) -> None:
         for pause_id in self.listing.newly_overdue(limit=500):
             # The pause may have been decided since it was listed, or another process may have dealt with it.
             with suppress(Refused), self.pauses.locked(None, pause_id) as found:
                 found.require_undecided()
-                if self.decisions.pass_deadline(pause_id):
+                if self.tables.decisions.pass_deadline(pause_id):
                     self._expire(found)
 
     def _expire(self, found: OpenPause) -> None:
@@ -41,6 +39,6 @@ class Deadlines:
             with suppress(BadInput):
                 ballot = replace(found.question.ballot(Reply(action="reject", reason=reason)), reason=reason)
         detail = {"then": "rejected"} if ballot else {"then": "escalated", "to": requirement.escalate_to}
-        self.audit.note(DEADLINE, "deadline passed", detail, found.pause.id, found.thread)
+        self.tables.trail.note(DEADLINE, "deadline passed", detail, found.pause.id, found.thread)
         if ballot:
             self.box.cast(Person(name=DEADLINE, roles=frozenset()), found, ballot, requirement)

@@ -18,10 +18,8 @@ from pausedesk.models.data import now
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.people.staffing import Staffing
-from pausedesk.rules.access import Access
 from pausedesk.store.checkpoints.decode import KEY_VARIABLE, PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
-from pausedesk.store.desk.index import Index
 from pausedesk.threads.isolation import isolated
 
 BATCH = 200
@@ -47,9 +45,7 @@ class Checkup:
 
 @dataclass(frozen=True)
 class Doctor:
-    access: Access
     connection: Connection
-    index: Index
     pauses: OpenPauses
     webhooks: Webhooks
     notices: Notices
@@ -57,7 +53,7 @@ class Doctor:
 
     def check(self, who: Person) -> Checkup:
         """Check the graphs, and every open pause in the index. No graph runs, and the store is only read."""
-        self.access.require(who, "administer")
+        self.pauses.permits.access.require(who, "administer")
         findings = [Finding("problem", problem, FIX_GRAPH) for problem in self.connection.registry.problems.values()]
         if other := self.pauses.custody.dispute():
             findings.append(Finding("problem", f"{other.cause}.", f"{other.remedy}."))
@@ -92,7 +88,7 @@ class Doctor:
 
     def _open_pauses(self) -> Iterator[tuple[Thread, Pause]]:
         after = None
-        while thread_ids := self.index.thread_ids(unfinished=True, after=after, limit=BATCH):
+        while thread_ids := self.pauses.index.thread_ids(unfinished=True, after=after, limit=BATCH):
             after = thread_ids[-1]
             yield from self.pauses.each(thread_ids)
 
@@ -122,7 +118,7 @@ class Doctor:
         if why := thread.neglected.get(pause.id):
             fix = "Start what takes this thread's decisions: the application, or a worker that has its graph."
             return Finding("problem", f"The pause at {place} is in trouble. {why}.", fix)
-        is_decided = (latest := self.pauses.decisions.latest(pause.id)) and latest.stands
+        is_decided = (latest := self.pauses.tables.decisions.latest(pause.id)) and latest.stands
         is_stuck = pause.kind == "stuck" and thread.running_until and thread.running_until < now()
         if (pause.kind == "error" or is_stuck) and not is_decided:
             fix = "See why with `pausedesk pending --status failed,stopped`. Then retry it, or give it up."

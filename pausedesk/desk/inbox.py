@@ -16,7 +16,7 @@ from pausedesk.models.threads import Pause, PauseStatus
 from pausedesk.rules.access import Access
 from pausedesk.store.desk import decisions
 from pausedesk.store.desk.listing import Listing, Totals, merged
-from pausedesk.threads.shelves import Shelves
+from pausedesk.store.desk.shelves import Shelves
 
 FRESH_BATCH = 200
 

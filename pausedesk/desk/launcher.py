@@ -16,11 +16,9 @@ from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
 from pausedesk.people.permits import Permits
 from pausedesk.plugin import Plugin, Repeated
-from pausedesk.rules.access import Access, check_team
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.launches import Launches
+from pausedesk.rules.access import check_team
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class LaunchRecorder:
     registry: Registry
     plugins: Mapping[str | None, Plugin]
     reader: ThreadReader
-    launches: Launches
-    audit: AuditTrail
+    tables: Tables
 
     def draft(self, graph: str, given: Any, owner: str, thread_id: str | None = None) -> Draft:
         """Check the input and read the thread. Call this outside any transaction."""
@@ -54,7 +51,12 @@ class LaunchRecorder:
         elif thread_id is None:
             thread_id = attached.name_thread(payload) if attached.name_thread else f"{graph}-{uuid4().hex[:10]}"
         return Draft(
-            attached, payload, owner, thread_id, self.launches.of_thread(thread_id), self.reader.thread(thread_id)
+            attached,
+            payload,
+            owner,
+            thread_id,
+            self.tables.launches.of_thread(thread_id),
+            self.reader.thread(thread_id),
         )
 
     def in_use(self, thread_ids: list[str]) -> set[str]:
@@ -70,21 +72,21 @@ class LaunchRecorder:
             if plugin:
                 plugin.check_launch(graph, draft.payload)
         except Repeated as repeated:
-            if (earlier := self.launches.of_thread(repeated.thread_id)) and covers(scope, earlier[0]):
+            if (earlier := self.tables.launches.of_thread(repeated.thread_id)) and covers(scope, earlier[0]):
                 return earlier[0]
             raise
         self.check_free(draft, scope)
         team = (draft.thread and draft.thread.team) or team
         where: dict[str, Any] = {"thread_id": draft.thread_id, "owner": owner, "team": team}
-        keys = {"key": uuid4().hex, "fingerprint": ""} | keys
-        launch = self.launches.add(graph=graph, input=draft.payload, progress=[] if watch else None, **where, **keys)
-        self.audit.append(owner, "launch", {"graph": graph, "input": self.reader.shown(draft.payload)}, **where)
+        fields: dict[str, Any] = {"key": uuid4().hex, "fingerprint": "", "progress": [] if watch else None} | keys
+        launch = self.tables.launches.add(graph=graph, input=draft.payload, **where, **fields)
+        self.tables.trail.append(owner, "launch", {"graph": graph, "input": self.reader.shown(draft.payload)}, **where)
         if plugin:
             plugin.record_launch(launch)
         return launch
 
     def check_free(self, draft: Draft, scope: Scope | None) -> None:
-        thread, launches = draft.thread, self.launches.of_thread(draft.thread_id)
+        thread, launches = draft.thread, self.tables.launches.of_thread(draft.thread_id)
         if launches != draft.launches or any(launch.status == "recorded" for launch in launches):
             raise Refused(f"The thread {draft.thread_id!r} is already being launched")
         # A thread that handles one request runs again only for that request, which its plug-in has let through.
@@ -100,22 +102,17 @@ class LaunchRecorder:
 
 @dataclass(frozen=True)
 class Launcher:
-    access: Access
     permits: Permits
-    registry: Registry
     recorder: LaunchRecorder
-    database: Database
-    launches: Launches
-    reader: ThreadReader
+    tables: Tables
     work_recorded: threading.Event
     off: str | None
     """Why nobody can launch anything, if nobody can."""
 
     def graphs(self, who: Person) -> list[Attached]:
         """The graphs that this person may launch."""
-        return [
-            graph for graph in self.registry.graphs.values() if not self.off and self.access.may(who, graph.permission)
-        ]
+        loaded = () if self.off else self.recorder.registry.graphs.values()
+        return [graph for graph in loaded if self.permits.access.may(who, graph.permission)]
 
     def launch(
         self,
@@ -131,7 +128,8 @@ class Launcher:
         """Start a thread, or give a finished one new input. The same person and key give the same launch."""
         if self.off:
             raise Refused(self.off)
-        permission = self.registry.graphs[graph].permission if graph in self.registry.graphs else "launch"
+        attached = self.recorder.registry.graphs.get(graph)
+        permission = attached.permission if attached else "launch"
         with self.permits.attempt(who, permission, "launch", graph=cut(graph, MAX_NAME_LENGTH)) as scope:
             check_team(scope, team or None)
             for name, text in (("A thread id", thread_id), ("An idempotency key", key)):
@@ -139,8 +137,8 @@ class Launcher:
                     raise BadInput(f"{name} is text of 1 to {MAX_NAME_LENGTH} characters")
             draft = self.recorder.draft(graph, given, who.name, thread_id)
             key, fingerprint = digest([who.name, key or uuid4().hex]), digest([graph, given, thread_id, team])
-            with self.database.write():
-                launch = self.launches.by_key(key)
+            with self.tables.database.write():
+                launch = self.tables.launches.by_key(key)
                 if launch and launch.fingerprint != fingerprint:
                     raise KeyReused("This idempotency key was used for a different launch")
                 launch = launch or self.recorder.record(
@@ -152,24 +150,24 @@ class Launcher:
                     fingerprint=fingerprint,
                 )
         self.work_recorded.set()
-        return self.reader.shown(launch, launch.thread_id)
+        return self.recorder.reader.shown(launch, launch.thread_id)
 
     def status(self, who: Person, launch_id: int) -> Launch:
-        scope, launch = self.access.require(who, "read"), self.launches.get(launch_id)
+        scope, launch = self.permits.access.require(who, "read"), self.tables.launches.get(launch_id)
         if launch is None or not covers(scope, launch):
             raise NotFound(f"There is no launch {launch_id}")
-        return self.reader.shown(launch, launch.thread_id)
+        return self.recorder.reader.shown(launch, launch.thread_id)
 
     def first_of(self, who: Person, thread_id: str) -> Launch:
         """The launch that began a thread, which need not exist yet."""
-        scope, launches = self.access.require(who, "read"), self.launches.of_thread(storable(thread_id))
+        scope, launches = self.permits.access.require(who, "read"), self.tables.launches.of_thread(storable(thread_id))
         if not (launches and covers(scope, launches[0])):
             raise NotFound(f"The thread {thread_id!r} is not found, or not yours")
         return self.status(who, launches[0].id)
 
     def starting(self, who: Person) -> int:
         """How many of the launches that this person sees have not finished."""
-        return self.launches.unfinished(self.access.require(who, "read"))
+        return self.tables.launches.unfinished(self.permits.access.require(who, "read"))
 
 
 def _uuid(given: str | None) -> str:

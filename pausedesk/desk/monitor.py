@@ -12,9 +12,8 @@ from pausedesk.rules.access import Access
 from pausedesk.store.desk import gauges
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.listing import Listing
-from pausedesk.store.desk.shelves import Shelf
+from pausedesk.store.desk.shelves import Shelf, Shelves
 from pausedesk.store.desk.stores import KnownStores
-from pausedesk.threads.shelves import Shelves
 
 _NAME_IT = "If they are still to be decided, give that address to a source."
 

@@ -17,11 +17,11 @@ from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Pause, Thread, run_together
 from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
-from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
 from pausedesk.threads.isolation import as_listed
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 MOST_REPEATS = 3
 _MOVED_ON = "This pause is no longer open: its thread has moved on"
@@ -44,10 +44,9 @@ class OpenPause:
 
 @dataclass(frozen=True)
 class OpenPauses:
-    database: Database
+    tables: Tables
     index: Index
     reader: ThreadReader
-    decisions: Decisions
     permits: Permits
     rulebook: Rulebook
     live: LiveSettings
@@ -56,12 +55,12 @@ class OpenPauses:
     def find(self, scope: Scope | None, pause_id: str) -> OpenPause:
         """If the pause is not open, the error says what became of it."""
         pause_id = storable(pause_id)
-        before, thread_id = self.decisions.on(pause_id), self.index.thread_of(pause_id)
+        before, thread_id = self.tables.decisions.on(pause_id), self.index.thread_of(pause_id)
         thread = self.reader.thread(thread_id) if thread_id is not None else None
         thread = thread and as_listed(thread, pause_id)
         if thread and (pause := thread.pause(pause_id)) and self.sees(scope, thread, pause):
             return OpenPause(thread, pause, format_of(pause), *before)
-        if (decision := self.decisions.latest(pause_id)) and covers(scope, decision):
+        if (decision := self.tables.decisions.latest(pause_id)) and covers(scope, decision):
             raise _closed_by(decision)
         if thread and covers(scope, thread):
             raise Stale(_MOVED_ON)
@@ -81,8 +80,8 @@ class OpenPauses:
             raise Refused("People's roles or teams have changed this moment, so nothing was done. Try again")
         found = self.find(scope, pause_id)
         self.custody.keep(acts=True)
-        with self.database.write():
-            latest, claim, votes = self.decisions.on(found.pause.id)
+        with self.tables.database.write():
+            latest, claim, votes = self.tables.decisions.on(found.pause.id)
             # A decision that has ended since the reading began may have changed the thread.
             if latest and latest != found.decision and not latest.stands:
                 raise _closed_by(latest)
@@ -99,7 +98,7 @@ class OpenPauses:
 
     def keeps_asking(self, found: OpenPause) -> bool:
         """A question that changes on each run, or a call that fails on each retry, would be decided for ever."""
-        decided = self.decisions.of_thread(found.thread.id)
+        decided = self.tables.decisions.of_thread(found.thread.id)
         earlier = (each for each in decided if run_together(each.place, found.pause.place))
         repeats = Counter(None if each.cause == "question_changed" else each.title for each in earlier)
         return max(repeats.values(), default=0) >= MOST_REPEATS
@@ -111,7 +110,7 @@ class OpenPauses:
             yield from ((thread, pause) for pause in thread.pauses if pause.id not in thread.refusals)
 
     def _about(self, pause_id: str) -> dict[str, Any]:
-        decision = self.decisions.latest(pause_id)
+        decision = self.tables.decisions.latest(pause_id)
         thread_id = decision.thread_id if decision else self.index.thread_of(pause_id)
         known = decision or (self.reader.thread(thread_id) if thread_id else None)
         return {

@@ -18,11 +18,9 @@ from pausedesk.models.people import Person, covers
 from pausedesk.models.threads import Thread
 from pausedesk.people.permits import Permits
 from pausedesk.store.checkpoints.log import Saved
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,7 @@ class Reruns:
     permits: Permits
     registry: Registry
     reader: ThreadReader
-    database: Database
-    launches: Launches
-    audit: AuditTrail
+    tables: Tables
     work_recorded: threading.Event
     off: str | None
     """Why no thread of this source can be re-run, if none can."""
@@ -79,12 +75,12 @@ class Reruns:
             key, fingerprint = digest([who.name, key or uuid4().hex]), digest([origin, update])
             name = f"{original.id[: MAX_NAME_LENGTH - 20]}-rerun-{uuid4().hex[:8]}"
             where: dict[str, Any] = {"thread_id": name, "owner": who.name, "team": original.team}
-            with self.database.write():
-                if (launch := self.launches.by_key(key)) is None:
-                    keys = {"key": key, "fingerprint": fingerprint, "progress": []}
-                    launch = self.launches.add(graph=original.graph, input=update, origin=origin, **keys, **where)
+            with self.tables.database.write():
+                if (launch := self.tables.launches.by_key(key)) is None:
+                    fields = {"key": key, "fingerprint": fingerprint, "progress": [], "origin": origin}
+                    launch = self.tables.launches.add(graph=original.graph, input=update, **fields, **where)
                     detail = {"from": original.id, "checkpoint_id": checkpoint_id, "update": original.shown(update)}
-                    self.audit.append(who.name, "rerun", detail, **where)
+                    self.tables.trail.append(who.name, "rerun", detail, **where)
                 elif launch.fingerprint != fingerprint:
                     raise KeyReused("This idempotency key was used for a different launch")
         self.work_recorded.set()

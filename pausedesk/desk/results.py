@@ -10,10 +10,9 @@ from pausedesk.models.people import Person, covers
 from pausedesk.models.runs import Attempt
 from pausedesk.plugin import Rulebook, Standing
 from pausedesk.rules.access import Access
-from pausedesk.store.desk.attempts import Attempts, Work
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
+from pausedesk.store.desk.attempts import Work
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 MOST_ATTEMPTS = 10
 
@@ -21,16 +20,14 @@ MOST_ATTEMPTS = 10
 @dataclass(frozen=True)
 class Results:
     access: Access
-    decisions: Decisions
-    launches: Launches
-    tries: Attempts
+    tables: Tables
     reader: ThreadReader
     rulebook: Rulebook
 
     def latest(self, who: Person, pause_id: str) -> Decision:
         """The latest decision on a pause, whether or not the pause is still open."""
         scope = self.access.require(who, "read")
-        decision = self.decisions.latest(storable(pause_id))
+        decision = self.tables.decisions.latest(storable(pause_id))
         if decision is None or not covers(scope, decision):
             raise NotFound("This pause has no decision")
         return self.reader.shown(decision, decision.thread_id)
@@ -39,13 +36,15 @@ class Results:
         """Each try at a decision, with its own error and traceback."""
         if not covers(self.access.require(who, "read"), decision):
             raise NotFound("This pause has no decision")
-        return self.reader.shown(self.tries.of(decision), decision.thread_id)
+        return self.reader.shown(self.tables.attempts.of(decision), decision.thread_id)
 
     def failed_attempts(self, who: Person, thread_id: str) -> list[Attempt]:
         """The latest of the desk's runs of a thread that did not end well, oldest first."""
         scope = self.access.require(who, "read")
-        work: list[Work] = [*self.launches.of_thread(thread_id), *self.decisions.of_thread(thread_id)]
-        failed = [tried for each in work if covers(scope, each) for tried in self.tries.of(each) if tried.error]
+        work: list[Work] = [*self.tables.launches.of_thread(thread_id), *self.tables.decisions.of_thread(thread_id)]
+        failed = [
+            tried for each in work if covers(scope, each) for tried in self.tables.attempts.of(each) if tried.error
+        ]
         latest = sorted(failed, key=lambda tried: tried.started_at)[-MOST_ATTEMPTS:]
         return self.reader.shown(latest, thread_id) if latest else []
 

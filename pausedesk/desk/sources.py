@@ -12,7 +12,7 @@ from pausedesk.models.people import Person
 from pausedesk.models.threads import DEFAULT_SOURCE, Shows
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import Mask, R
-from pausedesk.threads.shelves import Shelves
+from pausedesk.store.desk.shelves import Shelves
 
 if TYPE_CHECKING:
     from pausedesk.applying.applier import Applier

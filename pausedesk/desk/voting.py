@@ -19,8 +19,8 @@ from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.keys import Act, Keys
+from pausedesk.store.desk.keys import Act
+from pausedesk.threads.tables import Tables
 
 
 class Checked(NamedTuple):
@@ -40,8 +40,7 @@ class Voting:
     pauses: OpenPauses
     rulebook: Rulebook
     box: BallotBox
-    decisions: Decisions
-    keys: Keys
+    tables: Tables
     connection: Connection
     work_recorded: threading.Event
 
@@ -101,12 +100,12 @@ class Voting:
 
     def _record(self, who: Person, act: Act, reply: Reply, wake: bool) -> Tally:
         with self.pauses.acting(who, "read", reply.action, act.pause_id) as found:
-            if self.keys.result_of(act):
+            if self.tables.keys.result_of(act):
                 raise Refused("This vote has been counted")
             thread, pause = found.thread, found.pause
             ballot, requirement, forced, *_ = self.check(who, found, reply)
             tally = self.box.cast(who, found, ballot, requirement, forced=forced)
-            self.keys.keep(
+            self.tables.keys.keep(
                 act,
                 votes=tally.votes,
                 needed=tally.needed,
@@ -114,7 +113,7 @@ class Voting:
                 decision=tally.decision and tally.decision.id,
             )
             if found.claim:
-                self.decisions.set_claim(pause.id, None)
+                self.tables.decisions.set_claim(pause.id, None)
         if tally.decision and wake:
             self.work_recorded.set()
         return replace(
@@ -124,9 +123,9 @@ class Voting:
         )
 
     def _first_result(self, who: Person, act: Act) -> Tally | None:
-        if not (self.access.may(who, "read") and (first := self.keys.result_of(act))):
+        if not (self.access.may(who, "read") and (first := self.tables.keys.result_of(act))):
             return None
-        decision = self.decisions.numbered(first["decision"]) if first["decision"] else None
+        decision = self.tables.decisions.numbered(first["decision"]) if first["decision"] else None
         decision = decision and self.pauses.reader.shown(decision, decision.thread_id)
         return Tally(votes=first["votes"], needed=first["needed"], decision=decision, voided=tuple(first["voided"]))
 

@@ -15,8 +15,7 @@ from pausedesk.models.people import Person, same_name
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import WithMasks
 from pausedesk.store.desk.audit import AuditQuery, AuditTrail, Verification
-from pausedesk.store.desk.shelves import sources_by_store
-from pausedesk.threads.shelves import Shelves
+from pausedesk.store.desk.shelves import Shelves, sources_by_store
 
 _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *AuditEntry.__dataclass_fields__)))
 

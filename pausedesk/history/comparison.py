@@ -35,7 +35,7 @@ class RerunComparison:
 
 def compare(history: ThreadHistory, who: Person, thread_id: str) -> RerunComparison:
     rerun = history.thread(who, thread_id)
-    launch = next((launch for launch in history.launches.of_thread(rerun.id) if launch.origin), None)
+    launch = next((launch for launch in history.tables.launches.of_thread(rerun.id) if launch.origin), None)
     if launch is None or launch.origin is None:
         raise NotFound(f"The thread {rerun.id!r} is no re-run")
     original, parting = history.thread(who, launch.origin["thread_id"]), launch.origin["checkpoint_id"]
@@ -48,7 +48,7 @@ def compare(history: ThreadHistory, who: Person, thread_id: str) -> RerunCompari
         )
 
     def state(thread: Thread) -> dict[str, Any]:
-        with history.backend.checkpoints(thread.id) as log:
+        with history.reader.backend.checkpoints(thread.id) as log:
             head = log.find(thread.head)
         return values_of(history.states, thread, head) if head else {}
 

@@ -8,8 +8,8 @@ from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import WithMasks
+from pausedesk.store.desk.shelves import Shelves
 from pausedesk.store.desk.thread_list import ListedThread, ThreadList, ThreadQuery
-from pausedesk.threads.shelves import Shelves
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from pausedesk.models.money import show
 from pausedesk.models.threads import Shows, Thread
 from pausedesk.store.checkpoints.log import Saved
 from pausedesk.store.checkpoints.tasks import NULL_TASK, RESUME, Task
-from pausedesk.store.desk.attempts import Attempts, Work
-from pausedesk.store.desk.audit import AuditQuery, AuditTrail
+from pausedesk.store.desk.attempts import Work
+from pausedesk.store.desk.audit import AuditQuery
 from pausedesk.threads.backend import CheckpointLog
+from pausedesk.threads.tables import Tables
 
 Kind = Literal["question", "answer", "breakpoint", "error", "retry", "vote", "comment", "decision", "unreadable"]
 _RUN_FAILED = "The run failed"
@@ -39,8 +40,7 @@ class Event:
 class EventReader:
     """Reads one thread's events, a page of its timeline at a time."""
 
-    audit: AuditTrail
-    attempts: Attempts
+    tables: Tables
     thread: Thread
     log: CheckpointLog
     decisions: Sequence[Decision]
@@ -95,7 +95,7 @@ class EventReader:
 
     def _people_events(self, since: datetime, checkpoint_ids: Collection[str]) -> dict[str, list[Event]]:
         query = AuditQuery(thread_id=self.thread.id, since=since, actions=("vote", "comment", "decision"))
-        entries = list(self.audit.entries(query, None))
+        entries = list(self.tables.trail.entries(query, None))
         places = {pause.id: pause.checkpoint_id for pause in self.thread.pauses}
         places |= {e.pause_id or "": e.detail["shown"]["checkpoint_id"] for e in entries if e.action == "vote"}
         decisions = {decision.id: decision for decision in self.decisions}
@@ -115,7 +115,7 @@ class EventReader:
         jobs: list[Work] = [*self.launches, *self.decisions]
         found = []
         for job in jobs:
-            attempts, failed = self.attempts.of(job), Event(kind="error", title=_RUN_FAILED)
+            attempts, failed = self.tables.attempts.of(job), Event(kind="error", title=_RUN_FAILED)
             ends = [*(attempt.started_at for attempt in attempts[1:]), job.finished_at or now()]
             found += [
                 replace(failed, value=attempt.error, traceback=attempt.traceback, at=end)

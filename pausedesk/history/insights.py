@@ -16,7 +16,7 @@ from pausedesk.models.people import Person
 from pausedesk.rules.access import Access
 from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.insights import Figures, Period, Voted
-from pausedesk.threads.shelves import Shelves
+from pausedesk.store.desk.shelves import Shelves
 
 Rows = list[dict[str, Any]]
 
@@ -46,7 +46,7 @@ class Insights:
         reviewers, tiers = defaultdict(list), defaultdict(list)
         waiting, failing, retried = Counter[int](), Counter[Any](), Counter[Any]()
         for shelf in self.shelves.of(who, period.source):
-            figures = Figures(database=shelf.database, store=shelf.store, view=shelf.view, scope=scope, period=period)
+            figures = Figures(shelf=shelf, scope=scope, period=period)
             for case in cases(shelf, scope, period):
                 if not case.decided_by[0].startswith(BY_RULE):
                     tiers[case.tier].append(taken := _taken(case, case.decided_at))

@@ -90,13 +90,10 @@ def values_of(reader: StateReader, thread: Thread, row: Saved) -> dict[str, Any]
         checkpoint_id=row.id,
         node=START,
         task_id="",
-        step=None,
-        call=False,
         values={},
         channels=frozenset(row.content["channel_versions"]),
         started=False,
         begun=False,
-        just_ran=frozenset(),
         deltas=deltas,
     )
     path, rebuilt = path_of(row.ns), {}

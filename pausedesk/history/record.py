@@ -18,7 +18,7 @@ from pausedesk.rules.access import Access
 from pausedesk.rules.masking import WithMasks
 from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.insights import Period
-from pausedesk.threads.shelves import Shelves
+from pausedesk.store.desk.shelves import Shelves
 
 _EXPORTED = (
     *("source", "thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),

@@ -1,6 +1,6 @@
 """One thread's history, read from its source."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,13 +15,10 @@ from pausedesk.models.people import Person
 from pausedesk.models.threads import RERUN_KEY, Pause, Thread, ThreadStatus
 from pausedesk.rules.access import Access
 from pausedesk.store.checkpoints.log import Key, Saved
-from pausedesk.store.desk.attempts import Attempts
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
-from pausedesk.threads.backend import Backend, CheckpointLog
+from pausedesk.threads.backend import CheckpointLog
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.state import StateReader
+from pausedesk.threads.tables import Tables
 
 PAGE_SIZE = 25
 STATE_BATCH = 50
@@ -57,14 +54,9 @@ class Story:
 @dataclass(frozen=True)
 class ThreadHistory:
     access: Access
-    backend: Backend
     reader: ThreadReader
     states: StateReader
-    decisions: Decisions
-    launches: Launches
-    attempts: Attempts
-    audit: AuditTrail
-    task_names: Collection[str]
+    tables: Tables
 
     def thread(self, who: Person, thread_id: str) -> Thread:
         """The thread, fresh from the source and not masked."""
@@ -75,7 +67,7 @@ class ThreadHistory:
     ) -> Story:
         """`part` keeps the timeline to one subgraph, as `outer|inner`. The page defaults to `at`'s, or the last."""
         thread = self.thread(who, thread_id)
-        with self.backend.checkpoints(thread.id) as log:
+        with self.reader.backend.checkpoints(thread.id) as log:
             events, counts = self._events(thread, log), log.namespaces()
             within = _within(counts, part)
             pages = last_page(sum(counts[ns] for ns in (counts if within is None else within)), PAGE_SIZE)
@@ -83,7 +75,8 @@ class ThreadHistory:
             page = max(1, min(page, pages))
             keys = log.keys(within=within, offset=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE + 1)
             waits, rests = _waits(events), [durations.span_of(rest) for rest in log.rests()]
-            steps = timeline.steps(events, self.task_names, keys[:PAGE_SIZE], next(iter(keys[PAGE_SIZE:]), None), waits)
+            beyond = next(iter(keys[PAGE_SIZE:]), None)
+            steps = timeline.steps(events, self.reader.task_names, keys[:PAGE_SIZE], beyond, waits)
         latest = max([thread.head, *(pause.checkpoint_id for pause in thread.pauses)])
         start, waited, idle = ids.made_at(thread.first), durations.length(waits), durations.length([*waits, *rests])
         stored = "\n".join(pause.error for pause in thread.pauses if pause.error)
@@ -112,7 +105,7 @@ class ThreadHistory:
     ) -> Iterator[timeline.Step]:
         """The timeline after a checkpoint, or all of it, read a batch at a time."""
         thread = self.thread(who, thread_id)
-        with self.backend.checkpoints(thread.id) as log:
+        with self.reader.backend.checkpoints(thread.id) as log:
             keys = log.keys(within=_within(log.namespaces(), part), after=after)
             return self._steps(thread, keys, _waits(self._events(thread, log)))
 
@@ -121,7 +114,7 @@ class ThreadHistory:
     ) -> inspection.Inspection:
         """A checkpoint's state, compared with that of any other, or else with its parent's."""
         thread = self.thread(who, thread_id)
-        with self.backend.checkpoints(thread.id) as log:
+        with self.reader.backend.checkpoints(thread.id) as log:
             row = found_in(log, checkpoint_id)
             other = found_in(log, against) if against else log.find(row.parent) if row.parent else None
             try:
@@ -132,7 +125,7 @@ class ThreadHistory:
     def state(self, who: Person, thread_id: str, checkpoint_id: str) -> Any:
         """One checkpoint's state, masked. None if it cannot be read."""
         thread = self.thread(who, thread_id)
-        with self.backend.checkpoints(thread.id) as log:
+        with self.reader.backend.checkpoints(thread.id) as log:
             row = found_in(log, checkpoint_id)
         return next(self._checkpoint_objects(thread, [(row.ns, row.id)]))["state"]
 
@@ -152,14 +145,14 @@ class ThreadHistory:
         thread = self.thread(who, thread_id)
         if limit is not None and limit < 0:
             raise BadInput("A limit cannot be negative")
-        with self.backend.checkpoints(thread.id) as log:
+        with self.reader.backend.checkpoints(thread.id) as log:
             within = None if part is None else _within(log.namespaces(), part)
             return self._checkpoint_objects(thread, log.keys(within=within, after=storable(after or ""), limit=limit))
 
     def _checkpoint_objects(self, thread: Thread, keys: Sequence[Key]) -> Iterator[dict[str, Any]]:
         for start in range(0, len(keys), STATE_BATCH):
             # Read each batch in a transaction of its own, so that none stays open during a slow download.
-            with self.backend.checkpoints(thread.id) as log:
+            with self.reader.backend.checkpoints(thread.id) as log:
                 rows = log.loaded(log.saved(keys[start : start + STATE_BATCH]))
             for row in rows:
                 try:
@@ -178,16 +171,16 @@ class ThreadHistory:
 
     def _steps(self, thread: Thread, keys: Sequence[Key], waits: list[durations.Span]) -> Iterator[timeline.Step]:
         for end in range(STEP_BATCH, len(keys) + STEP_BATCH, STEP_BATCH):
-            with self.backend.checkpoints(thread.id) as log:
+            with self.reader.backend.checkpoints(thread.id) as log:
                 beyond = keys[end] if end < len(keys) else None
                 batch = timeline.steps(
-                    self._events(thread, log), self.task_names, keys[end - STEP_BATCH : end], beyond, waits
+                    self._events(thread, log), self.reader.task_names, keys[end - STEP_BATCH : end], beyond, waits
                 )
             yield from batch
 
     def _events(self, thread: Thread, log: CheckpointLog) -> EventReader:
-        decisions, launches = self.decisions.of_thread(thread.id), self.launches.of_thread(thread.id)
-        return EventReader(self.audit, self.attempts, thread, log, decisions, launches)
+        decisions, launches = self.tables.decisions.of_thread(thread.id), self.tables.launches.of_thread(thread.id)
+        return EventReader(self.tables, thread, log, decisions, launches)
 
 
 def _waits(events: EventReader) -> list[durations.Span]:

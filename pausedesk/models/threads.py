@@ -43,9 +43,9 @@ class Level:
     checkpoint_id: str
     node: str
     task_id: str
-    step: int | None
+    step: int | None = None
     """Set where the task id is stored and derives from the node's triggers, so that a graph can be held to it."""
-    call: bool
+    call: bool = False
     """An `@task` or an error handler, which is no node of the graph."""
     values: dict[str, Any]
     """The state, decoded but not yet made plain."""
@@ -55,8 +55,8 @@ class Level:
     """The graph has taken its edges from START."""
     begun: bool
     """The task has left rows, so no breakpoint holds it."""
-    just_ran: frozenset[str]
-    deltas: tuple[str, ...]
+    just_ran: frozenset[str] = frozenset()
+    deltas: tuple[str, ...] = ()
     """State keys whose value only the graph's reducer can rebuild."""
 
 

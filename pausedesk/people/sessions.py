@@ -9,19 +9,15 @@ from pausedesk.models.data import storable
 from pausedesk.models.people import Person, same_name
 from pausedesk.people.openid import arrival_of
 from pausedesk.people.permits import Permits
-from pausedesk.rules.access import Access
 from pausedesk.settings import Settings
-from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.sessions import Account, Session, SessionRows
 
 
 @dataclass(frozen=True)
 class Sessions:
     settings: Settings
-    access: Access
     permits: Permits
     rows: SessionRows
-    audit: AuditTrail
 
     def begin(self, claims: Mapping[str, Any], id_token: str) -> str:
         """Sign in whom these verified claims name, and give the secret for their cookie."""
@@ -63,11 +59,11 @@ class Sessions:
         return self.rows.id_token(secret)
 
     def open(self, who: Person) -> list[Session]:
-        self.access.require(who, "administer")
+        self.permits.access.require(who, "administer")
         return self.rows.open()
 
     def accounts(self, who: Person) -> list[Account]:
-        self.access.require(who, "administer")
+        self.permits.access.require(who, "administer")
         return self.rows.accounts()
 
     def end(self, who: Person, id_or_name: str) -> list[Session]:
@@ -75,7 +71,7 @@ class Sessions:
         with self.permits.attempt(who, "administer", "end a session"), self.rows.database.write():
             if not (ended := self.rows.end(id=id_or_name) or self.rows.end(person=same_name(id_or_name))):
                 raise NotFound("No open session has that id or that person")
-            self.audit.append(who.name, "sessions ended", {"person": ended[0].person, "sessions": len(ended)})
+            self.permits.audit.append(who.name, "sessions ended", {"person": ended[0].person, "sessions": len(ended)})
         return ended
 
     def untie(self, who: Person, name: str) -> Account:
@@ -85,5 +81,5 @@ class Sessions:
                 raise NotFound(f"Nobody has signed in as {name!r}")
             self.rows.untie(name)
             self.rows.end(person=name)
-            self.audit.append(who.name, "name untied", vars(tied[0]))
+            self.permits.audit.append(who.name, "name untied", vars(tied[0]))
         return tied[0]

@@ -6,10 +6,9 @@ from pausedesk.errors import BadInput, NotAllowed, NotFound
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.people.permits import Permits
-from pausedesk.rules.access import Access, check_team
+from pausedesk.rules.access import check_team
 from pausedesk.settings import Settings
 from pausedesk.store.desk import tokens
-from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.tokens import Token
 
@@ -17,10 +16,8 @@ from pausedesk.store.desk.tokens import Token
 @dataclass(frozen=True)
 class Tokens:
     settings: Settings
-    access: Access
     permits: Permits
     database: Database
-    audit: AuditTrail
 
     def __post_init__(self) -> None:
         if self.settings.has_sign_in:
@@ -32,8 +29,9 @@ class Tokens:
         If the holder has no roles, or no teams, the token's follow the settings.
         """
         with self.permits.attempt(who, "administer", "create a token"), self.database.write():
-            if not (holder.roles or self.settings.person(holder.name).roles) or holder.roles - self.access.roles:
-                raise BadInput(f"A token needs one or more of the roles {', '.join(sorted(self.access.roles))}")
+            roles = self.permits.access.roles
+            if not (holder.roles or self.settings.person(holder.name).roles) or holder.roles - roles:
+                raise BadInput(f"A token needs one or more of the roles {', '.join(sorted(roles))}")
             if holder.source not in (None, DEFAULT_SOURCE, *self.settings.sources):
                 raise BadInput(f"This desk has no source named {holder.source!r}")
             for team in holder.teams:
@@ -42,12 +40,12 @@ class Tokens:
             token = self._today(token)
             detail = {"token": token.id, "person": token.person, "roles": token.roles, "teams": token.teams}
             detail |= {"source": token.source} if token.source else {}
-            self.audit.append(who.name, "token created", detail)
+            self.permits.audit.append(who.name, "token created", detail)
         return token, secret
 
     def all(self, who: Person) -> list[Token]:
         """Each with the roles and teams that it has now."""
-        self.access.require(who, "administer")
+        self.permits.access.require(who, "administer")
         return [self._today(token) for token in tokens.every(self.database)]
 
     def revoke(self, who: Person, token_id: str) -> Token:
@@ -55,7 +53,7 @@ class Tokens:
             # The error never quotes the id, which could be a secret that was pasted in its place.
             if (token := tokens.revoke(self.database, token_id)) is None:
                 raise NotFound("No token has that id, or it is already revoked")
-            self.audit.append(who.name, "token revoked", {"token": token.id, "person": token.person})
+            self.permits.audit.append(who.name, "token revoked", {"token": token.id, "person": token.person})
         return token
 
     def holder(self, secret: str) -> Person | None:

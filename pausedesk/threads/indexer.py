@@ -11,16 +11,11 @@ from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.store.checkpoints.changes import Cursor
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.owners import Owners
-from pausedesk.threads.backend import Backend
 from pausedesk.threads.index_rows import pause_row, thread_row
 from pausedesk.threads.isolation import alias_of, apart, stand_in
 from pausedesk.threads.reader import ThreadReader
-from pausedesk.threads.run_records import RunRecords
+from pausedesk.threads.tables import Tables
 
 BATCH = 500
 # How many batches one poll of the first reading looks through, at most, for threads that it has to read.
@@ -50,18 +45,13 @@ class _Sweep:
 
 @dataclass
 class Indexer:
-    database: Database
+    tables: Tables
     index: Index
-    backend: Backend
     reader: ThreadReader
-    records: RunRecords
-    decisions: Decisions
     rulebook: Rulebook
-    events: Events
-    owners: Owners
 
     def __post_init__(self) -> None:
-        self._feed = self.backend.follow()
+        self._feed = self.reader.backend.follow()
         self._polling = threading.Lock()
         self._sweeps = (_Sweep(unfinished=True), _Sweep(unfinished=False))
         self._view = -1
@@ -95,11 +85,11 @@ class Indexer:
                 followed, self._behind = self._follow(), False
                 if not followed:
                     return True
-            if self.owners.has_teams and not self._has_teams:
-                self.refresh(self.owners.listed_for_all(position.view))
+            if self.tables.owners.has_teams and not self._has_teams:
+                self.refresh(self.tables.owners.listed_for_all(position.view))
                 self._has_teams = True
             # Time passing and a decision being taken leave no row in the source.
-            if misplaced := self.records.misplaced(position.view):
+            if misplaced := self.reader.records.misplaced(position.view):
                 self.refresh(misplaced)
                 self.index.advance()
             if position.scan:
@@ -149,7 +139,7 @@ class Indexer:
         while batch:
             since = self.index.position()
             threads = self.reader.read(batch)
-            with self.database.write():
+            with self.tables.database.write():
                 version, overtaken = self.index.next_version(since, batch)
                 if current := set(batch).difference(overtaken):
                     threads = [thread for thread in threads if thread.id in current]
@@ -157,8 +147,8 @@ class Indexer:
                         also(threads)
                     except Exception as error:
                         raise _CallersOwn(error) from error
-                    self.owners.remember(list(current), threads)
-                    shown = [stand_in(each.id, each) for each in threads] if odd else self.records.add_to(threads)
+                    self.tables.owners.remember(list(current), threads)
+                    shown = [stand_in(it.id, it) for it in threads] if odd else self.reader.records.add_to(threads)
                     self.index.replace(since.view, version, list(current), *self._rows(shown))
             batch = overtaken
         return []
@@ -169,8 +159,8 @@ class Indexer:
         if (took := time.monotonic() - began) > SLOW_SECONDS:
             self._rests_until = time.monotonic() + REST * took
         if changes is None:
-            cursor, total = self._feed.start(), self.backend.count()
-            with self.database.write():
+            cursor, total = self._feed.start(), self.reader.backend.count()
+            with self.tables.database.write():
                 self.index.clear()
                 self.index.advance(cursor=cursor, scan={"after": None, "done": 0, "total": total, "pauses_first": True})
             self._view, self._cursor = self.index.view, cursor
@@ -188,9 +178,9 @@ class Indexer:
         pauses_first, after = scan["pauses_first"], scan["after"]
         batch: list[str] = []
         for _ in range(SCREENED_AT_ONCE):
-            thread_ids = self.backend.scan(after, BATCH)
+            thread_ids = self.reader.backend.scan(after, BATCH)
             batch += apart(
-                thread_ids, self.backend.unfinished if pauses_first else self.index.missing, lambda key: [key]
+                thread_ids, self.reader.backend.unfinished if pauses_first else self.index.missing, lambda key: [key]
             )
             after = thread_ids[-1] if thread_ids else None
             if after is None or len(batch) >= BATCH / 2:
@@ -199,7 +189,7 @@ class Indexer:
         further = {**scan, "after": after, "done": min(scan["done"] + len(batch), scan["total"])}
         if after is None:
             further["pauses_first"] = False
-        with self.database.write():
+        with self.tables.database.write():
             # Another process may be reading the store too, and be further on.
             if self.index.position().scan == scan and self.index.view == self._view:
                 self.index.advance(scan=None if after is None and not pauses_first else further)
@@ -216,16 +206,16 @@ class Indexer:
 
     def _rows(self, threads: list[Thread]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         pause_ids = [pause.id for thread in threads for pause in thread.pauses]
-        latest = self.decisions.of_pauses(pause_ids)
+        latest = self.tables.decisions.of_pauses(pause_ids)
         decided = {key for key, decision in latest.items() if decision.stands}
-        votes = {key: self.decisions.votes(key) for key in self.decisions.voted_on(pause_ids)}
+        votes = {key: self.tables.decisions.votes(key) for key in self.tables.decisions.voted_on(pause_ids)}
 
         pause_rows = [
             pause_row(thread, pause, self.rulebook, votes.get(pause.id, ()), decided=pause.id in decided)
             for thread in threads
             for pause in thread.pauses
         ]
-        self.events.add("pause.opened", _opened(pause_rows, latest))
+        self.tables.events.add("pause.opened", _opened(pause_rows, latest))
         return [*map(thread_row, threads)], pause_rows
 
 

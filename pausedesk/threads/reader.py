@@ -31,9 +31,9 @@ class ThreadReader:
     escalations: Callable[[Thread], Collection[str]]
     """The roles to which any of a thread's pauses has been escalated."""
 
-    def thread(self, thread_id: str) -> Thread | None:
+    def thread(self, thread_id: str, *, for_a_run: bool = False) -> Thread | None:
         """The thread as it is this moment."""
-        return next(iter(self.threads([thread_id])), None)
+        return next(iter(self.threads([thread_id], for_a_run=for_a_run)), None)
 
     def visible(self, scope: Scope | None, thread_id: str) -> Thread:
         """The same, but a thread that is missing and one that the scope does not cover both raise `NotFound`."""

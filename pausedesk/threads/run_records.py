@@ -9,23 +9,21 @@ from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.store.checkpoints.pauses import status_of
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
 class RunRecords:
-    decisions: Decisions
-    launches: Launches
+    tables: Tables
     stuck_after: timedelta
     neglected_after: timedelta
 
     def misplaced(self, view: int) -> list[str]:
-        return self.decisions.misplaced(view, now() - self.neglected_after)
+        return self.tables.decisions.misplaced(view, now() - self.neglected_after)
 
     def add_to(self, threads: list[Thread], *, for_a_run: bool = False) -> list[Thread]:
         by_thread = defaultdict(list)
-        for decision in self.decisions.bearing_on(threads):
+        for decision in self.tables.decisions.bearing_on(threads):
             by_thread[decision.thread_id].append(decision)
         for thread in threads:
             own, open_ids = by_thread.get(thread.id, []), {pause.id for pause in thread.pauses}
@@ -39,7 +37,7 @@ class RunRecords:
                 self._add_refusals(thread, latest)
         since = now() - self.neglected_after
         old = {each.id: each for each in threads if any(it.decided_at < since for it in by_thread.get(each.id, ()))}
-        for decision in self.decisions.neglected(list(old), since):
+        for decision in self.tables.decisions.neglected(list(old), since):
             why = "no application has taken it" if decision.for_application else "no worker has applied it"
             old[decision.thread_id].neglected[decision.pause_id] = f"It was {decision.summary}, but {why}"
         return threads
@@ -55,10 +53,10 @@ class RunRecords:
             asks = pause.kind in ("question", "breakpoint") and decision and decision.place in ({}, pause.place)
             if decision and asks and (why := self._doubt(decision, thread)):
                 shown = _failure(pause, decision, why)
-                decision = self.decisions.latest(shown.id)
+                decision = self.tables.decisions.latest(shown.id)
             while decision and decision.cause == "silent" and shown.kind != "question":
                 shown = replace(shown, id=doubt_id(decision), kind="error", error=decision.detail)
-                decision = self.decisions.latest(shown.id)
+                decision = self.tables.decisions.latest(shown.id)
             if decision and shown.doubted is not None:
                 if decision.verdict == "ask_again" and decision.status == "applied":
                     continue
@@ -69,7 +67,7 @@ class RunRecords:
             unheeded = decision.cause == "unconfirmed" and decision.verdict == "reject"
             is_shown = any(pause.id == doubt_id(decision) for pause in thread.pauses)
             disobeyed = unheeded or decision.cause in ("question_skipped", "answered_elsewhere")
-            if disobeyed and not is_shown and not self.decisions.latest(doubt_id(decision)):
+            if disobeyed and not is_shown and not self.tables.decisions.latest(doubt_id(decision)):
                 thread.pauses.append(_notice(thread, decision))
 
     def _doubt(self, decision: Decision, thread: Thread) -> str | None:
@@ -81,7 +79,7 @@ class RunRecords:
         if not (ran_well and decision.finished_at and decision.finished_at < thread.read_at):
             return None
         # If its answer was taken back since, the question is meant to wait again.
-        later = (each for each in self.decisions.of_thread(thread.id) if each.id > decision.id and each.attempts)
+        later = (each for each in self.tables.decisions.of_thread(thread.id) if each.id > decision.id and each.attempts)
         if any(each.verdict == "ask_again" for each in later):
             return None
         return (
@@ -92,13 +90,13 @@ class RunRecords:
     def _add_lacks(self, thread: Thread, latest: dict[str, Decision]) -> None:
         """A run that was stopped for want of a setting would do the same again, with all that its node does before."""
         if any(pause.kind != "question" or pause.id in latest for pause in thread.pauses):
-            stopped = [each for each in self.decisions.of_thread(thread.id)[-1:] if each.cause in thread.lacks]
+            stopped = [each for each in self.tables.decisions.of_thread(thread.id)[-1:] if each.cause in thread.lacks]
             for decision in stopped:
                 thread.pauses = [replace(pause, obstacle=pause.obstacle or decision.detail) for pause in thread.pauses]
 
     def _add_refusals(self, thread: Thread, latest: dict[str, Decision]) -> None:
         """The rows show a pause that was refused as if it still waited."""
-        ends = (self.decisions.latest(p.id) if p.doubted else latest.get(p.id) for p in thread.pauses)
+        ends = (self.tables.decisions.latest(p.id) if p.doubted else latest.get(p.id) for p in thread.pauses)
         closed = [decision for decision in ends if decision and decision.verdict == "refuse" and decision.stands]
         thread.refusals = {decision.pause_id: decision.decided_by for decision in closed}
         if still_open := [pause for pause in thread.pauses if pause.id not in thread.refusals]:
@@ -111,13 +109,14 @@ class RunRecords:
         if thread.resuming or any(
             pause.kind not in ("question", "unreadable") or pause.answered for pause in thread.pauses
         ):
-            decisions = self.decisions.of_thread(thread.id)
-            work: list[Decision | Launch] = [*self.launches.of_thread(thread.id), *decisions]
+            decisions = self.tables.decisions.of_thread(thread.id)
+            work: list[Decision | Launch] = [*self.tables.launches.of_thread(thread.id), *decisions]
             # Asking again takes an answer out of its task's row, and so makes a leftover one look new.
             thread.resuming = thread.resuming and all(decision.verdict != "ask_again" for decision in decisions)
             thread.busy = any(each.status == "recorded" and each.attempts and not each.detail for each in work)
             # A run whose worker has died waits for another. Once it is neglected, it no longer counts as running.
-            if thread.busy and not for_a_run and self.decisions.neglected([thread.id], now() - self.neglected_after):
+            since = now() - self.neglected_after
+            if thread.busy and not for_a_run and self.tables.decisions.neglected([thread.id], since):
                 thread.busy = False
             runs = [(each.finished_at, each.detail) for each in work if each.attempts and each.finished_at]
             ended, error = max(runs, key=lambda run: run[0], default=(None, None))

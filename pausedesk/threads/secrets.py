@@ -6,9 +6,8 @@ from typing import Any
 
 from pausedesk.models.threads import Thread
 from pausedesk.rules.masking import Mask
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
 from pausedesk.threads.backend import Backend, CheckpointLog
+from pausedesk.threads.tables import Tables
 
 BATCH = 50
 THREADS_KEPT = 5000
@@ -18,8 +17,7 @@ THREADS_KEPT = 5000
 class Secrets:
     mask: Mask
     backend: Backend
-    decisions: Decisions
-    launches: Launches
+    tables: Tables
     _read: dict[tuple[str, frozenset[str]], tuple[str, bool, frozenset[str]]] = field(default_factory=dict)
     """By thread and masked keys, the head up to which it was read, whether it was done, and what it held.
 
@@ -42,9 +40,9 @@ class Secrets:
     def recorded(self, thread_id: str) -> Mask:
         """A mask that knows what the desk's own records hold of a thread. They outlive its checkpoints."""
         return self.mask.knowing(
-            *(launch.input for launch in self.launches.of_thread(thread_id)),
-            *(decision.answer for decision in self.decisions.of_thread(thread_id)),
-            *self.decisions.voted_values(thread_id),
+            *(launch.input for launch in self.tables.launches.of_thread(thread_id)),
+            *(decision.answer for decision in self.tables.decisions.of_thread(thread_id)),
+            *self.tables.decisions.voted_values(thread_id),
         )
 
 

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from pausedesk.errors import Unreadable
 from pausedesk.models.data import canonical, now
 from pausedesk.models.days import ALL_DAYS, Days
-from pausedesk.models.decisions import AuditEntry
+from pausedesk.models.decisions import AuditEntry, Decision, Launch
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Thread
-from pausedesk.store.desk.database import Database, on_days, visible
+from pausedesk.store.desk.database import OfStore, on_days, visible
 from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import EPOCH, MICROSECOND, audit
@@ -25,10 +25,10 @@ GENESIS = "0" * 64
 _LAST = Statement(sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1))
 _INSERT = Statement(audit.insert())
 _PRIVATE = ("token created", "token revoked", "sessions ended", "name untied", "refused", "settings changed")
-# In an entry about a pause, the keys that hold nothing that a graph or a person wrote, or that hold it masked.
+# In an entry about a thread, the keys that hold nothing that a graph or a person wrote, or that hold it masked.
 _OWN_WORDS = (
     *("verdict", "voided", "lapsed", "shown", "decided_by", "policy", "rule", "because"),
-    *("then", "to", "until", "holder", "node"),
+    *("then", "to", "until", "holder", "node", "open"),
 )
 # `verify` reads the time as a bare number. A tampered value then fails its own entry, where decoding it would fail the
 # whole batch.
@@ -67,11 +67,7 @@ def chain_hash(previous: str, entry: Mapping[Any, Any]) -> str:
     return hashlib.sha256(canonical(content).encode()).hexdigest()
 
 
-class AuditTrail:
-    def __init__(self, database: Database, store: str) -> None:
-        self._database = database
-        self._store = store
-
+class AuditTrail(OfStore):
     def append(
         self,
         actor: str,
@@ -84,33 +80,33 @@ class AuditTrail:
         team: str | None = None,
     ) -> None:
         """Add an entry, as part of the open transaction if there is one."""
-        with self._database.write():
-            [(seq, previous)] = self._database.rows(_LAST) or [(0, GENESIS)]
+        with self.database.write():
+            [(seq, previous)] = self.database.rows(_LAST) or [(0, GENESIS)]
             entry = {
                 "seq": seq + 1,
                 "at": now(),
                 "actor": actor,
                 "action": action,
-                "store": self._store,
+                "store": self.store,
                 "thread_id": thread_id,
                 "pause_id": pause_id,
                 "owner": owner,
                 "team": team,
                 "detail": canonical(detail),
             }
-            self._database.change(_INSERT, **entry, hash=chain_hash(previous, entry))
+            self.database.change(_INSERT, **entry, hash=chain_hash(previous, entry))
 
     def entries(self, query: AuditQuery, scope: Scope | None) -> Iterator[AuditEntry]:
         """Every matching entry, oldest first, read a batch at a time."""
-        return map(_entry, self._database.stream(audit.select().where(self._where(query, scope)), audit.c.seq))
+        return map(_entry, self.database.stream(audit.select().where(self._where(query, scope)), audit.c.seq))
 
     def page(self, query: AuditQuery, scope: Scope | None, *, limit: int, offset: int = 0) -> Page[AuditEntry]:
         """A page of matching entries, newest first."""
         select = audit.select().where(self._where(query, scope)).order_by(audit.c.seq.desc())
-        return self._database.page(select, _entry, limit=limit, offset=offset)
+        return self.database.page(select, _entry, limit=limit, offset=offset)
 
-    def note(self, actor: str, action: str, detail: dict[str, Any], pause_id: str, thread: Thread) -> None:
-        """Add an entry about a pause, for those who see its thread.
+    def note(self, actor: str, action: str, detail: dict[str, Any], pause_id: str | None, thread: Thread) -> None:
+        """Add an entry about a thread or one of its pauses, for those who see the thread.
 
         The trail can never be cleaned, so what is hidden today is kept out of it.
         """
@@ -119,10 +115,16 @@ class AuditTrail:
         detail = detail | {key: shown(value) for key, value in written.items()}
         self.append(actor, action, detail, thread_id=thread.id, pause_id=pause_id, owner=thread.owner, team=thread.team)
 
+    def note_work(self, actor: str, action: str, work: Decision | Launch, **detail: Any) -> None:
+        """Add an entry on what became of a decision or a launch. The caller has masked any error in it."""
+        pause_id, named = (work.pause_id, {"decision": work.id}) if isinstance(work, Decision) else (None, {})
+        about = {"thread_id": work.thread_id, "pause_id": pause_id, "owner": work.owner, "team": work.team}
+        self.append(actor, action, named | detail, **about)
+
     def verify(self, known_head: str | None = None) -> Verification:
         """Recompute the chain. With a head that was kept elsewhere, also require it to be part of the chain."""
         count, head, found = 0, GENESIS, known_head in (None, GENESIS)
-        for row in self._database.stream(sa.select(*_AS_STORED), audit.c.seq):
+        for row in self.database.stream(sa.select(*_AS_STORED), audit.c.seq):
             if row.seq > count + 1:
                 return Verification(entries=count, head=head, problem=f"entry {count + 1} was removed")
             if not _follows(head, row):
@@ -143,7 +145,7 @@ class AuditTrail:
         exact = {"actor": query.actor, "thread_id": query.thread_id, "pause_id": query.pause_id}
         conditions += [audit.c[name] == value for name, value in exact.items() if value]
         if query.stores or query.thread_id or query.pause_id:
-            conditions.append(audit.c.store.in_(query.stores or [self._store]))
+            conditions.append(audit.c.store.in_(query.stores or [self.store]))
         if query.actions:
             conditions.append(audit.c.action.in_(query.actions))
         return sa.and_(*conditions)

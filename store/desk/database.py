@@ -14,6 +14,7 @@ from pausedesk.errors import BadInput
 from pausedesk.models.days import Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.store.connections import BUSY_SECONDS, address_of, outages, parse_url, postgres_engine, sqlite_engine
 from pausedesk.store.desk.statements import Call, Statement, run
 from pausedesk.store.transactions import fetch, transaction
@@ -139,6 +140,19 @@ class Database:
                 command.upgrade(config, "head")
             except util.CommandError as error:
                 raise BadInput("A newer Pausedesk wrote the desk database: upgrade Pausedesk to open it") from error
+
+
+class OfStore:
+    """Keeps one kind of rows for one store. Its statements take the store's name as `in_store`."""
+
+    def __init__(self, database: Database, store: str, source: str = DEFAULT_SOURCE) -> None:
+        self.database, self.store, self.source = database, store, source
+
+    def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[Any]:
+        return self.database.rows(statement, in_store=self.store, **arguments)
+
+    def _records(self, kind: type[Record], statement: Statement | sa.Executable, **arguments: Any) -> list[Record]:
+        return [record(kind, row, source=self.source) for row in self._rows(statement, **arguments)]
 
 
 def record(kind: type[Record], row: sa.Row[Any], **more: Any) -> Record:

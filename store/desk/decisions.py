@@ -13,7 +13,7 @@ from pausedesk.models.people import Scope
 from pausedesk.models.runs import Failure
 from pausedesk.models.search import words_of
 from pausedesk.models.threads import DEFAULT_SOURCE, Pause, Thread
-from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.database import Database, OfStore, record, visible
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.insights import asked_in
 from pausedesk.store.desk.pause_queries import has_amount
@@ -29,6 +29,7 @@ from pausedesk.store.desk.tables import (
     decisions,
     pauses,
     questions,
+    stores,
     threads,
     votes,
 )
@@ -49,6 +50,7 @@ _CLAIM = Statement(claims.select().where(_THIS_CLAIM))
 _RELEASE = claims.delete().where(_THIS_CLAIM)
 _HERE = decisions.select().where(decisions.c.store == _STORE)
 _LATEST = Statement(_HERE.where(decisions.c.pause_id == _PAUSE).order_by(decisions.c.id.desc()).limit(1))
+_BY_ID = Statement(_HERE.where(decisions.c.id == sa.bindparam("decision")))
 _OF_THREAD = Statement(_HERE.where(decisions.c.thread_id == sa.bindparam("thread")))
 _STANDING = Statement(_OF_THREAD.source.where(sa.text(STANDING)))
 _PAUSES = sa.bindparam("pauses", expanding=True, type_=sa.Text)
@@ -87,33 +89,40 @@ _MISPLACED = Statement(
         ),
     )
 )
+_OTHER_NAMES = sa.select(stores.c.name).where(stores.c.name != _STORE)
+_ELSEWHERE = Statement(
+    sa.select(decisions.c.store, decisions.c.verdict).where(
+        decisions.c.store.in_(_OTHER_NAMES),
+        decisions.c.pause_id == _PAUSE,
+        sa.or_(sa.text("status IN ('recorded', 'applied')"), decisions.c.may_have_acted),
+    )
+)
 _CHANGE = Statement(decisions.update().where(decisions.c.id == sa.bindparam("decision")))
 _NO_FAILURE = {"detail": None, "cause": None}
 _ADD_VOTE, _ADD_DECISION = Statement(votes.insert()), Statement(decisions.insert().returning(decisions.c.id))
 
 
-class Decisions:
+class Decisions(OfStore):
     def __init__(
         self, database: Database, store: str, events: Events | None = None, source: str = DEFAULT_SOURCE
     ) -> None:
+        super().__init__(database, store, source)
         self._events = events
-        self._database = database
-        self._store, self._source = store, source
 
     def votes(self, pause_id: str) -> list[Vote]:
         """The votes that count towards the pause's decision, oldest first."""
-        return [record(Vote, row) for row in self._rows(_VOTES, pause=pause_id)]
+        return self._records(Vote, _VOTES, pause=pause_id)
 
     def add_vote(self, pause: Pause, vote: Vote) -> None:
         """It also keeps the question, which has to outlive its checkpoints."""
-        where = {"store": self._store, "pause_id": pause.id}
+        where = {"store": self.store, "pause_id": pause.id}
         names = ("thread_id", "checkpoint_ns", "checkpoint_id", "path", "value", "response_schema")
         asked = {name: getattr(pause, name) for name in names}
         kind = "error" if pause.error else "question" if pause.kind == "question" else "breakpoint"
-        with self._database.write():
-            self._database.change(_ADD_VOTE, **vars(vote), **where, counts=True)
-            self._database.change(_FORGET_QUESTION, in_store=self._store, pause=pause.id)
-            self._database.change(_ADD_QUESTION, **asked, **where, kind=kind, is_whole=True)
+        with self.database.write():
+            self.database.change(_ADD_VOTE, **vars(vote), **where, counts=True)
+            self.database.change(_FORGET_QUESTION, in_store=self.store, pause=pause.id)
+            self.database.change(_ADD_QUESTION, **asked, **where, kind=kind, is_whole=True)
 
     def voted_values(self, thread_id: str) -> list[Any]:
         """The question and the answer of each vote in the thread, whether or not it still counts."""
@@ -122,7 +131,7 @@ class Decisions:
     def close_votes(self, pause_id: str, voters: Sequence[str] | None = None) -> None:
         """Stop counting the pause's votes, or those of these voters."""
         statement = _CLOSE_VOTES if voters is None else _CLOSE_VOTES.source.where(votes.c.voter.in_(voters))
-        self._database.change(statement, in_store=self._store, pause=pause_id)
+        self.database.change(statement, in_store=self.store, pause=pause_id)
 
     def voted_on(self, pause_ids: Sequence[str]) -> set[str]:
         """Those of the pauses that have a vote that counts."""
@@ -130,51 +139,55 @@ class Decisions:
 
     def on(self, pause_id: str) -> tuple[Decision | None, Claim | None, list[Vote]]:
         """The pause's `latest` decision, its claim unless that has lapsed, and its `votes`."""
-        where = {"in_store": self._store, "pause": pause_id}
-        latest, held, cast = self._database.rows_of_each((_LATEST, where), (_CLAIM, where), (_VOTES, where))
+        where = {"in_store": self.store, "pause": pause_id}
+        latest, held, cast = self.database.rows_of_each((_LATEST, where), (_CLAIM, where), (_VOTES, where))
         return (
-            next((record(Decision, row, source=self._source) for row in latest), None),
+            next((record(Decision, row, source=self.source) for row in latest), None),
             next((record(Claim, row) for row in held if row.until > now()), None),
             [record(Vote, row) for row in cast],
         )
 
     def set_claim(self, pause_id: str, claim: Claim | None) -> None:
-        with self._database.write():
-            self._database.change(_RELEASE, in_store=self._store, pause=pause_id)
+        with self.database.write():
+            self.database.change(_RELEASE, in_store=self.store, pause=pause_id)
             if claim:
-                self._database.change(claims.insert(), **vars(claim), store=self._store, pause_id=pause_id)
+                self.database.change(claims.insert(), **vars(claim), store=self.store, pause_id=pause_id)
 
     def add(self, **values: Any) -> Decision:
         """Record a decision. The unique index refuses a second one while this one stands."""
         values |= {"status": "recorded", "attempts": 0, "detail": None, "decided_at": now(), "finished_at": None}
-        with self._database.write():
-            [added] = self._database.change(_ADD_DECISION, **values, store=self._store)
-            self._tell("decision.recorded", decision := Decision(id=added.id, source=self._source, **values))
+        with self.database.write():
+            [added] = self.database.change(_ADD_DECISION, **values, store=self.store)
+            self._tell("decision.recorded", decision := Decision(id=added.id, source=self.source, **values))
         return decision
 
     def pass_deadline(self, pause_id: str) -> bool:
         """Note that it has passed. False if that was noted before."""
-        with self._database.write():
-            if not (noted := self._database.rows(deadlines.select().filter_by(store=self._store, pause_id=pause_id))):
-                self._database.change(deadlines.insert(), store=self._store, pause_id=pause_id)
+        with self.database.write():
+            if not (noted := self.database.rows(deadlines.select().filter_by(store=self.store, pause_id=pause_id))):
+                self.database.change(deadlines.insert(), store=self.store, pause_id=pause_id)
         return not noted
 
-    def numbered(self, decision_id: int) -> Decision:
-        return record(Decision, self._rows(_HERE.where(decisions.c.id == decision_id))[0], source=self._source)
+    def numbered(self, decision_id: int) -> Decision | None:
+        return next(iter(self._sorted(_BY_ID, decision=decision_id)), None)
 
     def latest(self, pause_id: str) -> Decision | None:
-        return next((record(Decision, row, source=self._source) for row in self._rows(_LATEST, pause=pause_id)), None)
+        return next(iter(self._sorted(_LATEST, pause=pause_id)), None)
+
+    def elsewhere(self, pause_id: str) -> tuple[str, str] | None:
+        """Another store that has this very pause, so that one is a copy of the other, with its verdict there."""
+        return next(((store, verdict) for store, verdict in self._rows(_ELSEWHERE, pause=pause_id)), None)
 
     def of_thread(self, thread_id: str) -> list[Decision]:
-        return self._sorted(self._rows(_OF_THREAD, thread=thread_id))
+        return self._sorted(_OF_THREAD, thread=thread_id)
 
     def standing(self, thread_id: str) -> list[Decision]:
         """The thread's decisions that are not applied yet, and its refusals, oldest first."""
-        return self._sorted(self._rows(_STANDING, thread=thread_id))
+        return self._sorted(_STANDING, thread=thread_id)
 
     def of_pauses(self, pause_ids: Sequence[str]) -> dict[str, Decision]:
         """The latest decision of each of the pauses that has one."""
-        found = self._sorted(self._rows(_OF_PAUSES, pauses=pause_ids)) if pause_ids else []
+        found = self._sorted(_OF_PAUSES, pauses=pause_ids) if pause_ids else []
         return {decision.pause_id: decision for decision in found}
 
     def bearing_on(self, threads: Sequence[Thread]) -> list[Decision]:
@@ -183,11 +196,11 @@ class Decisions:
             return []
         # An id that no pause has keeps a finished thread on the compiled statement, which takes lists of one.
         pause_ids = [pause.id for thread in threads for pause in thread.pauses] or [""]
-        return self._sorted(self._rows(_BEARING, threads=[thread.id for thread in threads], pauses=pause_ids))
+        return self._sorted(_BEARING, threads=[thread.id for thread in threads], pauses=pause_ids)
 
     def neglected(self, thread_ids: Sequence[str], since: datetime) -> list[Decision]:
         """The threads' decisions that were recorded before the moment, and that nobody has taken up since."""
-        return self._sorted(self._rows(_NEGLECTED, threads=thread_ids, since=since)) if thread_ids else []
+        return self._sorted(_NEGLECTED, threads=thread_ids, since=since) if thread_ids else []
 
     def misplaced(self, view: int, since: datetime) -> list[str]:
         """The threads with a decision that has become `neglected`, or has ceased to be, since they were indexed."""
@@ -195,19 +208,19 @@ class Decisions:
 
     def postpone(self, decision: Decision, why: str | None) -> None:
         """Leave the decision recorded until another decision on its thread lets it run. None ends that."""
-        self._database.change(_CHANGE, decision=decision.id, detail=why and storable(why))
+        self.database.change(_CHANGE, decision=decision.id, detail=why and storable(why))
 
     def doubt(self, decision: Decision, failure: Failure) -> None:
         """Leave the decision recorded, though nobody knows whether it is being carried out."""
         values = {"cause": failure.cause, "detail": storable(failure.error), "may_have_acted": True}
-        self._database.change(_CHANGE, decision=decision.id, **values)
+        self.database.change(_CHANGE, decision=decision.id, **values)
 
     def finish(
         self, decision: Decision, status: DecisionStatus, failure: Failure | None, may_have_acted: bool = False
     ) -> None:
         values = {"detail": storable(failure.error), "cause": failure.cause} if failure else _NO_FAILURE
-        with self._database.write():
-            self._database.change(
+        with self.database.write():
+            self.database.change(
                 _CHANGE, decision=decision.id, status=status, may_have_acted=may_have_acted, finished_at=now(), **values
             )
             self.close_votes(decision.pause_id)
@@ -218,12 +231,9 @@ class Decisions:
         if self._events:
             self._events.tell(kind, decision, suffix)
 
-    def _sorted(self, rows: Sequence[sa.Row[Any]]) -> list[Decision]:
+    def _sorted(self, statement: Statement | sa.Executable, **arguments: Any) -> list[Decision]:
         # ORDER BY would tempt SQLite to walk all of the store's decisions in id order.
-        return sorted((record(Decision, row, source=self._source) for row in rows), key=lambda decision: decision.id)
-
-    def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[sa.Row[Any]]:
-        return self._database.rows(statement, in_store=self._store, **arguments)
+        return sorted(self._records(Decision, statement, **arguments), key=lambda decision: decision.id)
 
 
 def page(

@@ -134,18 +134,13 @@ class Index:
             query = query.where(UNFINISHED)
         if after is not None:
             query = query.where(threads.c.thread_id > after)
-        with self._database.read() as connection:
-            return list(connection.scalars(query.order_by(threads.c.thread_id).limit(limit)))
+        return [row[0] for row in self._database.rows(query.order_by(threads.c.thread_id).limit(limit))]
 
     def active_since(self, moment: datetime) -> list[str]:
         """The threads that are unfinished, or that saved a checkpoint since the moment."""
         select = sa.select(threads.c.thread_id).where(threads.c.view == self.view)
-        return [
-            row[0]
-            for row in self._database.rows(
-                sa.union(select.where(UNFINISHED), select.where(threads.c.updated_at >= moment))
-            )
-        ]
+        active = sa.union(select.where(UNFINISHED), select.where(threads.c.updated_at >= moment))
+        return [row[0] for row in self._database.rows(active)]
 
     def unreadable(self, thread_ids: Sequence[str]) -> dict[str, str]:
         """For those of the threads that are listed as unreadable, the id of that pause."""

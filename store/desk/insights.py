@@ -13,7 +13,8 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import BY_RULE, Verdict
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause
-from pausedesk.store.desk.database import Database, on_days, visible
+from pausedesk.store.desk.database import on_days, visible
+from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.tables import decisions, pauses, questions, votes
 
 Place = tuple[str | None, tuple[str, ...]]
@@ -51,9 +52,7 @@ def pause_of(row: sa.Row[Any]) -> Pause:
 class Figures:
     """What one person may see of one period."""
 
-    database: Database
-    store: str
-    view: int
+    shelf: Shelf
     scope: Scope | None
     period: Period
 
@@ -61,16 +60,16 @@ class Figures:
         """Count the waiting pauses by age. Key 0 is younger than `ages[0]`, key 1 younger than `ages[1]`, and so on."""
         younger = [(pauses.c.since > now - age, position) for position, age in enumerate(ages)]
         waiting = sa.select(sa.case(*younger, else_=len(ages)).label("age")).where(
-            pauses.c.view == self.view, pauses.c.lane == "waiting", self._visible(pauses)
+            pauses.c.view == self.shelf.view, pauses.c.lane == "waiting", self._visible(pauses)
         )
         age = waiting.subquery().c.age
-        return {row[0]: row[1] for row in self.database.rows(sa.select(age, sa.func.count()).group_by(age))}
+        return {row[0]: row[1] for row in self.shelf.database.rows(sa.select(age, sa.func.count()).group_by(age))}
 
     def votes(self) -> Iterator[Voted]:
         """Each person's own, whatever the others then did, and on requests that still wait too, but no failures."""
         earlier = decisions.alias()
         first = sa.select(sa.func.min(earlier.c.id)).where(
-            earlier.c.store == self.store, earlier.c.pause_id == votes.c.pause_id
+            earlier.c.store == self.shelf.store, earlier.c.pause_id == votes.c.pause_id
         )
         decision = first.correlate(votes).scalar_subquery()
         query = (
@@ -80,24 +79,27 @@ class Figures:
             )
             .join_from(votes, questions, asked_in(votes) & (questions.c.kind != "error"))
             .outerjoin(decisions, decisions.c.id == decision)
-            .outerjoin(pauses, sa.and_(pauses.c.id == votes.c.pause_id, pauses.c.view == self.view))
-            .where(votes.c.store + "" == self.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
+            .outerjoin(pauses, sa.and_(pauses.c.id == votes.c.pause_id, pauses.c.view == self.shelf.view))
+            .where(votes.c.store + "" == self.shelf.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
         )
         decided = sa.and_(decisions.c.id.is_not(None), self._visible(decisions))
         waiting = sa.and_(decisions.c.id.is_(None), pauses.c.id.is_not(None), self._visible(pauses))
-        for row in self.database.stream(query.where(decided | waiting), votes.c.id):
+        for row in self.shelf.database.stream(query.where(decided | waiting), votes.c.id):
             yield Voted(row.voter, pause_of(row), row.verdict, row.answer, row.at)
 
     def failing(self) -> Counter[Place]:
         query = sa.select(pauses.c.graph, pauses.c.path).where(
-            pauses.c.view == self.view, pauses.c.kind == "error", self._visible(pauses), self._during(pauses.c.since)
+            pauses.c.view == self.shelf.view,
+            pauses.c.kind == "error",
+            self._visible(pauses),
+            self._during(pauses.c.since),
         )
-        return Counter((graph, tuple(path)) for graph, path in self.database.rows(query))
+        return Counter((graph, tuple(path)) for graph, path in self.shelf.database.rows(query))
 
     def retried(self) -> Counter[Place]:
         """The failures that someone retried."""
         query = sa.select(decisions.c.graph, decisions.c.path).where(
-            decisions.c.store == self.store,
+            decisions.c.store == self.shelf.store,
             self._visible(decisions),
             self._during(decisions.c.decided_at),
             asked_in(decisions),
@@ -106,7 +108,7 @@ class Figures:
             decisions.c.attempts > 0,
             decisions.c.finished_at.is_not(None),
         )
-        return Counter((graph, tuple(path)) for graph, path in self.database.rows(query))
+        return Counter((graph, tuple(path)) for graph, path in self.shelf.database.rows(query))
 
     def _visible(self, table: sa.Table) -> sa.ColumnElement[bool]:
         graph = table.c.graph == storable(self.period.graph) if self.period.graph else sa.true()

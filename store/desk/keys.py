@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from pausedesk.errors import KeyReused
 from pausedesk.models.data import digest, storable
-from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.database import OfStore
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import keys
 
@@ -27,22 +27,18 @@ class Act(NamedTuple):
         return digest([self.key, self.request])
 
 
-class Keys:
-    def __init__(self, database: Database, store: str) -> None:
-        self._database = database
-        self._store = store
-
+class Keys(OfStore):
     def result_of(self, act: Act) -> dict[str, Any] | None:
         """None unless this person has sent the same before. Raises if they used its key for something else."""
-        rows = self._database.rows(_FIND, **self._name(act)) if act.key else ()
+        rows = self.database.rows(_FIND, **self._name(act)) if act.key else ()
         if rows and rows[0].fingerprint != act.fingerprint:
             raise KeyReused(f"This idempotency key was used for a different {act.kind}, which stands")
         return rows[0].result if rows else None
 
     def keep(self, act: Act, **result: Any) -> None:
         if act.key:
-            self._database.change(_ADD, **self._name(act), fingerprint=act.fingerprint, result=result)
+            self.database.change(_ADD, **self._name(act), fingerprint=act.fingerprint, result=result)
 
     def _name(self, act: Act) -> dict[str, str]:
-        whose = {"store": self._store, "pause_id": storable(act.pause_id), "person": act.person}
+        whose = {"store": self.store, "pause_id": storable(act.pause_id), "person": act.person}
         return whose | {"kind": act.kind, "key": digest(act.key)}

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pausedesk.models.data import now, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Scope
-from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.database import OfStore, record, visible
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import decisions, launches
 
@@ -22,27 +22,23 @@ _CHANGE = Statement(launches.update().where(launches.c.id == sa.bindparam("launc
 _ADD = Statement(launches.insert().returning(launches))
 
 
-class Launches:
-    def __init__(self, database: Database, store: str) -> None:
-        self._database = database
-        self._store = store
-
+class Launches(OfStore):
     def add(self, **values: Any) -> Launch:
-        fresh = {"store": self._store, "status": "recorded", "attempts": 0, "created_at": now()}
-        return record(Launch, self._database.change(_ADD, **values | fresh)[0])
+        fresh = {"store": self.store, "status": "recorded", "attempts": 0, "created_at": now()}
+        return record(Launch, self.database.change(_ADD, **values | fresh)[0])
 
     def get(self, launch_id: int) -> Launch | None:
-        return next(iter(self._find(_BY_ID, launch=launch_id)), None)
+        return next(iter(self._records(Launch, _BY_ID, launch=launch_id)), None)
 
     def by_key(self, key: str) -> Launch | None:
-        return next(iter(self._find(_BY_KEY, key=key)), None)
+        return next(iter(self._records(Launch, _BY_KEY, key=key)), None)
 
     def of_thread(self, thread_id: str) -> list[Launch]:
         """Oldest first."""
-        return sorted(self._find(_OF_THREAD, thread=thread_id), key=lambda launch: launch.id)
+        return sorted(self._records(Launch, _OF_THREAD, thread=thread_id), key=lambda launch: launch.id)
 
     def change(self, launch: Launch, **values: Any) -> None:
-        self._database.change(_CHANGE, launch=launch.id, **values)
+        self.database.change(_CHANGE, launch=launch.id, **values)
 
     def finish(self, launch: Launch, error: str | None) -> None:
         self.change(
@@ -50,16 +46,15 @@ class Launches:
         )
 
     def unfinished(self, scope: Scope | None = None) -> int:
-        where = (launches.c.store == self._store, launches.c.status == "recorded", visible(launches, scope))
-        with self._database.read() as connection:
-            return connection.execute(sa.select(sa.func.count()).select_from(launches).where(*where)).scalar_one()
+        where = (launches.c.store == self.store, launches.c.status == "recorded", visible(launches, scope))
+        return int(self.database.rows(sa.select(sa.func.count()).select_from(launches).where(*where))[0][0])
 
     def graphs_with_work(self) -> list[str]:
         queries = (
-            sa.select(table.c.graph).where(table.c.store == self._store, table.c.status == "recorded")
+            sa.select(table.c.graph).where(table.c.store == self.store, table.c.status == "recorded")
             for table in (decisions, launches)
         )
-        return [row.graph for row in self._database.rows(sa.union(*queries)) if row.graph]
+        return [row.graph for row in self.database.rows(sa.union(*queries)) if row.graph]
 
     def due(self, graphs: Collection[str], limit: int | None = None, *, postponed: bool = False) -> list[str]:
         """The threads of these graphs that have work to do: decisions first, then launches, each oldest first.
@@ -68,11 +63,8 @@ class Launches:
 
         With `postponed`, those whose decision waits for another decision instead.
         """
-        calls = ((select, {"in_store": self._store}) for select in _due(tuple(graphs), limit, postponed))
-        return list(dict.fromkeys(row.thread_id for rows in self._database.rows_of_each(*calls) for row in rows))
-
-    def _find(self, statement: Statement | sa.Executable, **arguments: Any) -> list[Launch]:
-        return [record(Launch, row) for row in self._database.rows(statement, in_store=self._store, **arguments)]
+        calls = ((select, {"in_store": self.store}) for select in _due(tuple(graphs), limit, postponed))
+        return list(dict.fromkeys(row.thread_id for rows in self.database.rows_of_each(*calls) for row in rows))
 
 
 @lru_cache(maxsize=64)

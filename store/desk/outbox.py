@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pausedesk.models.data import now
-from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.database import OfStore, record
 from pausedesk.store.desk.tables import UNSENT, notices, stores
 
 SENDING = timedelta(minutes=2)
@@ -64,11 +64,8 @@ class Backlog:
     error: str | None
 
 
-class Outbox:
+class Outbox(OfStore):
     """Items are taken for a time, so that one process sends them, and released with what came of that."""
-
-    def __init__(self, database: Database, store: str, source: str) -> None:
-        self.database, self.store, self.source = database, store, source
 
     def add(self, target: str, kind: str, data_by_key: Mapping[str, Any], **values: Any) -> None:
         """Add those of the items that are new."""
@@ -110,7 +107,7 @@ class Outbox:
         return self.backlog(target).error or next((row.error for row in self.rows(_LAST_ERROR, target)), None)
 
     def rows(self, statement: sa.Executable, target: str, **arguments: Any) -> Sequence[Any]:
-        return self.database.rows(statement, in_store=self.store, to=target, **arguments)
+        return self._rows(statement, to=target, **arguments)
 
     def change(self, statement: sa.Executable, target: str, **arguments: Any) -> Sequence[Any]:
         return self.database.change(statement, in_store=self.store, to=target, **arguments)

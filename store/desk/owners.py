@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import sqlalchemy as sa
 
 from pausedesk.models.threads import UNKNOWN_TEAM, Thread
-from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.database import Database, OfStore
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import owners
 from pausedesk.store.desk.tables import threads as indexed
@@ -16,18 +16,14 @@ _KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team)
 _THESE = sa.and_(
     owners.c.store == sa.bindparam("in_store"), owners.c.thread_id.in_(sa.bindparam("threads", expanding=True))
 )
-_READ, _FORGET, _ADD = (
-    Statement(_KNOWN.where(_THESE)),
-    Statement(owners.delete().where(_THESE)),
-    Statement(owners.insert()),
-)
+_READ, _FORGET = Statement(_KNOWN.where(_THESE)), Statement(owners.delete().where(_THESE))
+_ADD = Statement(owners.insert())
 
 
-class Owners:
+class Owners(OfStore):
     def __init__(self, database: Database, store: str, *, names_teams: Callable[[], bool]) -> None:
         """`names_teams` says whether the settings do."""
-        self._database = database
-        self._store = store
+        super().__init__(database, store)
         self._names_teams = names_teams
         self._has_teams: bool | None = None
 
@@ -37,8 +33,8 @@ class Owners:
         if self._names_teams():
             return True
         if self._has_teams is None:
-            named = _KNOWN.where(owners.c.store == self._store, owners.c.team.not_in([_NO_TEAM, UNKNOWN_TEAM]))
-            self._has_teams = bool(self._database.rows(named.limit(1)))
+            named = _KNOWN.where(owners.c.store == self.store, owners.c.team.not_in([_NO_TEAM, UNKNOWN_TEAM]))
+            self._has_teams = bool(self.database.rows(named.limit(1)))
         return self._has_teams
 
     def recall(self, threads: list[Thread]) -> list[Thread]:
@@ -55,22 +51,22 @@ class Owners:
 
     def remember(self, thread_ids: Sequence[str], threads: Sequence[Thread]) -> None:
         """Part of the open transaction. An id that has no thread is forgotten, since another thread may get it."""
-        self._database.change(_FORGET, in_store=self._store, threads=thread_ids)
-        rows = [{"store": self._store, "thread_id": it.id, "owner": it.owner, "team": _team(it)} for it in threads]
+        self.database.change(_FORGET, in_store=self.store, threads=thread_ids)
+        rows = [{"store": self.store, "thread_id": it.id, "owner": it.owner, "team": _team(it)} for it in threads]
         if len(rows) == 1:
-            self._database.change(_ADD, **rows[0])
+            self.database.change(_ADD, **rows[0])
         elif rows:
-            with self._database.write() as connection:
+            with self.database.write() as connection:
                 connection.execute(_ADD.source, rows)
 
     def listed_for_all(self, view: int) -> list[str]:
         """The threads whose team is lost, and which were indexed while the desk had no teams."""
-        lost = sa.select(owners.c.thread_id).where(owners.c.store == self._store, owners.c.team.is_(None))
+        lost = sa.select(owners.c.thread_id).where(owners.c.store == self.store, owners.c.team.is_(None))
         listed = lost.join(indexed, indexed.c.thread_id == owners.c.thread_id)
-        return [row[0] for row in self._database.rows(listed.where(indexed.c.view == view, indexed.c.team.is_(None)))]
+        return [row[0] for row in self.database.rows(listed.where(indexed.c.view == view, indexed.c.team.is_(None)))]
 
     def _known(self, thread_ids: list[str]) -> dict[str, tuple[str | None, str | None]]:
-        rows = self._database.rows(_READ, in_store=self._store, threads=thread_ids) if thread_ids else ()
+        rows = self._rows(_READ, threads=thread_ids) if thread_ids else ()
         return {thread_id: (owner, team) for thread_id, owner, team in rows}
 
 

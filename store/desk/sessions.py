@@ -76,8 +76,7 @@ class SessionRows:
         change = sessions.update().filter_by(**{key: storable(value) for key, value in where.items()})
         # A minute early, in case another dashboard's clock is behind.
         change = change.where(sessions.c.expires_at > now()).values(expires_at=now() - timedelta(minutes=1))
-        with self.database.write() as connection:
-            return [record(Session, row) for row in connection.execute(change.returning(sessions))]
+        return [record(Session, row) for row in self.database.change(change.returning(sessions))]
 
     def accounts(self, **where: str) -> list[Account]:
         select = accounts.select().filter_by(**where).order_by(accounts.c.person)

@@ -1,12 +1,13 @@
 """Where each source's rows are in the desk database. Lists need no more, so they work while a source is down."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from pausedesk.models.data import storable
-from pausedesk.models.people import Scope
+from pausedesk.errors import BadInput, NotAllowed
+from pausedesk.models.data import cut, storable
+from pausedesk.models.people import Person, Scope
 from pausedesk.store.desk.database import Database, visible
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.tables import decisions, launches, pauses, threads, views
@@ -49,6 +50,24 @@ class Shelf:
 
     def _any(self, *tests: sa.Exists) -> bool:
         return any(self.database.rows(sa.select(*tests))[0])
+
+
+@dataclass(frozen=True)
+class Shelves:
+    """The sources whose rows a person may list."""
+
+    by_source: Mapping[str, Shelf]
+
+    def of(self, who: Person, source: str | None = None) -> list[Shelf]:
+        """That of the source, or else all. A token that is tied to a source gets no other."""
+        if who.source and source not in (None, "", who.source):
+            raise NotAllowed(f"This token is for the source {who.source} only")
+        if not (source := source or who.source):
+            return list(self.by_source.values())
+        if source not in self.by_source:
+            known = "" if who.source else f" It has: {', '.join(self.by_source)}"
+            raise BadInput(f"This desk has no source named {cut(source, 64)!r}.{known}")
+        return [self.by_source[source]]
 
 
 def sources_by_store(shelves: Iterable[Shelf]) -> dict[str, str]:

@@ -5,18 +5,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from pausedesk.store.desk.database import Database, record
-from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import UNFINISHED, decisions, launches, stores, threads, views, votes
 
 WITNESSES = 25
-_OTHER_NAMES = sa.select(stores.c.name).where(stores.c.name != sa.bindparam("name"))
-_DECIDED_ELSEWHERE = Statement(
-    sa.select(decisions.c.store, decisions.c.verdict).where(
-        decisions.c.store.in_(_OTHER_NAMES),
-        decisions.c.pause_id == sa.bindparam("pause"),
-        sa.or_(sa.text("status IN ('recorded', 'applied')"), decisions.c.may_have_acted),
-    )
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +55,3 @@ class KnownStores:
                 for thread_id, *moments in self._database.rows(query.where(threads.c.view == view)):
                     found.setdefault(thread_id, set()).update(filter(None, moments))
         return found
-
-    def decided_elsewhere(self, name: str, pause_id: str) -> tuple[str, str] | None:
-        """Another store that has this very pause, so that one is a copy of the other, with its verdict there."""
-        rows = self._database.rows(_DECIDED_ELSEWHERE, name=name, pause=pause_id)
-        return next(((store, verdict) for store, verdict in rows), None)

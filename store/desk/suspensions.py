@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pausedesk.models.data import now, storable
-from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.database import OfStore, record
 from pausedesk.store.desk.tables import suspensions
 
 
@@ -16,11 +16,7 @@ class Suspension:
     at: datetime
 
 
-@dataclass(frozen=True)
-class Suspensions:
-    database: Database
-    store: str
-
+class Suspensions(OfStore):
     def all(self) -> dict[str, Suspension]:
         rows = self.database.rows(suspensions.select().filter_by(store=self.store))
         return {row.rule: record(Suspension, row) for row in rows}
@@ -29,7 +25,5 @@ class Suspensions:
         self.database.change(suspensions.insert(), store=self.store, rule=rule, pause_id=pause_id, at=now())
 
     def remove(self, rule: str) -> bool:
-        with self.database.write() as connection:
-            return bool(
-                connection.execute(suspensions.delete().filter_by(store=self.store, rule=storable(rule))).rowcount
-            )
+        delete = suspensions.delete().filter_by(store=self.store, rule=storable(rule))
+        return bool(self.database.change(delete.returning(suspensions.c.rule)))

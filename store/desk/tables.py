@@ -346,10 +346,7 @@ accounts = Table(
 notices = Table(
     "desk_notices",
     metadata,
-    Column("store", Text, primary_key=True),
-    Column("target", Text, primary_key=True),
-    Column("pause_id", Text, primary_key=True),
-    Column("kind", Text, primary_key=True),
+    *primary("store", "target", "pause_id", "kind"),
     *required(Integer, "attempts"),
     *required(Moment, "created_at", "next_at"),
     *optional(Moment, "sent_at"),

@@ -11,8 +11,7 @@ from pausedesk.models.data import now, storable
 from pausedesk.models.decisions import RUNS_NOTHING, Decision
 from pausedesk.models.hand_off import FeedStatus, Take
 from pausedesk.models.people import Scope
-from pausedesk.models.threads import DEFAULT_SOURCE
-from pausedesk.store.desk.database import Database, record, visible
+from pausedesk.store.desk.database import OfStore, record, visible
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import audit, breakpoints, decisions, pauses, takes
 
@@ -39,7 +38,6 @@ _TO_FOLLOW = Statement(
     .where(sa.or_(decisions.c.taken_by.is_not(None), _IN_THE_WAY, ~_LISTED))
     .distinct()
 )
-_BY_ID = Statement(_HERE.where(decisions.c.id == sa.bindparam("decision")))
 _THIS_TAKE = takes.c.decision == sa.bindparam("of")
 _TAKE, _CHANGE = Statement(takes.select().where(_THIS_TAKE)), Statement(takes.update().where(_THIS_TAKE))
 _ADD = Statement(takes.insert())
@@ -55,11 +53,7 @@ _ENTRIES = Statement(
 )
 
 
-class Takes:
-    def __init__(self, database: Database, store: str, source: str = DEFAULT_SOURCE) -> None:
-        self._database = database
-        self._store, self._source = store, source
-
+class Takes(OfStore):
     def feed(
         self,
         scope: Scope | None,
@@ -72,10 +66,7 @@ class Takes:
     ) -> list[Decision]:
         """In order of commit. Writers take turns and get their id in their turn, so no smaller id appears later."""
         select = _feed(scope, thread_id is not None, graph and storable(graph), status, limit)
-        return [
-            record(Decision, row, source=self._source)
-            for row in self._rows(select, after=after, thread=storable(thread_id or ""))
-        ]
+        return self._records(Decision, select, after=after, thread=storable(thread_id or ""))
 
     def news(self, after: int | None) -> tuple[int, set[str | None]]:
         """The number of the last audit entry, and the threads of the entries since.
@@ -83,42 +74,34 @@ class Takes:
         Every change of the feed has one.
         """
         if after is None:
-            return self._database.rows(_LAST_ENTRY)[0][0], set()
-        rows = self._database.rows(_ENTRIES, after=after)
+            return self.database.rows(_LAST_ENTRY)[0][0], set()
+        rows = self.database.rows(_ENTRIES, after=after)
         return max((row.seq for row in rows), default=after), {row.thread_id for row in rows}
 
     def to_follow(self, view: int) -> list[str]:
         """The threads with a decision that does more than wait, on a pause that is still listed, to be taken."""
         return [row.thread_id for row in self._rows(_TO_FOLLOW, view=view)]
 
-    def decision(self, decision_id: int) -> Decision | None:
-        return next(
-            (record(Decision, row, source=self._source) for row in self._rows(_BY_ID, decision=decision_id)), None
-        )
-
     def of(self, decision: Decision) -> Take | None:
-        rows = self._database.rows(_TAKE, of=decision.id) if decision.taken_by else ()
+        rows = self.database.rows(_TAKE, of=decision.id) if decision.taken_by else ()
         return next((record(Take, row) for row in rows), None)
 
     def add(self, decision: Decision, taker: str, key: str | None) -> str:
         """Gives the receipt."""
         receipt = secrets.token_urlsafe(24)
-        with self._database.write():
-            self._database.change(_ADD, decision=decision.id, key=key, receipt=receipt, taken_at=now())
-            self._database.change(_MARK_TAKEN, decision=decision.id, taken_by=taker)
+        with self.database.write():
+            self.database.change(_ADD, decision=decision.id, key=key, receipt=receipt, taken_at=now())
+            self.database.change(_MARK_TAKEN, decision=decision.id, taken_by=taker)
         return receipt
 
     def change(self, decision: Decision, **values: Any) -> None:
-        self._database.change(_CHANGE, of=decision.id, **values)
+        self.database.change(_CHANGE, of=decision.id, **values)
 
     def breakpoints(self, pause_ids: Sequence[str]) -> set[str]:
         return {row.pause_id for row in self._rows(_BREAKPOINTS, ids=pause_ids)} if pause_ids else set()
 
     def add_breakpoint(self, pause_id: str) -> None:
-        self._database.change(breakpoints.insert(), store=self._store, pause_id=pause_id)
-
-    def _rows(self, statement: Statement | sa.Executable, **arguments: Any) -> Sequence[Any]:
-        return self._database.rows(statement, in_store=self._store, **arguments)
+        self.database.change(breakpoints.insert(), store=self.store, pause_id=pause_id)
 
 
 @lru_cache(maxsize=256)

@@ -79,9 +79,8 @@ def every(database: Database) -> list[Token]:
 def revoke(database: Database, token_id: str) -> Token | None:
     """The token, unless it is unknown or was revoked before."""
     change = tokens.update().where(tokens.c.id == storable(token_id), tokens.c.revoked_at.is_(None))
-    with database.write() as connection:
-        row = connection.execute(change.values(revoked_at=now()).returning(tokens)).first()
-    return None if row is None else record(Token, row)
+    rows = database.change(change.values(revoked_at=now()).returning(tokens))
+    return record(Token, rows[0]) if rows else None
 
 
 def hash_of(secret: str) -> str:

@@ -54,11 +54,8 @@ class AttachedConnection(Connection):
         # Graphs load before the store opens, because langgraph.json can name the file that holds its key.
         self.registry = load_registry(opening, portal, to_run=True)
         store = opening.stack.enter_context(closing(open_store(self.settings)))
-        self.backend, self.mark, self.engines = (
-            StoreBackend(store),
-            in_the_store(store),
-            [store.engine] * store.is_postgres,
-        )
+        self.backend, self.mark = StoreBackend(store), in_the_store(store)
+        self.engines = [store.engine] * store.is_postgres
         self.locks = opening.stack.enter_context(closing(locks_for(store, abandon if opening.in_runner else None)))
         self.driver = Driver(portal)
 
@@ -68,7 +65,7 @@ class AttachedConnection(Connection):
         if self.opening.pool:
             return InRunners(steps, self.opening.pool, self.settings), feed
         steps = replace(steps, on_begun=tell) if self.opening.in_runner else steps
-        return Applier(steps.launches, lambda: self.graphs, steps.step, self.driver.drain), feed
+        return Applier(self.tables.launches, lambda: self.graphs, steps.step, self.driver.drain), feed
 
     @property
     def graphs(self) -> Collection[str]:

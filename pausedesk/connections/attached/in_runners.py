@@ -12,7 +12,7 @@ class InRunners(Applier):
     has_processes = True
 
     def __init__(self, steps: Steps, pool: Pool, settings: SourceSettings) -> None:
-        super().__init__(steps.launches, lambda: steps.resumer.graphs, self._in_runner, pool.drain)
+        super().__init__(steps.tables.launches, lambda: steps.resumer.graphs, self._in_runner, pool.drain)
         self._steps, self._pool, self._source = steps, pool, settings.name
         self._limits = {name: it.time_limit for name, it in settings.graphs.items() if it.time_limit != TIME_LIMIT}
 

@@ -38,32 +38,9 @@ class HandOffConnection(Connection):
 
     def carry(self, parts: Parts) -> tuple[Applier, Feed]:
         """The desk's only step is to see what has come of a thread's decisions."""
-        tables, own, reader, indexer = self.tables, self.settings, parts.reader, parts.indexer
-        decisions, takes, trail = tables.decisions, tables.takes, tables.trail
-        follower = Follower(
-            tables.database,
-            indexer.index,
-            indexer,
-            reader,
-            decisions,
-            takes,
-            parts.outcomes,
-            trail,
-            own.stuck_after,
-            own.owns_store,
-        )
-        reports = Reports(
-            parts.access,
-            self._reported,
-            reader,
-            indexer,
-            decisions,
-            takes,
-            follower,
-            trail,
-            own.team_key,
-            own.owns_store,
-        )
+        tables, own, indexer = self.tables, self.settings, parts.indexer
+        follower = Follower(tables, indexer, parts.outcomes, own.stuck_after, own.owns_store)
+        reports = Reports(parts.access, self._reported, indexer.reader, indexer, tables, follower, own)
 
         def step(thread_id: str) -> Progress:
             follower.follow(thread_id)
@@ -72,7 +49,7 @@ class HandOffConnection(Connection):
         applier = Applier(
             tables.launches, lambda: self.graphs, step, chores={"hand-off": Chore(1, follower.follow_all)}
         )
-        return applier, HandOffFeed(parts.access, tables, reader, follower, reports, parts.other_desk)
+        return applier, HandOffFeed(parts.access, tables, follower, reports, parts.other_desk)
 
     def examine(self, thread: Thread) -> None:
         """No graph is needed. One that is loaded names its threads, and knows its own breakpoints."""

@@ -16,14 +16,12 @@ from pausedesk.models.decisions import RUNS_NOTHING, Decision
 from pausedesk.models.hand_off import Handed, Position, Report
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
-from pausedesk.threads.reader import ThreadReader
 
 ERROR_LIMIT = 20_000
 
 
 @dataclass(frozen=True)
 class HandOffFeed(Feed):
-    reader: ThreadReader
     follower: Follower
     reports: Reports
     other_desk: Callable[[], str | None]
@@ -45,13 +43,13 @@ class HandOffFeed(Feed):
             before = self.tables.decisions.of_thread(decision.thread_id)
             if any(other.is_out for other in before):
                 raise Taken("Another decision of this thread is out. Take this one once that has ended")
-            thread = next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
+            thread = self.follower.thread_of(decision)
             self._check(decision, thread, [other for other in before if other.stands])
             with self.tables.database.write():
                 # If any decision of the thread has changed meanwhile, so may the thread.
                 if decision in before and self.tables.decisions.of_thread(decision.thread_id) == before:
                     self.tables.attempts.begin([decision])
-                    self._note(who, "taken", decision)
+                    self.tables.trail.note_work(who.name, "taken", decision)
                     return _handed(decision, thread, before, self.tables.takes.add(decision, who.name, key))
 
     def outcome(
@@ -65,13 +63,13 @@ class HandOffFeed(Feed):
             if take.ended_at is None:
                 text = None if error is None else storable(error[:ERROR_LIMIT]) or "An error with no text"
                 self.tables.takes.change(decision, ended_at=now(), error=text, evidence=evidence)
-                self._note(who, "outcome", decision, failed=text is not None)
+                self.tables.trail.note_work(who.name, "outcome", decision, failed=text is not None)
         self.follower.correct(decision)
         self.follower.follow(decision.thread_id)
         return Item.of(self._find(scope, decision_id))
 
     def _find(self, scope: Scope | None, decision_id: int) -> Decision:
-        decision = self.tables.takes.decision(decision_id)
+        decision = self.tables.decisions.numbered(decision_id)
         if decision is None or not covers(scope, decision):
             raise NotFound(f"There is no decision {decision_id}")
         if not decision.for_application:
@@ -83,7 +81,7 @@ class HandOffFeed(Feed):
             raise Stale(f"This decision has ended as {decision.status}, with nobody taking it")
         if not (key and key == take.key and decision.is_out and not (take.ended_at or decision.cause)):
             raise Taken(f"This decision was taken at {take.taken_at:%Y-%m-%d %H:%M:%S} UTC")
-        thread = next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
+        thread = self.follower.thread_of(decision)
         return _handed(decision, thread, self.tables.decisions.of_thread(decision.thread_id), take.receipt)
 
     def _check(self, decision: Decision, thread: Thread | None, standing: list[Decision]) -> None:
@@ -96,7 +94,7 @@ class HandOffFeed(Feed):
                 raise Refused(why)
             case planning.Wait(why):
                 with self.tables.database.write():
-                    if self.tables.takes.decision(decision.id) == decision:
+                    if self.tables.decisions.numbered(decision.id) == decision:
                         self.tables.decisions.postpone(decision, why)
                 raise Taken(f"{why}. Take this one once that is decided")
             case Outcome(failure=failure) as outcome:
@@ -105,10 +103,6 @@ class HandOffFeed(Feed):
             case None:
                 self.follower.follow(decision.thread_id, patient=False)
                 raise Stale(MOVED_ON.error)
-
-    def _note(self, who: Person, action: str, decision: Decision, **more: object) -> None:
-        about = {key: getattr(decision, key) for key in ("thread_id", "pause_id", "owner", "team")}
-        self.tables.trail.append(who.name, action, {"decision": decision.id, **more}, **about)
 
 
 def _handed(decision: Decision, thread: Thread | None, of_thread: Sequence[Decision], receipt: str) -> Handed:

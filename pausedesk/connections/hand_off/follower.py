@@ -13,16 +13,11 @@ from pausedesk.models.decisions import Decision
 from pausedesk.models.hand_off import Take
 from pausedesk.models.runs import Failure, Run
 from pausedesk.models.threads import Thread
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.database import Database
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.takes import Takes
 from pausedesk.store.failures import is_caused_by_data
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.isolation import log_unreadable
-from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.run_records import doubt_id
+from pausedesk.threads.tables import Tables
 
 # By default LangGraph saves in the background, so a node's rows can arrive just after the next checkpoint.
 SAVING = timedelta(seconds=2)
@@ -34,20 +29,15 @@ class _Overtaken(Exception):
 
 @dataclass(frozen=True)
 class Follower:
-    database: Database
-    index: Index
+    tables: Tables
     indexer: Indexer
-    reader: ThreadReader
-    decisions: Decisions
-    takes: Takes
     outcomes: Outcomes
-    audit: AuditTrail
     stuck_after: timedelta
     by_reports: bool
     """Whether the desk sees the application's rows only once they are reported."""
 
     def follow_all(self) -> None:
-        for thread_id in self.takes.to_follow(self.index.view):
+        for thread_id in self.tables.takes.to_follow(self.indexer.index.view):
             try:
                 self.follow(thread_id)
             except Exception as error:
@@ -58,7 +48,7 @@ class Follower:
     def follow(self, thread_id: str, *, patient: bool = True) -> None:
         """Unless `patient`, a decision that nobody took ends without waiting for rows that may still be on their
         way."""
-        for decision in self.decisions.standing(thread_id):
+        for decision in self.tables.decisions.standing(thread_id):
             if decision.status == "recorded" and decision.for_application:
                 with suppress(_Overtaken):
                     self._follow(decision, patient)
@@ -77,19 +67,19 @@ class Follower:
         """Judge a decision again that had ended for want of its taker's word, which has now come."""
         if decision.status != "failed" or decision.cause not in ("silent", "unconfirmed"):
             return
-        take = self.takes.of(decision)
-        if take and take.evidence and (outcome := self._judge(decision, take, self._thread(decision))):
+        take = self.tables.takes.of(decision)
+        if take and take.evidence and (outcome := self._judge(decision, take, self.thread_of(decision))):
             self.end(decision, outcome, take)
 
-    def _thread(self, decision: Decision) -> Thread | None:
-        return next(iter(self.reader.threads([decision.thread_id], for_a_run=True)), None)
+    def thread_of(self, decision: Decision) -> Thread | None:
+        return self.indexer.reader.thread(decision.thread_id, for_a_run=True)
 
     def _judge(self, decision: Decision, take: Take | None, thread: Thread | None) -> Outcome | None:
-        earlier = self.decisions.of_thread(decision.thread_id) if decision.verdict == "continue" else []
+        earlier = self.tables.decisions.of_thread(decision.thread_id) if decision.verdict == "continue" else []
         grounds = Grounds(
             thread=thread,
             run=Run.of(take.evidence) if take and take.evidence else None,
-            trace=self.reader.trace_at(decision.thread_id, decision.place),
+            trace=self.indexer.reader.trace_at(decision.thread_id, decision.place),
             answer=planning.origin(decision, earlier).answer,
             watched=False,
             ended=bool(take and take.ended_at),
@@ -99,8 +89,8 @@ class Follower:
 
     def _follow(self, decision: Decision, patient: bool) -> None:
         # The take is read first: an outcome that comes after the thread was read must not be judged by that reading.
-        take, thread = self.takes.of(decision), self._thread(decision)
-        plan = planning.may_run(decision, thread, self.decisions.standing(decision.thread_id), everywhere=True)
+        take, thread = self.tables.takes.of(decision), self.thread_of(decision)
+        plan = planning.may_run(decision, thread, self.tables.decisions.standing(decision.thread_id), everywhere=True)
         if isinstance(plan, planning.Wait) and not plan.for_decision:
             return None
         if isinstance(plan, Outcome) and plan.status == "applied":
@@ -114,7 +104,7 @@ class Follower:
         elif outcome and (self._is_over(decision, take, outcome, thread, active) or self._is_overdue(take, active)):
             self.end(decision, outcome, take)
         elif decision.cause == "silent":
-            if self.decisions.latest(doubt_id(decision)):
+            if self.tables.decisions.latest(doubt_id(decision)):
                 self.end(decision, Outcome("failed", Failure("silent", decision.detail or ""), True), take)
         elif self._is_overdue(take, active):
             self._note_silence(decision, take)
@@ -143,32 +133,27 @@ class Follower:
 
     def _note_silence(self, decision: Decision, take: Take) -> None:
         why = (
-            f"{decision.taken_by} took the decision at {take.taken_at:%Y-%m-%d %H:%M} UTC, and "
-            "has not said what came of "
-            "it. Retry offers it again, so first make sure that it has stopped."
+            f"{decision.taken_by} took the decision at {take.taken_at:%Y-%m-%d %H:%M} UTC, and has not said what came "
+            "of it. Retry offers it again, so first make sure that it has stopped."
         )
 
         def note(_: list[Thread]) -> None:
             self._require_unchanged(decision, take)
-            self.decisions.doubt(decision, Failure("silent", why))
-            self._note(decision, "taker silent")
+            self.tables.decisions.doubt(decision, Failure("silent", why))
+            self.tables.trail.note_work(ACTOR, "taker silent", decision)
 
         self.indexer.refresh([decision.thread_id], note)
 
     def _release(self, decision: Decision) -> None:
         """Offer a postponed decision again, now that the breakpoint that it waited for is decided or gone."""
-        with self.database.write():
+        with self.tables.database.write():
             self._require_unchanged(decision, None)
-            self.decisions.postpone(decision, None)
-            self._note(decision, "ready")
+            self.tables.decisions.postpone(decision, None)
+            self.tables.trail.note_work(ACTOR, "ready", decision)
 
     def _require_unchanged(self, decision: Decision, take: Take | None) -> None:
-        if self.takes.decision(decision.id) != decision or self.takes.of(decision) != take:
+        if self.tables.decisions.numbered(decision.id) != decision or self.tables.takes.of(decision) != take:
             raise _Overtaken
-
-    def _note(self, decision: Decision, action: str) -> None:
-        about = {key: getattr(decision, key) for key in ("thread_id", "pause_id", "owner", "team")}
-        self.audit.append(ACTOR, action, {"decision": decision.id}, **about)
 
 
 def _last_active(thread: Thread | None, decision: Decision) -> datetime:

@@ -9,12 +9,11 @@ from pausedesk.models.hand_off import Position, Report
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import TEAM_KEY, UNKNOWN_TEAM, Thread
 from pausedesk.rules.access import Access, check_team
+from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints.reported import ReportedRows
-from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.takes import Takes
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
+from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -23,17 +22,14 @@ class Reports:
     rows: ReportedRows
     reader: ThreadReader
     indexer: Indexer
-    decisions: Decisions
-    takes: Takes
+    tables: Tables
     follower: Follower
-    audit: AuditTrail
-    team_key: str
-    owns_store: bool
+    settings: SourceSettings
 
     def report(self, who: Person, report: Report) -> Position:
         scope = self.access.require(who, "report")
         self._check_teams(scope, report)
-        if (report.checkpoints or report.forget) and not self.owns_store:
+        if (report.checkpoints or report.forget) and not self.settings.owns_store:
             raise Refused("The desk reads the store in --checkpoints itself, and never writes reports into it")
         if report.forget:
             self._forget(who, report.thread_id)
@@ -48,15 +44,15 @@ class Reports:
             self.indexer.refresh([report.thread_id])
         # With `after` and no checkpoints, it says that nothing is new. With neither, it only asks for the position.
         if report.checkpoints or report.after:
-            for decision in self.decisions.standing(report.thread_id):
+            for decision in self.tables.decisions.standing(report.thread_id):
                 if decision.is_out:
-                    self.takes.change(decision, reported=True)
+                    self.tables.takes.change(decision, reported=True)
             self.follower.follow(report.thread_id)
         return self.rows.position(report.thread_id)
 
     def _is_waiting(self, thread_id: str) -> bool:
         """Whether the thread has a pause, and no application has taken a decision to run it on."""
-        is_out = any(decision.is_out for decision in self.decisions.standing(thread_id))
+        is_out = any(decision.is_out for decision in self.tables.decisions.standing(thread_id))
         return not is_out and any(thread.pauses for thread in self.reader.read([thread_id]))
 
     def _forget(self, who: Person, thread_id: str) -> None:
@@ -64,7 +60,7 @@ class Reports:
         self.rows.forget(thread_id)
         for thread in found:
             detail = {"open": ["/".join(pause.path) for pause in thread.pauses]}
-            self.audit.append(who.name, "forgotten", detail, thread_id=thread_id, owner=thread.owner, team=thread.team)
+            self.tables.trail.note(who.name, "forgotten", detail, None, thread)
         self.indexer.refresh([thread_id])
         self.follower.follow(thread_id, patient=False)
 
@@ -74,7 +70,7 @@ class Reports:
                 raise NotAllowed(f"The thread {report.thread_id!r} has lost its team. It needs the team {UNKNOWN_TEAM}")
             raise NotAllowed(f"The thread {report.thread_id!r} belongs to a team that {scope.name} is not in")
         for entry in report.checkpoints if scope else ():
-            team = entry.metadata.get(TEAM_KEY) or entry.metadata.get(self.team_key)
+            team = entry.metadata.get(TEAM_KEY) or entry.metadata.get(self.settings.team_key)
             check_team(scope, None if team is None else str(team))
 
     def _declare_breakpoints(self, who: Person, thread_id: str, found: list[Thread]) -> None:
@@ -84,6 +80,6 @@ class Reports:
         if not stops:
             raise Refused(f"The thread is {found[0].status}, and does not stand before any node")
         for pause in stops:
-            if not self.takes.breakpoints([pause.id]):
-                self.takes.add_breakpoint(pause.id)
-                self.audit.note(who.name, "breakpoint", {"node": "/".join(pause.path)}, pause.id, found[0])
+            if not self.tables.takes.breakpoints([pause.id]):
+                self.tables.takes.add_breakpoint(pause.id)
+                self.tables.trail.note(who.name, "breakpoint", {"node": "/".join(pause.path)}, pause.id, found[0])

@@ -40,7 +40,7 @@ class ServerConnection(Connection):
         self.backend = ServerBackend(self._server, self._assistants.refresh)
         self._locks = stack.enter_context(closing(ThreadLocks(tables.database, tables.store_name)))
         lost_after = settings.timeout * TIMEOUTS_UNTIL_LOST
-        self._sendings = Sendings(tables.decisions, tables.launches, tables.attempts, lost_after)
+        self._sendings = Sendings(tables, lost_after)
         # A server says whether a thread is running, so there is nothing to wait for.
         self.least_poll, self.quiet_for = settings.poll, timedelta()
 
@@ -52,7 +52,7 @@ class ServerConnection(Connection):
     @property
     def graphs(self) -> Collection[str]:
         """Any that has work, as the server has them all."""
-        return self._sendings.graphs()
+        return self.tables.launches.graphs_with_work()
 
     def examine(self, thread: Thread) -> None:
         thread.graph, obstacle = self._assistants.owner(thread)

@@ -113,7 +113,7 @@ class HeldOnServer:
         That also makes Aegra call the thread interrupted, without which it takes no answer.
         """
         own = [decisions[pause.id] for pause in asked if pause.id in decisions]
-        earlier = self.sendings.decisions.of_thread(thread.id)
+        earlier = self.sendings.tables.decisions.of_thread(thread.id)
         if why := next(filter(None, (unguarded.old_approval(each, earlier) for each in own)), None):
             raise _NotSent(Run(failure=Failure("read_only", why)))
         # If a node does not ask, the thread stops after it. The run also passes the breakpoints and retries the
@@ -134,7 +134,7 @@ class HeldOnServer:
         if run.failures or gates_left or run.failure:
             raise _NotSent(run)
         for each in own:
-            self.sendings.attempts.renew(each)
+            self.sendings.tables.attempts.renew(each)
         self.since = now()
 
     def _ending(self, thread: Thread) -> Failure | None:

@@ -192,12 +192,8 @@ def _level(state: Json, task: Json) -> Level:
         checkpoint_id=checkpoint_id,
         node=task["name"],
         task_id=task["id"],
-        step=None,
-        call=False,
         values=values_of(state),
         channels=frozenset(values_of(state)),
         started=True,
         begun=bool(task["interrupts"] or task["error"]),
-        just_ran=frozenset(),
-        deltas=(),
     )

@@ -13,9 +13,8 @@ from pausedesk.connections.server.runs import carrying
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision, Launch
 from pausedesk.models.runs import Failure
-from pausedesk.store.desk.attempts import Attempts, Work
-from pausedesk.store.desk.decisions import Decisions
-from pausedesk.store.desk.launches import Launches
+from pausedesk.store.desk.attempts import Work
+from pausedesk.threads.tables import Tables
 
 _DESK_ENDED = Failure("cut_off", "The desk's process ended, which does not stop a run on the server")
 
@@ -29,17 +28,15 @@ def mark_of(work: Work) -> str:
 
 @dataclass(frozen=True)
 class Sendings:
-    decisions: Decisions
-    launches: Launches
-    attempts: Attempts
+    tables: Tables
     lost_after: timedelta
     """A request that has made no run this long after its attempt began never will."""
 
-    def graphs(self) -> list[str]:
-        return self.launches.graphs_with_work()
-
     def recorded(self, thread_id: str) -> list[Work]:
-        work: list[Decision | Launch] = [*self.launches.of_thread(thread_id), *self.decisions.standing(thread_id)]
+        work: list[Decision | Launch] = [
+            *self.tables.launches.of_thread(thread_id),
+            *self.tables.decisions.standing(thread_id),
+        ]
         return [each for each in work if each.status == "recorded"]
 
     def catch_up(self, server: Server, thread_id: str, reading: Reading) -> bool:
@@ -49,7 +46,7 @@ class Sendings:
         """
         known = True
         for work in self.recorded(thread_id):
-            if not (attempts := self.attempts.of(work)):
+            if not (attempts := self.tables.attempts.of(work)):
                 continue
             marks, latest = [mark_of(work)], attempts[-1]
             sent = carrying(reading.runs, marks)
@@ -59,11 +56,11 @@ class Sendings:
                 run = evidence.of_run(server, reading, last, [place])
                 is_taken, failure = key in run.taken, run.failures.get(key)
             if failure and failure.cause != "error":
-                self.attempts.note_failure(work, failure)
+                self.tables.attempts.note_failure(work, failure)
             elif latest.cause is None:
                 # So a crash of the desk does not use up the work's three attempts.
-                self.attempts.note_failure(work, _DESK_ENDED)
+                self.tables.attempts.note_failure(work, _DESK_ENDED)
             if is_taken:
-                self.attempts.note_taken(work)
+                self.tables.attempts.note_taken(work)
             known = known and bool(sent or now() - latest.started_at >= self.lost_after)
         return known
