@@ -4,6 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from pausedesk.dashboard import diagram, render, session, sources
+from pausedesk.dashboard.render import tag
 from pausedesk.graphs.drawing import Persistence, Subgraph, flatten, keys_of, xray
 from pausedesk.graphs.outline import Keys
 
@@ -35,7 +36,7 @@ def page() -> None:
         diagram.draw_opened(attached.graph, subgraphs)
     with listing:
         with st.container(border=True):
-            render.html(render.span("Parent graph", "lead"), render.facts(_key_facts(keys_of(attached.graph))))
+            render.html(tag("div.lead", "Parent graph"), render.facts(_key_facts(keys_of(attached.graph))))
         for position, sub in enumerate(flatten(subgraphs)):
             with st.container(border=True, key=f"subgraph-{position}"):
                 _subgraph(sub)
@@ -46,16 +47,16 @@ def _subgraph(sub: Subgraph) -> None:
     facts = {
         "Joined": {True: "Directly, on shared keys", False: "Called by the node's code", None: "Unknown"}[sub.direct],
         **_key_facts(sub.keys),
-        "Persistence": render.pill(sub.persistence, tone) + render.span(meaning, "muted", "span"),
+        "Persistence": render.pill(sub.persistence, tone) + tag("span.muted", meaning),
     }
-    render.html(render.span(render.path(sub.path), "lead text"), render.facts(facts))
+    render.html(tag("div.lead.text", render.path(sub.path)), render.facts(facts))
 
 
 def _key_facts(keys: Keys | None) -> dict[str, Markup]:
     if keys is None:
-        return {"Keys": render.span("Unknown: no state schema describes them.", "muted")}
+        return {"Keys": tag("div.muted", "Unknown: no state schema describes them.")}
     groups = {"Input": keys.input, "Private": keys.private, "Output": keys.output}
     return {
-        title: render.span(", ".join(names), "mono") if names else render.span("none", "muted")
+        title: tag("div.mono", ", ".join(names)) if names else tag("div.muted", "none")
         for title, names in groups.items()
     }

@@ -12,6 +12,7 @@ from starlette.responses import PlainTextResponse, Response
 from pausedesk.api.callers import header_text
 from pausedesk.dashboard import browser, render, session
 from pausedesk.dashboard.gate import SESSION_COOKIE, VOUCHED_HEADER
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import DeskError, NotAllowed
 from pausedesk.models.data import digest, now
 from pausedesk.models.people import Person, same_name
@@ -196,7 +197,7 @@ def sidebar() -> None:
         return
     person = who()
     held = {"Roles": ", ".join(sorted(person.roles)), "Teams": ", ".join(sorted(person.teams)) or None}
-    render.html(render.span(person.name, "text"), render.facts(held))
+    render.html(tag("div.text", person.name), render.facts(held))
     if settings.oidc:
         st.button("Sign out", on_click=_sign_out, icon=":material/logout:")
     _watch(sight(person))

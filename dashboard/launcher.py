@@ -10,6 +10,7 @@ import streamlit as st
 
 from pausedesk.dashboard import browser, fields, render, session, sources
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.dashboard.workspace.outcomes import worker_status
 from pausedesk.desk.sources import Source
 from pausedesk.errors import DeskError, NotFound
@@ -116,7 +117,7 @@ def launching_person() -> Person:
 
 
 def _launch_form(source: Source, attached: Attached) -> None:
-    render.text(attached.description, "muted text")
+    render.text(attached.description, "muted.text")
     schema, key = input_schema(attached), "-".join(["input", *sources.query(source.name).values(), attached.name])
     example = dict(attached.example) if attached.example else EMPTY
     ways = ("Form", "JSON") if schema else ("JSON",)
@@ -152,19 +153,15 @@ def _progress(launch_id: int) -> None:
     with st.container(border=True, key="progress", gap="xsmall"), session.showing_errors():
         source = session.desk().sources.of_launch(who(), launch_id)
         launch = source.launcher.status(who(), launch_id)
-        render.html(sources.pill(source.name), render.span(launch.thread_id, "mono"))
+        render.html(sources.pill(source.name), tag("div.mono", launch.thread_id))
         if is_running := launch.status == "recorded":
             render.notice("Running. It goes on if you close this tab.", "blue")
         else:
             _outcome(source, launch)
-        runs = groupby(launch.progress or (), key=lambda step: step["namespace"])
-        lines = [
-            render.span(
-                render.span(f"{render.path(namespace.split('|')) or 'parent'}: ", "muted", "span")
-                + ", ".join(step["node"] for step in steps)
-            )
-            for namespace, steps in runs
-        ]
+        lines = []
+        for namespace, steps in groupby(launch.progress or (), key=lambda step: step["namespace"]):
+            place = tag("span.muted", f"{render.path(namespace.split('|')) or 'parent'}: ")
+            lines.append(tag("div.text", place, ", ".join(step["node"] for step in steps)))
         render.html(*lines[-8:])
     browser.mount("pulse", pulse | {"eager": is_running}, key="hidden-progress")
 
@@ -186,7 +183,5 @@ def _outcome(source: Source, launch: Launch) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         if thread.pauses:
             view = {"view": "trouble"} if thread.pauses[0].error else {}
-            session.link("inbox", "Open it", icon=":material/rule:", **view, pause=thread.pauses[0].id)
-        session.link(
-            "thread", "Its history", icon=":material/history:", id=launch.thread_id, **sources.query(source.name)
-        )
+            session.link("inbox", "Open it", "rule", **view, pause=thread.pauses[0].id)
+        session.link("thread", "Its history", "history", id=launch.thread_id, source=source.name)

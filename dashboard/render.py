@@ -1,7 +1,7 @@
 """The only way in which other people's text reaches a page.
 
 Streamlit reads Markdown in most of its elements, where an image would load without a click. So such text goes
-through `Markup.format`, which escapes it, and is drawn as HTML.
+through `tag`, which escapes it, and is drawn as HTML.
 """
 
 import re
@@ -45,7 +45,7 @@ _TONES: dict[Tone, tuple[str, ...]] = {
 
 def html(*parts: object) -> None:
     """Draw the parts. Any that is not `Markup` is escaped."""
-    st.html(Markup("<div>{}</div>").format(Markup("").join(map(escape, parts))))
+    st.html(tag("div", *parts))
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
@@ -70,63 +70,50 @@ def icon(name: str) -> Markup:
     return tag("span.icon", data_icon=name, aria_hidden="true")
 
 
-def note(content: object, tone: Tone = "gray") -> Markup:
-    return tag(f"div.notice.{tone}", content)
-
-
-def span(content: object, style: str = "text", name: str = "div") -> Markup:
-    """`style` names classes of style.css, without their prefix."""
-    classes = " ".join(f"pd-{name}" for name in style.split())
-    return Markup('<{0} class="{1}">{2}</{0}>').format(name, classes, content)
+def note(content: object, tone: Tone = "gray", **attributes: object) -> Markup:
+    return tag(f"div.notice.{tone}", content, **attributes)
 
 
 def text(content: object, style: str = "text") -> None:
-    html(span(content, style))
-
-
-_NOTICE = Markup('<div role="status" class="pd-notice pd-{}">{}</div>')
+    """`style` names classes, as in `tag`."""
+    html(tag(f"div.{style}", content))
 
 
 def notice(content: object, tone: Tone = "gray") -> None:
-    html(_NOTICE.format(tone, content))
+    html(note(content, tone, role="status"))
 
 
 def problems(texts: list[str]) -> None:
     """They can be folded away, since in the inbox they lie over the page."""
-    notices = Markup("").join(_NOTICE.format("orange", text) for text in texts)
-    summary = pill("Problem" if len(texts) == 1 else "Problems", "orange")
-    html(Markup('<details open class="pd-problems"><summary>{}</summary>{}</details>').format(summary, notices))
+    summary = tag("summary", pill("Problem" if len(texts) == 1 else "Problems", "orange"))
+    html(tag("details.problems", summary, *(note(text, "orange", role="status") for text in texts), open=True))
 
 
 def pill(content: str, tone: Tone | None = None) -> Markup:
     """Statuses, verdicts and risk levels choose their own tone."""
     known = next((tone for tone, words in _TONES.items() if content in words), "gray")
-    return span(content, f"pill {tone or known}", "span")
+    return tag(f"span.pill.{tone or known}", content)
 
 
 def facts(pairs: Mapping[str, object]) -> Markup:
     """A table of labels and their values, without those that are None."""
-    row = Markup('<tr><th>{}</th><td class="pd-text">{}</td></tr>')
-    rows = Markup("").join(row.format(key, value) for key, value in pairs.items() if value is not None)
-    return Markup('<table class="pd-data">{}</table>').format(rows)
+    rows = (tag("tr", tag("th", key), tag("td.text", value)) for key, value in pairs.items() if value is not None)
+    return tag("table.data", *rows)
 
 
 def row(cells: Iterable[object], widths: str) -> Markup:
     """One line of a list. `widths` is a CSS grid template. On a narrow screen the cells wrap instead."""
-    content = Markup("").join(Markup("<div>{}</div>").format(cell) for cell in cells)
-    return Markup('<div class="pd-row" style="grid-template-columns: {}">{}</div>').format(widths, content)
+    return tag("div.row", *(tag("div", cell) for cell in cells), style=f"grid-template-columns: {widths}")
 
 
 def table(titles: Iterable[object], rows: Iterable[Iterable[object]], widths: str) -> None:
     """Draw a list that has no widgets in its rows."""
-    html(span(row(titles, widths), "columns"), *(span(row(cells, widths), "line") for cells in rows))
+    html(tag("div.columns", row(titles, widths)), *(tag("div.line", row(cells, widths)) for cells in rows))
 
 
-def head(titles: Iterable[object], widths: str, *, before: int = 0, after: int = 0, key: str = "row-head") -> None:
-    """Draw the column titles of a list whose rows have widgets, `before` and `after` pixels wide, beside the cells."""
+def head(titles: Iterable[object], widths: str, *, after: int = 0, key: str = "row-head") -> None:
+    """Draw the column titles of a list whose rows have widgets, which take `after` pixels beside the cells."""
     with st.container(horizontal=True, wrap=False, key=key):
-        if before:
-            st.space(before)
         html(row(titles, widths))
         if after:
             st.space(after)
@@ -137,12 +124,11 @@ def bar(key: str | None = None, *, wrap: bool = True) -> DeltaGenerator:
     return st.container(horizontal=True, vertical_alignment="center", wrap=wrap, key=key)
 
 
-def figures(by_title: Mapping[str, str | None]) -> None:
-    """Draw a row of headline figures, without those that are None."""
+def figures(by_title: Mapping[str, str]) -> None:
+    """Draw a row of headline figures."""
     with st.container(horizontal=True):
         for title, figure in by_title.items():
-            if figure is not None:
-                st.metric(title, figure, border=True)
+            st.metric(title, figure, border=True)
 
 
 def label(content: object) -> str:
@@ -168,10 +154,6 @@ def when_overdue(on_deadline: str, escalate_to: str | None) -> str:
     if on_deadline == "reject":
         return "rejected"
     return f"escalated to {escalate_to}" if escalate_to else "marked as overdue"
-
-
-def age(moment: datetime) -> str:
-    return duration(now() - moment)
 
 
 @contextmanager

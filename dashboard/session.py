@@ -41,9 +41,13 @@ def extension() -> Extension:
     return Extension() if desk().sources.behind(DEFAULT_SOURCE) else process.extension
 
 
-def link(page: str, label: str, *, icon: str | None = None, **query: str) -> None:
-    """Draw a link to a page. Its target is in the URL, so a redraw of the list cannot change where a click leads."""
-    st.page_link(st.session_state["pages"][page], label=label, icon=icon, query_params=query)
+def link(page: str, label: str, icon: str | None = None, /, **query: str | None) -> None:
+    """Draw a link to a page. Its target is in the URL, so a redraw of the list cannot change where a click leads.
+
+    `source` is left out on a desk that has only one.
+    """
+    given = {key: value for key, value in query.items() if value and (key != "source" or desk().sources.are_several)}
+    st.page_link(st.session_state["pages"][page], label=label, icon=icon and f":material/{icon}:", query_params=given)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import Refused
 from pausedesk.models.people import Person
 from pausedesk.models.search import finds
@@ -59,7 +60,7 @@ def _draw(listed: _List, wanted: str) -> None:
     render.head(listed.titles, _WIDTHS, after=80, key=f"row-head-{listed.label}")
     for position, (key, cells) in enumerate(rows[:SHOWN]):
         with render.bar(f"row-{listed.label}-{position}", wrap=False):
-            render.html(render.row(map(render.span, cells), _WIDTHS))
+            render.html(render.row((tag("div.text", cell) for cell in cells), _WIDTHS))
             if st.button(f"{listed.label}…", key=f"{listed.label}-{key}", width=80):
                 _confirm(listed, key, cells)
     if len(rows) > SHOWN:

@@ -5,8 +5,9 @@ import re
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, session
+from pausedesk.dashboard import session
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.desk.sources import Source
 from pausedesk.errors import Unavailable
 
@@ -26,7 +27,7 @@ def pill(name: str | None) -> Markup:
         return Markup()
     is_production = not _PRODUCTION.isdisjoint(re.split("[-_]", name))
     style = "production" if is_production else f"hue-{names().index(name) % _HUES}"
-    return render.tag(f"span.source.{style}", name, title=f"The source {name}")
+    return tag(f"span.source.{style}", name, title=f"The source {name}")
 
 
 def choose() -> str | None:

@@ -15,16 +15,8 @@ RECENT_MESSAGES = 3
 _ITEMS, _KEYS, _DEPTH = 10, 200, 6
 # What an item or a character of an image costs of the limit, in characters.
 _ITEM_COST, _IMAGE_COST = 20, 1 / 200
-_SPEAKERS = {
-    "human": "user",
-    "user": "user",
-    "ai": "assistant",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-    "system": "system",
-    "developer": "system",
-}
+_SPEAKERS = {role: role for role in ("user", "assistant", "tool", "system")}
+_SPEAKERS |= {"human": "user", "ai": "assistant", "function": "tool", "developer": "system"}
 
 
 def show(data: Any, key: str) -> None:

@@ -6,6 +6,7 @@ import streamlit as st
 
 from pausedesk.dashboard import downloads, render, session, sources, values
 from pausedesk.dashboard.identity import sight, who
+from pausedesk.dashboard.render import tag
 from pausedesk.history.audit import Filter
 from pausedesk.models.decisions import AuditEntry
 
@@ -52,12 +53,11 @@ def _verify(kept: str) -> None:
 
 def _cells(entry: AuditEntry) -> tuple[object, ...]:
     return (
-        render.span(f"{entry.seq:,}", "muted"),
+        tag("div.muted", f"{entry.seq:,}"),
         render.moment(entry.at, seconds=True),
         entry.actor,
         render.pill(entry.action, _tone(entry.action)),
-        render.span(entry.summary, "")
-        + render.span(render.join([sources.pill(entry.source), entry.thread_id]), "muted"),
+        tag("div", entry.summary) + tag("div.muted", sources.pill(entry.source), entry.thread_id),
     )
 
 
@@ -81,7 +81,7 @@ def _details(entry: AuditEntry, read_with: str) -> None:
         "Source": sources.pill(entry.source) or None,
         "Thread": entry.thread_id,
         "Team": entry.team,
-        "Hash": render.span(entry.hash, "mono"),
+        "Hash": tag("div.mono", entry.hash),
     }
     render.html(render.facts(facts))
     st.subheader("As recorded, but masked" if entry.masked else "As recorded", anchor=False)

@@ -4,6 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, render, values
+from pausedesk.dashboard.render import tag
 from pausedesk.history.inspection import ABSENT, StateChange
 
 MOST_ROWS = 100
@@ -25,12 +26,10 @@ def note_if_cut(rows: int) -> None:
 
 def _change(change: StateChange) -> Markup:
     sides = [
-        render.span(values.excerpt(value, CELL_LIMIT), f"side {tone}")
+        tag(f"div.side.{tone}", values.excerpt(value, CELL_LIMIT))
         for value, tone in ((change.before, "red"), (change.after, "green"))
         if value is not ABSENT
     ]
     both = Markup("<span>→</span>").join(sides)
-    kind = "" if change.kind == "changed" else render.span(f" {change.kind}", "muted", "span")
-    return render.span(
-        render.span(render.span(change.path, "mono", "span") + kind, "") + render.span(both, "sides"), "change"
-    )
+    kind = "" if change.kind == "changed" else tag("span.muted", f" {change.kind}")
+    return tag("div.change", tag("div", tag("span.mono", change.path), kind), tag("div.sides", both))

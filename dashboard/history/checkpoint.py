@@ -10,6 +10,7 @@ from pausedesk.dashboard.history import changes, rerun, steps
 from pausedesk.dashboard.history.changes import CELL_LIMIT, MOST_ROWS
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.history.inspection import Crossing, Inspection, State
 from pausedesk.history.thread import Story
 from pausedesk.history.timeline import Step
@@ -22,8 +23,8 @@ def draw(view: View, story: Story) -> None:
     found = sources.of_thread(view.id).history.inspect(who(), view.id, view.at, against=against)
     state, step = found.state, next((step for step in story.steps if step.checkpoint_id == view.at), None)
     render.html(
-        render.span(render.path([*state.path, step.label]) if step else _place(state), "lead text"),
-        render.span(f"Step {state.step} · {render.moment(state.at, seconds=True)}", "muted"),
+        tag("div.lead.text", render.path([*state.path, step.label]) if step else _place(state)),
+        tag("div.muted", f"Step {state.step} · {render.moment(state.at, seconds=True)}"),
     )
     _compare_controls(view, found)
     rerun.offer(view, state)
@@ -35,21 +36,21 @@ def draw(view: View, story: Story) -> None:
     if step:
         _events(step)
     names = {"checkpoint_ns": state.checkpoint_ns or "(empty: the parent graph)", "Checkpoint": state.checkpoint_id}
-    render.html(render.facts({title: render.span(name, "mono") for title, name in names.items()}))
+    render.html(render.facts({title: tag("div.mono", name) for title, name in names.items()}))
     if step and step.branched_from:
-        View(id=view.id, at=step.branched_from).link("Where this branch began", ":material/call_split:")
+        View(id=view.id, at=step.branched_from).link("Where this branch began", "call_split")
 
 
 def _compare_controls(view: View, found: Inspection) -> None:
     if not view.against:
-        replace(view, against=view.at).link("Compare with another", ":material/compare_arrows:")
+        replace(view, against=view.at).link("Compare with another", "compare_arrows")
         return
     words = "Now choose the other checkpoint in the timeline."
     if found.other and view.against != view.at:
         words = f"Compared with step {found.other.step} of {_place(found.other)}."
     with render.bar(wrap=False):
         render.notice(words, "orange")
-        replace(view, against=None).link("Stop comparing", ":material/close:")
+        replace(view, against=None).link("Stop comparing", "close")
 
 
 def _changes(found: Inspection, *, compared: bool) -> None:
@@ -77,12 +78,12 @@ def _state(found: Inspection) -> None:
     if crossing and not crossing.finished:
         st.caption("The subgraph has not returned, so no key has crossed to the parent yet.")
     rows = [
-        render.span(render.span(key, "mono", "span") + " " + (_crossing_pills(key, crossing) if crossing else ""), "")
-        + render.span(values.excerpt(value, CELL_LIMIT), "held")
+        tag("div", tag("span.mono", key) + " " + (_crossing_pills(key, crossing) if crossing else ""))
+        + tag("div.held", values.excerpt(value, CELL_LIMIT))
         for key, value in list(state.items())[:MOST_ROWS]
     ]
     with st.container(key="state"):
-        render.html(*(render.span(row, "change") for row in rows))
+        render.html(*(tag("div.change", row) for row in rows))
     changes.note_if_cut(len(state))
 
 
@@ -99,14 +100,12 @@ def _events(step: Step) -> None:
         st.subheader("What happened next", anchor=False)
     for at, event in told:
         if event.kind == "error":
-            render.notice(render.span(event.title, "name") + steps.explained(str(event.value)), "red")
+            render.notice(tag("div.name", event.title) + steps.explained(str(event.value)), "red")
             if event.traceback:
-                trace = render.span(event.traceback, "traceback")
-                render.html(render.tag("details", render.tag("summary", "Traceback"), trace))
+                trace = tag("div.traceback", event.traceback)
+                render.html(tag("details", tag("summary", "Traceback"), trace))
         else:
-            render.html(
-                render.span(event.title, "name"), render.span(render.moment(event.at), "muted") if event.at else ""
-            )
+            render.html(tag("div.name", event.title), tag("div.muted", render.moment(event.at)) if event.at else "")
             values.show(event.value, f"event-{at}")
 
 

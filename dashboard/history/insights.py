@@ -6,22 +6,17 @@ from datetime import timedelta
 import altair as alt
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session, sources
+from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.history import charts, steps, threads
 from pausedesk.dashboard.identity import who
 from pausedesk.history.insights import Overview, Rows
-from pausedesk.store.desk.insights import Period
 
 _UNDECIDED = "Nothing was decided in this period."
 
 
 def page() -> None:
-    desk = session.desk()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.title("Insights", anchor=False)
-        source, graph = sources.choose(), threads.choose_graph()
-        period = Period(days=session.choose_days(), source=source, graph=graph)
-    report = desk.insights.report(who(), period)
+    period = threads.choose_period("Insights")
+    report = session.desk().insights.report(who(), period)
     _figures(report)
     left, right = st.columns(2, border=True)
     with left:
@@ -29,13 +24,8 @@ def page() -> None:
         note = "What is waiting now, whatever the period."
         card("Backlog by age", backlog, charts.backlog, "Nothing is waiting.", note)
     with right:
-        card(
-            "Decisions per day",
-            report.per_day,
-            charts.per_day,
-            _UNDECIDED,
-            f"Days in {period.days.zone}. Automatic approvals, retries and give-ups are not counted.",
-        )
+        note = f"Days in {period.days.zone}. Automatic approvals, retries and give-ups are not counted."
+        card("Decisions per day", report.per_day, charts.per_day, _UNDECIDED, note)
     groups = {"reviewer": report.by_reviewer, "tier": report.by_tier}
     for title, chart in (("Time to decide", charts.time_to_decide), ("Approval rate", charts.approval)):
         for column, (group, rows) in zip(st.columns(2, border=True), groups.items(), strict=True):

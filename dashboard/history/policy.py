@@ -9,6 +9,7 @@ import streamlit as st
 from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.history import policy_terms, threads
 from pausedesk.dashboard.identity import sight, who
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput
 from pausedesk.formats.tools import edits_in_words
 from pausedesk.history.proposals import proposal
@@ -36,11 +37,7 @@ export default ({ data, setTriggerValue }) => {
 
 
 def page() -> None:
-    desk = session.desk()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.title("Policy", anchor=False)
-        source, graph = sources.choose(), threads.choose_graph()
-        period = Period(days=session.choose_days("Decided"), source=source, graph=graph)
+    desk, period = session.desk(), threads.choose_period("Policy", "Decided")
     _automatic_rules()
     policy_terms.draw()
     with st.container(border=True), session.showing_errors():
@@ -138,18 +135,16 @@ def _misses(first: list[Miss], summary: Summary) -> None:
     rows = (
         (
             sources.pill(miss.source)
-            + render.tag(
-                "a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"
-            ),
-            render.span(f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by)}")
-            + render.span(cut(edits_in_words(miss.edits) or "", 400))
-            + render.span(cut(miss.reason, 200), "muted text"),
-            render.span(f"{miss.amount:,} {miss.currency}" if miss.currency else "", "number"),
-            render.span(miss.approved_by),
+            + tag("a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"),
+            tag("div.text", f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by)}")
+            + tag("div.text", cut(edits_in_words(miss.edits) or "", 400))
+            + tag("div.muted.text", cut(miss.reason, 200)),
+            tag("div.number", f"{miss.amount:,} {miss.currency}" if miss.currency else ""),
+            tag("div.text", miss.approved_by),
         )
         for miss in first
     )
-    titles = ("What would have run", "What people did", render.span("More paid", "number"), "Approved by")
+    titles = ("What would have run", "What people did", tag("div.number", "More paid"), "Approved by")
     render.table(titles, rows, "minmax(0, 3fr) minmax(0, 3fr) 8rem minmax(0, 2fr)")
     if summary.misses > SHOWN:
         st.caption(f"The first {SHOWN}. The export has them all.")
@@ -161,15 +156,15 @@ def _reviews(summary: Summary) -> None:
     render.figures({title: f"{count:,}" for title, count in counts.items()})
     rows = (
         (
-            render.span(row["becomes"])
-            + render.span(f"was {row['was']}" * (row["was"] != row["becomes"]), "muted text"),
+            tag("div.text", row["becomes"])
+            + tag("div.muted.text", f"was {row['was']}" * (row["was"] != row["becomes"])),
             render.count(row["cases"], "case"),
             f"{row['reviews_before']:,} to {render.count(row['reviews_after'], 'review')}",
-            render.span(f"{row['change']:+,}" if row["change"] else "", "number"),
+            tag("div.number", f"{row['change']:+,}" if row["change"] else ""),
         )
         for row in summary.rows
     )
-    titles = ("Rule or tier", "Cases", "Reviews", render.span("Change", "number"))
+    titles = ("Rule or tier", "Cases", "Reviews", tag("div.number", "Change"))
     render.table(titles, rows, "minmax(0, 4fr) minmax(0, 1.5fr) minmax(0, 2fr) 5rem")
     st.caption(
         "Reviews are compared with the policy in force, on the same cases. "
@@ -195,5 +190,5 @@ def _suggestions(period: Period) -> None:
         for each in found[:SHOWN]:
             bound = f"With 95% confidence, at most {each.upper_bound:.1%} would be rejected."
             evidence = f"Approved all {each.approved:,} times. {bound}"
-            render.html(render.span(each.name, "lead text"), render.span(evidence, "muted"))
+            render.html(tag("div.lead.text", each.name), tag("div.muted", evidence))
             st.code(each.toml, "toml", wrap_lines=True)

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from pausedesk.dashboard import render, session
+from pausedesk.dashboard.render import tag
 from pausedesk.models.data import as_text
 from pausedesk.rules.terms import Condition, Rule, Terms
 
@@ -17,7 +18,7 @@ def draw() -> None:
     with st.expander("The policy in force"):
         if rows:
             cells = (
-                (render.span(name) + render.span(when, "muted text"), render.span(who)) for name, when, who in rows
+                (tag("div.text", name) + tag("div.muted.text", when), tag("div.text", who)) for name, when, who in rows
             )
             render.table(("Tier or rule", "Needs"), cells, "minmax(0, 1fr) minmax(0, 1fr)")
         st.caption("The strictest that applies counts. Any other pause needs one approver, unless it asks for more.")

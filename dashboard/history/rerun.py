@@ -8,13 +8,13 @@ from pausedesk.dashboard import browser, fields, launcher, render, session, sour
 from pausedesk.dashboard.history import changes, steps
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput, DeskError, NotFound
 from pausedesk.formats.forms import EMPTY, Field
 from pausedesk.history.comparison import MOST_STEPS, Side, compare
 from pausedesk.history.inspection import State
 from pausedesk.models.data import digest
 
-_ICON = ":material/replay:"
 _HOW = (
     "This copies the thread up to here into a new one, and runs that. No answer is copied, and side effects are real. "
     "An edit goes through the state's reducers, and this step's edges are taken again. Its nodes do not run again, so "
@@ -26,11 +26,13 @@ def offer(view: View, state: State) -> None:
     source = sources.of_thread(view.id)
     if not session.desk().access.may(launcher.launching_person(), "launch"):
         return
-    with st.popover("Re-run from here", icon=_ICON):
+    with st.popover("Re-run from here", icon=":material/replay:"):
         if detour := source.reruns.detour(who(), view.id, state.checkpoint_id):
-            render.text(f"{detour.why}.", "muted text")
+            render.text(f"{detour.why}.", "muted.text")
             if detour.checkpoint_id:
-                View(id=view.id, at=detour.checkpoint_id).link(f"Go to step {detour.step} of the parent graph", _ICON)
+                View(id=view.id, at=detour.checkpoint_id).link(
+                    f"Go to step {detour.step} of the parent graph", "replay"
+                )
             return
         with st.form(f"rerun-{state.checkpoint_id}", border=False, enter_to_submit=False):
             st.caption(_HOW)
@@ -93,15 +95,9 @@ def _draw(thread_id: str, error: str | None) -> None:
 
 def _side(title: str, side: Side) -> None:
     with render.bar():
-        render.html(render.span(title, "lead"), render.pill(side.status))
-        session.link(
-            "thread",
-            "Its history",
-            icon=":material/history:",
-            id=side.thread_id,
-            **sources.query(st.query_params.get("source")),
-        )
+        render.html(tag("div.lead", title), render.pill(side.status))
+        session.link("thread", "Its history", "history", id=side.thread_id, source=st.query_params.get("source"))
     render.text(side.thread_id, "mono")
-    render.html(*(render.span(steps.line(step), "change") for step in side.steps))
+    render.html(*(tag("div.change", steps.line(step)) for step in side.steps))
     if side.has_more:
         st.caption(f"The first {MOST_STEPS} steps since they parted. Its history has the rest.")

@@ -7,7 +7,8 @@ from typing import Self
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import render, sources
+from pausedesk.dashboard import render, session
+from pausedesk.dashboard.render import tag
 from pausedesk.history.events import Event, Kind
 from pausedesk.history.explanations import explanation_of
 from pausedesk.history.thread import Story
@@ -60,12 +61,7 @@ class View:
         return {name: str(value) for name, value in parts.items() if value}
 
     def link(self, label: str, icon: str | None = None) -> None:
-        st.page_link(
-            st.session_state["pages"]["thread"],
-            label=label,
-            icon=icon,
-            query_params=self.query() | sources.query(st.query_params.get("source")),
-        )
+        session.link("thread", label, icon, **self.query(), source=st.query_params.get("source"))
 
 
 def draw(view: View, story: Story) -> None:
@@ -78,7 +74,7 @@ def draw(view: View, story: Story) -> None:
         day = None
         for position, step in enumerate(story.steps):
             if day != (day := f"{render.local(step.at):%Y-%m-%d, %Z}"):
-                render.text(day, "muted day")
+                render.text(day, "muted.day")
             mark = "-chosen" if step.checkpoint_id == view.at else "-other" * (step.checkpoint_id == view.against)
             with st.container(key=f"row-linked-step-{position}{mark}", gap=None):
                 render.html(render.row(_cells(step), _WIDTHS), *_events(step))
@@ -99,19 +95,17 @@ def duration(time: timedelta) -> str:
 
 def indented(content: object, depth: int) -> Markup:
     for _ in range(min(depth, 8)):
-        content = render.span(content, "nested")
-    return render.span(content, "")
+        content = tag("div.nested", content)
+    return tag("div", content)
 
 
 def explained(error: str) -> Markup:
     """The error's text, below an explanation in plain words if there is one."""
     raw = cut(error, ERROR_LIMIT)
     if (known := explanation_of(raw)) is None:
-        return render.span(raw)
+        return tag("div.text", raw)
     return (
-        render.span(f"{known.kind.capitalize()} error", "name")
-        + render.span(known.text)
-        + render.span(raw, "mono quoted")
+        tag("div.name", f"{known.kind.capitalize()} error") + tag("div.text", known.text) + tag("div.mono.quoted", raw)
     )
 
 
@@ -120,27 +114,27 @@ def _go_to_page(key: str) -> None:
 
 
 def _cells(step: Step) -> tuple[Markup, ...]:
-    name = render.span(f"{render.path(step.path)} › " if step.path else "", "muted", "span")
-    name += render.span(step.label, "name" if step.nodes not in ([], ["__start__"]) else "muted", "span") + " "
+    name = tag("span.muted", f"{render.path(step.path)} › " if step.path else "")
+    name += tag("span.muted" if step.nodes in ([], ["__start__"]) else "span.name", step.label) + " "
     name += render.pill(f"run {step.run:,}", "orange") if step.run > 1 else ""
     name += render.pill("branch", "orange") if step.branched_from else ""
-    wrote = render.span(f"wrote {', '.join(step.wrote)}", "muted") if step.wrote else ""
-    took = render.span("" if step.working is None else duration(step.working), "muted")
+    wrote = tag("div.muted", f"wrote {', '.join(step.wrote)}") if step.wrote else ""
+    took = tag("div.muted", "" if step.working is None else duration(step.working))
     took += render.pill(f"waited {duration(step.waiting)}", "blue") if step.waiting else ""
     return (
-        render.span(f"{render.local(step.at):%H:%M:%S}", "muted"),
+        tag("div.muted", f"{render.local(step.at):%H:%M:%S}"),
         indented(name + wrote, len(step.path)),
-        render.span(took, "took"),
+        tag("div.took", took),
     )
 
 
 def _events(step: Step) -> list[Markup]:
     lines = [
-        render.span(render.span(event.title, "name", "span") + _short_value(event), f"event {TONES[event.kind]}")
+        tag(f"div.event.{TONES[event.kind]}", tag("span.name", event.title), _short_value(event))
         for event in step.events[:MOST_EVENTS]
     ]
     more = len(step.events) - MOST_EVENTS
-    return [*lines, render.span(f"and {more:,} more, which the export has", "event gray")] if more > 0 else lines
+    return [*lines, tag("div.event.gray", f"and {more:,} more, which the export has")] if more > 0 else lines
 
 
 def _short_value(event: Event) -> str:

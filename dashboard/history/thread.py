@@ -9,6 +9,7 @@ from pausedesk.dashboard import browser, downloads, render, session, sources
 from pausedesk.dashboard.history import checkpoint, steps
 from pausedesk.dashboard.history.steps import View
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.desk.sources import Ambiguous, Source
 from pausedesk.history.export import Rows
 from pausedesk.history.thread import Story
@@ -26,16 +27,14 @@ def page() -> None:
     view = View.from_url()
     if not view.id:
         st.title("No thread is chosen", anchor=False)
-        session.link("threads", "Browse the threads", icon=":material/history:")
+        session.link("threads", "Browse the threads", "history")
         return
     try:
         source = sources.of_thread(view.id)
     except Ambiguous as doubt:
         st.title("Which source?", anchor=False)
         for name in doubt.sources:
-            session.link(
-                "thread", render.label(f"{view.id} in {name}"), icon=":material/history:", **view.query(), source=name
-            )
+            session.link("thread", render.label(f"{view.id} in {name}"), "history", **view.query(), source=name)
         return
     story = source.history.story(who(), view.id, part=view.part, page=view.page, at=view.at)
     _header(source, view, story)
@@ -63,7 +62,7 @@ def _header(source: Source, view: View, story: Story) -> None:
         return (row | {"created_at": datetime.fromisoformat(row["created_at"])} for row in found)
 
     with render.bar():
-        render.html(render.span(view.id, "heading"), sources.pill(source.name), render.pill(story.status))
+        render.html(tag("div.heading", view.id), sources.pill(source.name), render.pill(story.status))
         with st.popover("Export", icon=":material/download:"):
             st.caption("The timeline, a row for each step")
             downloads.buttons(
@@ -81,16 +80,16 @@ def _pauses_and_errors(story: Story) -> None:
                 ended = (
                     f"{'Given up' if pause.error else 'Refused'} by {' and '.join(names)} at {render.path(pause.path)}"
                 )
-                render.notice(render.span(ended, "name") + (steps.explained(pause.error) if pause.error else ""))
+                render.notice(tag("div.name", ended) + (steps.explained(pause.error) if pause.error else ""))
                 continue
             place = f"{pause.status.capitalize()} at {render.path(pause.path)}"
-            heading = render.span(f"{place}, since {render.moment(pause.since)}", "name")
+            heading = tag("div.name", f"{place}, since {render.moment(pause.since)}")
             if pause.error:
                 render.notice(heading + steps.explained(pause.error), "red")
             else:
                 render.notice(heading, "blue")
             view = {} if pause.kind in ("question", "breakpoint") else {"view": "trouble"}
-            session.link("inbox", "Review", icon=":material/rule:", **view, pause=pause.id)
+            session.link("inbox", "Review", "rule", **view, pause=pause.id)
     if len(story.pauses) > MOST_PAUSES:
         st.caption(f"It stands at {len(story.pauses) - MOST_PAUSES:,} more places, which the inbox lists.")
     for error in story.errors[:MOST_PAUSES]:
@@ -105,7 +104,7 @@ def _facts(source: Source, view: View, story: Story) -> None:
     outcome = results.of_thread(who(), view.id) if story.status == "done" else standing and standing.text
     facts = {
         "Outcome": outcome and render.words(outcome),
-        "Graph": story.graph or render.span("unknown", "muted"),
+        "Graph": story.graph or tag("div.muted", "unknown"),
         "Owner": story.owner,
         "Team": story.team,
         "Started": render.moment(story.started_at),
@@ -115,19 +114,13 @@ def _facts(source: Source, view: View, story: Story) -> None:
     }
     render.html(render.facts(facts))
     if story.rerun_of:
-        session.link(
-            "comparison",
-            "Beside its original",
-            icon=":material/compare_arrows:",
-            id=view.id,
-            **sources.query(source.name),
-        )
+        session.link("comparison", "Beside its original", "compare_arrows", id=view.id, source=source.name)
 
 
 def _tree(view: View, story: Story) -> None:
     total = sum(branch.checkpoints for branch in story.tree)
     lines: list[tuple[str | None, object, str]] = [
-        (None, render.span("All namespaces", ""), render.count(total, "checkpoint"))
+        (None, tag("div", "All namespaces"), render.count(total, "checkpoint"))
     ]
     for branch in story.tree:
         indented = steps.indented(branch.path[-1] if branch.path else "parent graph", len(branch.path))
@@ -135,7 +128,7 @@ def _tree(view: View, story: Story) -> None:
     with st.container(gap=None, key="tree"):
         for position, (part, name, size) in enumerate(lines):
             with st.container(key=f"row-linked-part-{position}{'-chosen' * (part == view.part)}", gap=None):
-                render.html(render.row((name, render.span(size, "muted")), "minmax(0, 1fr) auto"))
+                render.html(render.row((name, tag("div.muted", size)), "minmax(0, 1fr) auto"))
                 label = "all namespaces" if part is None else render.label(part or "the parent graph")
                 View(id=view.id, part=part, against=view.against).link(f"Show {label}")
 

@@ -7,7 +7,9 @@ import streamlit as st
 
 from pausedesk.dashboard import downloads, render, session, sources
 from pausedesk.dashboard.identity import who
+from pausedesk.dashboard.render import tag
 from pausedesk.models.threads import ThreadStatus
+from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.thread_list import ListedThread, ThreadQuery
 
 PAGE_SIZE = 25
@@ -39,12 +41,15 @@ def page() -> None:
             for position, thread in enumerate(found.items):
                 with st.container(key=f"row-linked-{position}", gap=None):
                     render.html(render.row(_cells(thread), _WIDTHS))
-                    session.link(
-                        "thread",
-                        f"Open {render.label(thread.thread_id)}",
-                        id=thread.thread_id,
-                        **sources.query(thread.source),
-                    )
+                    label = f"Open {render.label(thread.thread_id)}"
+                    session.link("thread", label, id=thread.thread_id, source=thread.source)
+
+
+def choose_period(title: str, days: str = "") -> Period:
+    """Draw a page's title, with the filters for what it counts."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.title(title, anchor=False)
+        return Period(source=sources.choose(), graph=choose_graph(), days=session.choose_days(days))
 
 
 def choose_graph() -> str | None:
@@ -54,10 +59,9 @@ def choose_graph() -> str | None:
 
 def _cells(thread: ListedThread) -> tuple[object, ...]:
     return (
-        render.span(render.join([sources.pill(thread.source), thread.thread_id]), "name")
-        + render.span(thread.summary, "muted"),
-        thread.graph or render.span("unknown", "muted"),
+        tag("div.name", sources.pill(thread.source), thread.thread_id) + tag("div.muted", thread.summary),
+        thread.graph or tag("div.muted", "unknown"),
         thread.owner or "",
         render.pill(thread.status),
-        render.span(render.moment(thread.updated_at), "muted"),
+        tag("div.muted", render.moment(thread.updated_at)),
     )

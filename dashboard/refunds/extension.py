@@ -11,6 +11,7 @@ from pausedesk.dashboard.extension import Extension, Offer
 from pausedesk.dashboard.history import charts, insights
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import importer, ledger, receipt
+from pausedesk.dashboard.render import tag
 from pausedesk.desk.reviews import Review
 from pausedesk.errors import Refused
 from pausedesk.graphs.refund.supervisor import NAME
@@ -62,8 +63,8 @@ class RefundExtension(Extension):
 
     def troubles(self) -> object:
         found = session.desk().refunds.book.page(who(), RefundQuery(in_trouble=True), limit=0).total
-        link = render.tag("a", f"{render.count(found, 'refund')} in trouble", href=TROUBLES, target="_self")
-        return render.tag("div.troubles", link) if found else ""
+        link = tag("a", f"{render.count(found, 'refund')} in trouble", href=TROUBLES, target="_self")
+        return tag("div.troubles", link) if found else ""
 
     def failure(self, review: Review) -> object:
         standing = sources.ready(review.source).results.standing(who(), review.pause.thread_id)
@@ -72,10 +73,10 @@ class RefundExtension(Extension):
     def request(self, review: Review) -> tuple[object, Mapping[str, object]]:
         top, amount = Markup(), review.headline.amount
         if amount and isinstance(review.facts, Balance):
-            top = render.tag("div.balance", review.facts.sentence(amount), _meter(review.facts, amount))
+            top = tag("div.balance", review.facts.sentence(amount), _meter(review.facts, amount))
         if not (details := details_of(review.question)):
             return top, {}
-        return top + render.span("What follows is as it was when the refund was requested.", "muted"), {
+        return top + tag("div.muted", "What follows is as it was when the refund was requested."), {
             "Their history": receipt.history_in_words(details["history"], review.headline.currency),
             "Payment": details["payment_id"],
             "Reason given": details["reason"] or None,
@@ -125,10 +126,8 @@ def _load_samples() -> None:
 
 def _meter(balance: Balance, amount: int) -> Markup:
     parts = {"gray": balance.refunded, "blue": balance.reserved, "green": amount}
-    bar = Markup('<span class="pd-{}" style="width: {:.2%}"></span>')
-    return render.span(
-        Markup("").join(bar.format(tone, part / balance.payment.amount) for tone, part in parts.items()), "meter"
-    )
+    bars = (tag(f"span.{tone}", style=f"width: {part / balance.payment.amount:.2%}") for tone, part in parts.items())
+    return tag("div.meter", *bars)
 
 
 def _chart(rows: Rows) -> alt.LayerChart:

@@ -9,6 +9,7 @@ import streamlit as st
 
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.refunds.draft import Draft, cached
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import Option
 from pausedesk.refunds.files import ReadOptions
 from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
@@ -102,7 +103,7 @@ def _columns(draft: Draft, read: Callable[[ReadOptions], Reading], options: Read
     if is_asked:
         render.notice("The desk does not know this layout. Say what its columns and values mean.", "blue")
     with st.expander(_LABELS["column"], expanded=is_asked or bool(plain.open_headers)):
-        render.text(f"Read as {table.read_as}, with the header on line {table.header.row.line}.", "muted text")
+        render.text(f"Read as {table.read_as}, with the header on line {table.header.row.line}.", "muted.text")
         render.html(render.facts({titles[at]: examples(plain, at) for at, cells in enumerate(table.contents) if cells}))
         with st.container(horizontal=True):
             chosen = {name: column(name, what) for name, what in COLUMNS[draft.kind].items()}
@@ -152,12 +153,12 @@ def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptio
             unanswered = 0
             for value in values_of(reading, at):
                 if unanswered == MANY:
-                    render.text("More values follow as you answer these.", "muted text")
+                    render.text("More values follow as you answer these.", "muted.text")
                     break
                 with render.bar():
                     facts = ", ".join(filter(None, (render.count(value.rows, "row"), value.total)))
                     with st.container(width=320):
-                        render.html(render.span(value.text or "(empty)"), render.span(facts, "muted text"))
+                        render.html(tag("div.text", value.text or "(empty)"), tag("div.muted.text", facts))
                     if value.word in fixed:
                         render.text(value.meaning)
                         continue

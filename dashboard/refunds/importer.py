@@ -13,6 +13,7 @@ from pausedesk.dashboard import downloads, launcher, render, session
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.dashboard.refunds import draft, import_options, layouts, ledger, mending
 from pausedesk.dashboard.refunds.draft import Draft
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, RefundRequest
@@ -73,7 +74,7 @@ def page() -> None:
         return
     if reading.job:
         report = _follow(reading, reading.job, len(reading.sheet.rows))
-        render.text(reading.sheet.read_as, "muted text")
+        render.text(reading.sheet.read_as, "muted.text")
         _result(kind, report)
     else:
         _preview(kind, reading, reading.sheet)
@@ -154,7 +155,7 @@ def _preview(kind: str, reading: _Reading, sheet: Sheet[Any]) -> None:
         rows = ((line, *_cells(session.desk().refunds.book.masked(record))) for line, record in report.first)
         with st.container(border=True):
             st.subheader("Preview", anchor=False)
-            _table(("Line", *middle, render.span("Amount", "number"), *last), rows, _WIDTHS, report.added)
+            _table(("Line", *middle, tag("div.number", "Amount"), *last), rows, _WIDTHS, report.added)
     _errors(report.errors)
     _errors(report.refusals, "Requests that the ledger will refuse", "refusals")
     _errors(report.warnings, "Payments to check", "warnings")
@@ -213,8 +214,8 @@ def _result(kind: str, report: ImportReport) -> None:
     if kind != "Payments":
         _starting()
         with st.container(horizontal=True):
-            session.link("inbox", "Open the inbox", icon=":material/inbox:")
-            session.link("refunds", "See the refunds", icon=":material/payments:")
+            session.link("inbox", "Open the inbox", "inbox")
+            session.link("refunds", "See the refunds", "payments")
 
 
 @session.redrawn(1)
@@ -231,12 +232,12 @@ def _errors(errors: list[RowError], title: str = "Rows that are left out", name:
         with render.bar():
             st.subheader(title, anchor=False)
             downloads.buttons(name, lambda _: map(asdict, errors))
-        rows = ((error.line, render.span(error.cause)) for error in errors[:SHOWN])
+        rows = ((error.line, tag("div.text", error.cause)) for error in errors[:SHOWN])
         _table(("Line", "Cause"), rows, "3rem minmax(0, 1fr)", len(errors))
 
 
 def _cells(record: Payment | RefundRequest) -> tuple[object, ...]:
-    amount = render.span(show(record.amount, record.currency), "number")
+    amount = tag("div.number", show(record.amount, record.currency))
     at = record.paid_at if isinstance(record, Payment) else record.requested_at
     with suppress(OverflowError):
         at = at and render.local(at)

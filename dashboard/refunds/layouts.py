@@ -16,7 +16,7 @@ def listed(saved: list[Layout]) -> None:
         st.caption("To correct one, choose a file that has it, change the answers and save it again.")
         for layout in saved:
             render.text(f"{layout.name}, for {layout.kind}", "section")
-            render.text(summary_of(layout), "muted text")
+            render.text(summary_of(layout), "muted.text")
             if st.button("Remove", key=f"remove-layout-{layout.name}"):
                 with session.showing_errors():
                     session.desk().refunds.layouts.remove(who(), layout.name)

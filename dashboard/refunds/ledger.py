@@ -10,6 +10,7 @@ from markupsafe import Markup
 from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import receipt, reconciling, states
+from pausedesk.dashboard.render import tag
 from pausedesk.models.money import show
 from pausedesk.store.refunds.refund_list import HELD, ListedRefund, RefundQuery, Total
 
@@ -71,22 +72,21 @@ def _totals(query: RefundQuery) -> None:
         return
     absent = _RARE - {(total.status,) for total in totals}
     groups = {title: statuses for title, statuses in GROUPS.items() if statuses not in absent}
-    head = Markup("").join(render.span(title, "", "th") for title in ("Currency", *groups))
+    head = tag("tr", *(tag("th", title) for title in ("Currency", *groups)))
     rows = (_totals_row(name, list(own), groups) for name, own in groupby(totals, lambda total: total.currency))
-    table = Markup('<table class="pd-figures"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>')
     with st.container(border=True):
-        render.html(table.format(head, Markup("").join(rows)))
+        render.html(tag("table.figures", tag("thead", head), tag("tbody", *rows)))
 
 
 def _totals_row(currency: str, totals: list[Total], groups: dict[str, tuple[str, ...]]) -> Markup:
-    cells = [render.span(currency, "", "th")]
+    cells = [tag("th", currency)]
     for title, statuses in groups.items():
         own = [total for total in totals if total.status in statuses]
         count, amount = sum(total.refunds for total in own), sum(total.amount for total in own)
-        counted = render.span(render.count(count, "request"), "muted")
-        figure = render.span(show(amount, currency), "number") + counted if own else render.span("–", "muted")
-        cells.append(render.tag("td" if own else "td.nothing", figure, data_title=title))
-    return render.span(Markup("").join(cells), "", "tr")
+        counted = tag("div.muted", render.count(count, "request"))
+        figure = tag("div.number", show(amount, currency)) + counted if own else tag("div.muted", "–")
+        cells.append(tag("td" if own else "td.nothing", figure, data_title=title))
+    return tag("tr", *cells)
 
 
 @session.redrawn(3)
@@ -96,7 +96,7 @@ def _refunds(query: RefundQuery) -> None:
             render.notice("There are no refunds yet." if query == RefundQuery() else "Nothing matches.")
             return
         with st.container(gap=None):
-            titles = ("Request", render.span("Amount", "number"), "State", "Decision", "At the provider")
+            titles = ("Request", tag("div.number", "Amount"), "State", "Decision", "At the provider")
             render.head(titles, _WIDTHS, after=_LINK_WIDTH)
             for refund in found.items:
                 with render.bar(f"row-{refund.seq}", wrap=False):
@@ -107,16 +107,16 @@ def _refunds(query: RefundQuery) -> None:
 
 def _cells(refund: ListedRefund) -> tuple[object, ...]:
     def two(first: object, second: object) -> Markup:
-        return render.span(first, "") + render.span(second, "muted")
+        return tag("div", first) + tag("div.muted", second)
 
     why = render.words(refund.why or refund.detail)
     asked = f"of {show(refund.requested, refund.currency)}" if refund.amount != refund.requested else ""
     return (
         two(refund.request_id, " · ".join(filter(None, (refund.payment_id, refund.customer_id, refund.reason)))),
-        render.span(two(show(refund.amount, refund.currency), asked), "number"),
-        render.span(states.pills(refund), "pills"),
-        render.span(refund.ruling, "")
-        + (render.span(why, "why") if refund.trouble else render.span(refund.detail, "muted"))
-        + (render.span(instead, "why") if (instead := states.instead(refund)) else ""),
+        tag("div.number", two(show(refund.amount, refund.currency), asked)),
+        tag("div.pills", states.pills(refund)),
+        tag("div", refund.ruling)
+        + (tag("div.why", why) if refund.trouble else tag("div.muted", refund.detail))
+        + (tag("div.why", instead) if (instead := states.instead(refund)) else ""),
         two(refund.provider_id or "", render.moment(refund.sent_at) if refund.sent_at else ""),
     )

@@ -8,9 +8,10 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
-from pausedesk.dashboard import downloads, render, session, sources, values
+from pausedesk.dashboard import downloads, render, session, values
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import states
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.models.data import DISPLAY_LIMIT, MASK
 from pausedesk.models.decisions import AuditEntry
@@ -42,11 +43,9 @@ def page(request_id: str) -> None:
         return [document(session.desk().refunds.receipts.receipt(person, request_id), zone)]
 
     with render.bar():
-        session.link("refunds", "All refunds", icon=":material/arrow_back:")
+        session.link("refunds", "All refunds", "arrow_back")
         st.space("stretch")
-        session.link(
-            "thread", "History", icon=":material/history:", id=refund.thread_id, **sources.query(DEFAULT_SOURCE)
-        )
+        session.link("thread", "History", "history", id=refund.thread_id, source=DEFAULT_SOURCE)
         name = "receipt-" + re.sub(r"[^\w-]+", "_", request_id)[:80] + ".html"
         downloads.button("Download receipt", name, file, key="receipt", type="primary")
     st.session_state.pop("refusal-shown", None)
@@ -85,7 +84,7 @@ def _remedies(refund: Refund) -> None:
                     label, key=f"{key}-{remedy}", help=explanation, disabled=not allowed, on_click=apply, args=(remedy,)
                 )
             if refund.followed_by:
-                session.link("refunds", "Its new request", icon=":material/arrow_forward:", request=refund.followed_by)
+                session.link("refunds", "Its new request", "arrow_forward", request=refund.followed_by)
     # A refusal outlasts the redraws, for as long as the refund stands as it did.
     standing = refund.request_id, refund.status, refund.trouble, refund.followed_by
     if refusal := st.session_state.pop(key, None):
@@ -125,19 +124,19 @@ def _body(receipt: Receipt) -> Markup:
     }
     sides = _section("Request", render.facts(request)) + _section("Outcome", render.facts(outcome))
     parts = [
-        render.span(f"Receipt for refund {refund.request_id}", "heading"),
-        render.span(render.span(show(refund.amount, refund.currency), "amount", "span") + marks, "receipt-sum"),
-        render.span(meaning, "notice gray") if meaning else "",
-        render.span(render.words(refund.why), "notice orange") if refund.why else "",
-        render.span(sides, "halves"),
+        tag("div.heading", f"Receipt for refund {refund.request_id}"),
+        tag("div.receipt-sum", tag("span.amount", show(refund.amount, refund.currency)) + marks),
+        tag("div.notice.gray", meaning) if meaning else "",
+        tag("div.notice.orange", render.words(refund.why)) if refund.why else "",
+        tag("div.halves", sides),
         *(
             _vote(entry, receipt.voided.get(entry.seq)) if entry.action == "vote" else _escalation(entry)
             for entry in sorted([*receipt.votes, *receipt.escalations], key=lambda entry: entry.seq)
         ),
-        _section("Audit trail", Markup("").join(map(_step, receipt.entries))),
-        render.span(f"Issued by Pausedesk, {render.moment(receipt.issued_at)}.", "muted"),
+        _section("Audit trail", *map(_step, receipt.entries)),
+        tag("div.muted", f"Issued by Pausedesk, {render.moment(receipt.issued_at)}."),
     ]
-    return render.span(Markup("").join(parts), "receipt")
+    return tag("div.receipt", *parts)
 
 
 def _policy(policy: dict[str, Any] | None) -> dict[str, object]:
@@ -152,7 +151,7 @@ def _policy(policy: dict[str, Any] | None) -> dict[str, object]:
 
 
 def _escalation(entry: AuditEntry) -> Markup:
-    return _section(f"Deadline passed, {render.moment(entry.at)}", render.span(entry.summary))
+    return _section(f"Deadline passed, {render.moment(entry.at)}", tag("div.text", entry.summary))
 
 
 def _vote(vote: AuditEntry, voided: str | None) -> Markup:
@@ -169,10 +168,9 @@ def _vote(vote: AuditEntry, voided: str | None) -> Markup:
         }
     else:
         facts["Shown"] = values.excerpt(question, DISPLAY_LIMIT)
-    mark = render.span(f"This vote did not count, because {voided}.", "notice orange") if voided else Markup()
-    return _section(
-        f"{'Voided vote' if voided else 'Vote'} of {vote.actor}, {render.moment(vote.at)}", mark + render.facts(facts)
-    )
+    mark = render.note(f"This vote did not count, because {voided}.", "orange") if voided else None
+    title = f"{'Voided vote' if voided else 'Vote'} of {vote.actor}, {render.moment(vote.at)}"
+    return _section(title, mark, render.facts(facts))
 
 
 def _history(question: dict[str, Any]) -> str:
@@ -183,10 +181,8 @@ def _history(question: dict[str, Any]) -> str:
 def history_in_words(history: Any, currency: Any) -> str:
     try:
         spent, refunded = (show(history[key], currency) for key in ("spent", "refunded"))
-        payments, refunds = (
-            render.count(history["payments"], "payment"),
-            render.count(history["refunds"], "earlier request"),
-        )
+        payments = render.count(history["payments"], "payment")
+        refunds = render.count(history["refunds"], "earlier request")
     except (LookupError, TypeError, ValueError, ArithmeticError, BadInput):
         return MASK
     return f"{payments} for {spent}; {refunds} for {refunded}, paid or still open"
@@ -197,10 +193,10 @@ def _listed(items: object, between: str = ", ") -> str | None:
 
 
 def _step(entry: AuditEntry) -> Markup:
-    what = render.span(f"{entry.action.capitalize()}. {entry.summary}") + render.span(entry.hash, "muted mono")
-    cells = (render.span(f"#{entry.seq}", "muted"), render.moment(entry.at, seconds=True), entry.actor, what)
-    return render.span(render.row(cells, "3.5rem 11.5rem minmax(0, 1fr) minmax(0, 5fr)"), "line")
+    what = tag("div.text", f"{entry.action.capitalize()}. {entry.summary}") + tag("div.muted.mono", entry.hash)
+    cells = (tag("div.muted", f"#{entry.seq}"), render.moment(entry.at, seconds=True), entry.actor, what)
+    return tag("div.line", render.row(cells, "3.5rem 11.5rem minmax(0, 1fr) minmax(0, 5fr)"))
 
 
-def _section(title: str, content: Markup) -> Markup:
-    return render.span(render.span(title, "section") + content, "", "section")
+def _section(title: str, *content: object) -> Markup:
+    return tag("section", tag("div.section", title), *content)

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.identity import sight, who
+from pausedesk.dashboard.render import tag
 from pausedesk.errors import DeskError
 from pausedesk.models.days import Days
 from pausedesk.models.refunds import MEND
@@ -62,7 +63,7 @@ def _draw(found: Reconciliation) -> None:
     differences = found.differences
     render.notice(f"{found.summary} As of {render.moment(found.at)}.", "green" if found.is_clear else "orange")
     if found.settled:
-        render.html(*(render.span(each.as_settled, "muted") for each in found.settled[:MAX_DIFFERENCES]))
+        render.html(*(tag("div.muted", each.as_settled) for each in found.settled[:MAX_DIFFERENCES]))
     if not differences:
         return
     with st.container(border=True):
@@ -79,6 +80,6 @@ def _draw(found: Reconciliation) -> None:
 
 def _cells(difference: Difference) -> tuple[Markup, ...]:
     ids = " · ".join(filter(None, (difference.request_id, difference.payment_id, difference.provider_id)))
-    sides = render.span(f"Ledger: {difference.ledger}") + render.span(f"Provider: {difference.provider}")
-    note = Markup() if difference.can_settle else render.span("Settling cannot mend this", "muted")
-    return render.pill(_KINDS[difference.kind], "orange") + render.span(ids) + note, sides
+    sides = tag("div.text", f"Ledger: {difference.ledger}") + tag("div.text", f"Provider: {difference.provider}")
+    note = Markup() if difference.can_settle else tag("div.muted", "Settling cannot mend this")
+    return render.pill(_KINDS[difference.kind], "orange") + tag("div.text", ids) + note, sides
