@@ -22,7 +22,7 @@ from pausedesk.dashboard.extension import Extension
 from pausedesk.dashboard.gate import gate
 from pausedesk.dashboard.refunds.extension import RefundExtension
 from pausedesk.errors import BadInput
-from pausedesk.refunds.files import MAX_BYTES
+from pausedesk.refunds.files.cells import MAX_BYTES
 
 # Streamlit does not read a config.toml inside an installed package, so these repeat .streamlit/config.toml.
 OPTIONS = {

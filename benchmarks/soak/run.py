@@ -135,7 +135,7 @@ class Soak:
         team = "nobody" if pounds > 25 and number % 25 == 1 else None
         payment_id, currency = self.provider.add_payment(name, 5000_00), self.provider.currency
         payment = Payment(payment_id=payment_id, customer_id=f"customer-{number}", amount=5000_00, currency=currency)
-        records(self.desk).ledger.add_payments([payment])
+        records(self.desk).ledger.payments.add([payment])
         given = {"request_id": name, "payment_id": payment_id, "amount": str(pounds), "currency": currency}
         launch(OPERATOR, "refund", given, thread_id=name, team=team)
         self.refunds[name] = None if team else pounds * 100

@@ -14,10 +14,11 @@ from benchmarks.speed.lab import Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import config
 from pausedesk.bootstrap.desk import pool_for
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import load_settings
 from tests.support.desks import open_desk
+from tests.support.reading import read_payments, read_requests
 
 REQUESTS = 1000
 # One in four is small enough to be paid at once, and the others pause.

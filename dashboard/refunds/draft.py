@@ -10,7 +10,7 @@ import streamlit as st
 
 from pausedesk.dashboard import session
 from pausedesk.dashboard.identity import who
-from pausedesk.refunds.files import Kind
+from pausedesk.refunds.files.cells import Kind
 
 T = TypeVar("T")
 KEPT_SECONDS = 3600

@@ -11,7 +11,7 @@ from pausedesk.dashboard import render, session
 from pausedesk.dashboard.refunds.draft import Draft, cached
 from pausedesk.dashboard.render import tag
 from pausedesk.errors import Option
-from pausedesk.refunds.files import ReadOptions
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
 from pausedesk.refunds.files.reading import MANY, Reading
 from pausedesk.refunds.files.table import Table, open_file, table_in

@@ -17,7 +17,7 @@ from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, RefundRequest
-from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS, Kind, ReadOptions, RowError, Sheet
+from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Kind, ReadOptions, RowError, Sheet
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.files.payments import Strays
 from pausedesk.refunds.files.reading import Reading
@@ -141,7 +141,7 @@ def _preview(kind: str, reading: _Reading, sheet: Sheet[Any]) -> None:
     report, what = reading.preview, "Refundable" if kind == "Payments" else "Reserved"
     counts = {"To add": report.added, "Already there": report.unchanged, "Bad rows": len(report.errors)}
     more = {
-        "To be refused": report.refused,
+        "To be refused": len(report.refusals),
         "Earlier payments lowered or held": report.lowered,
         "Refunds of unknown payments": report.strays,
     }

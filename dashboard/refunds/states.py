@@ -29,13 +29,13 @@ _BECAME = {
 
 
 def pills(refund: Refund) -> Markup:
-    more = HELD if _is_held(refund) else "differs" if refund.trouble == "differs" else ""
+    more = HELD if refund.is_held else "differs" if refund.trouble == "differs" else ""
     return render.pill(refund.status) + (render.pill(more, "orange") if more else "")
 
 
 def meaning(receipt: Receipt) -> str:
     refund = receipt.refund
-    if _is_held(refund):
+    if refund.is_held:
         return "Rejected. The amount stays held until the provider confirms that it has not paid it."
     if (refund.counts and refund.trouble == "differs") or (refund.status == "unknown" and _has_answered(refund)):
         return "The provider's records differ from the ledger's. The amount still counts against the payment."
@@ -63,10 +63,6 @@ def instead(refund: ListedRefund) -> str:
         f"As {other.request_id}, for {show(other.amount, refund.currency)}, the same refund {_BECAME[other.status]}."
         for other in told
     )
-
-
-def _is_held(refund: Refund) -> bool:
-    return refund.status == "rejected" and refund.counts
 
 
 def _has_answered(refund: Refund) -> bool:

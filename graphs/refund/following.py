@@ -140,7 +140,7 @@ class Following:
 def _heard(record: Record, taken: list[TakenBack], account: Account) -> Account:
     # A larger figure from a file stays: that money may have gone back in another way.
     is_all = record.is_complete and sum(each.amount for each in taken) >= account.refunded
-    return (account.with_all_refunds(taken) if is_all else account.plus(taken)).plus(record.holds)
+    return account.with_refunds(taken, is_all=is_all).plus(record.holds)
 
 
 def _unlisted(is_explained: bool, account: Account) -> Account:

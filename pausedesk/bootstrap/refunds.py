@@ -27,9 +27,9 @@ class RefundServices:
     ) -> None:
         access, mask, database, ledger = permits.access, permits.mask, tables.database, plugin.ledger
         self.book = book = RefundBook(access, database, ledger, lambda: plugin.provider, mask, recorder.reader.masks)
-        self.imports = Imports(access, permits, database, ledger, tables.trail, recorder, mask, recorded)
+        self.imports = Imports(permits, ledger, tables.trail, recorder, mask, recorded)
         self.layouts = SavedLayouts(permits, database, tables.trail)
-        self.samples = Samples(access, permits, database, ledger, plugin.provider, recorder, recorded)
+        self.samples = Samples(permits, ledger, plugin.provider, recorder, recorded)
         self.remedies = Remedies(permits, database, ledger, plugin.payer, book, recorder, tables.launches, recorded)
         self.receipts = Receipts(book, ledger, audit)
         self.provider_name = plugin.provider.name

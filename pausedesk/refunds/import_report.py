@@ -12,7 +12,7 @@ from pausedesk.errors import BadInput, Refused, Sentence
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Launch
 from pausedesk.models.refunds import Payment, RefundRequest
-from pausedesk.refunds.files import RowError, Sheet
+from pausedesk.refunds.files.cells import RowError, Sheet
 from pausedesk.rules.masking import Mask
 
 SHOWN = 10
@@ -41,10 +41,6 @@ class ImportReport:
     """The payments that it holds, or leaves in doubt."""
     launches: list[Launch] = field(default_factory=list, compare=False)
     """In file order. The applier starts them."""
-
-    @property
-    def refused(self) -> int:
-        return len(self.refusals)
 
     @contextmanager
     def row(self, line: int) -> Iterator[None]:
@@ -79,7 +75,7 @@ class ImportReport:
     def summary(self, things: str) -> str:
         counts = f"{self.added:,} added, {self.unchanged:,} already there, {len(self.errors):,} left out as bad rows"
         more = {
-            "Of those added, the ledger refused": self.refused,
+            "Of those added, the ledger refused": len(self.refusals),
             "Earlier payments that it lowers or holds:": self.lowered,
             "Refunds of payments that the ledger does not have, kept until it does:": self.strays,
         }

@@ -15,16 +15,15 @@ from pausedesk.models.people import Person, Scope
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.arrival import same_request
 from pausedesk.people.permits import Permits
-from pausedesk.refunds.files import RowError, Sheet
+from pausedesk.refunds.files.cells import RowError, Sheet
 from pausedesk.refunds.files.payments import payments_in
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.requests import requests_in
 from pausedesk.refunds.import_report import ImportReport
 from pausedesk.refunds.payment_import import PaymentImport
-from pausedesk.rules.access import Access, check_team
+from pausedesk.rules.access import check_team
 from pausedesk.rules.masking import Mask
 from pausedesk.store.desk.audit import AuditTrail
-from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.ledger import Ledger
 
 T = TypeVar("T")
@@ -39,9 +38,7 @@ BATCH = 100
 class Imports:
     """With `dry_run`, an import gives the report that it would give now, and changes nothing."""
 
-    access: Access
     permits: Permits
-    database: Database
     ledger: Ledger
     audit: AuditTrail
     recorder: LaunchRecorder
@@ -50,7 +47,7 @@ class Imports:
 
     def check(self, who: Person) -> None:
         """Raise unless this person may import."""
-        self.access.require(who, PERMISSION)
+        self.permits.access.require(who, PERMISSION)
 
     def read(self, who: Person, reading: Reading) -> Sheet[Any]:
         """The file's records. Money can go back in it from a payment that only the ledger has."""
@@ -128,7 +125,7 @@ class Imports:
         for line, request in rows:
             with report.row(line):
                 drafts[line] = request, draft_request(self.recorder, request, who.name)
-        with self.database.write():
+        with self.ledger.transaction():
             for line, (request, draft) in drafts.items():
                 with report.row(line):
                     if self.ledger.known(request, again=True):
@@ -164,7 +161,7 @@ class Imports:
                 reserved[payment_id] += 0 if why_not else request.amount
 
     def _writing(self, dry_run: bool) -> AbstractContextManager[object]:
-        return nullcontext() if dry_run else self.database.write()
+        return nullcontext() if dry_run else self.ledger.transaction()
 
 
 def _is_repeat(request: RefundRequest, first_line: int, first: RefundRequest, line: int) -> bool:

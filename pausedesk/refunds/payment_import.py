@@ -6,7 +6,7 @@ from dataclasses import replace
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment
 from pausedesk.models.refunds.account import NAMELESS, Account, TakenBack, admit
-from pausedesk.refunds.files import RowError, Sheet
+from pausedesk.refunds.files.cells import RowError, Sheet
 from pausedesk.refunds.import_report import ImportReport
 from pausedesk.store.refunds.payments import Payments
 

@@ -71,7 +71,7 @@ class RefundPlugin:
             self.ledger.reserve(request, thread_id=launch.thread_id, requested_by=launch.input["user_id"], again=True)
         elif isinstance(self.provider, Sandbox) and SAMPLE in launch.input.get("message", ""):
             # The support demo's example names a generated payment.
-            self.ledger.add_payments(payment for payment in sample_payments() if payment.payment_id == SAMPLE)
+            self.ledger.payments.add(payment for payment in sample_payments() if payment.payment_id == SAMPLE)
 
     def record_refusal(self, thread: Thread, by: str) -> None:
         """Whoever gives a thread up also stops the tries at its refund. The amount stays held until it is released."""
@@ -104,11 +104,9 @@ class RefundPlugin:
         name, tier = policy.tier(
             request.currency or "", details_of(question)["cumulative"], flagged=bool(request.flags)
         )
-        return (
-            Approval(question.pause, request.model_copy(update={"approvers": tier.approvers}))
-            if tier.approvers
-            else name
-        )
+        if not tier.approvers:
+            return name
+        return Approval(question.pause, request.model_copy(update={"approvers": tier.approvers}))
 
     def unasked(self, scope: Scope | None, period: Period) -> Iterator[Case]:
         return automatic_cases(self._database, self._store, scope, period)

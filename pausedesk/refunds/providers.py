@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, timedelta, tzinfo
 from importlib.util import find_spec
 from typing import NoReturn
 from urllib.parse import urlsplit
@@ -16,14 +15,10 @@ from pausedesk.store.refunds.sandbox import Sandbox
 
 
 @dataclass
-class _NotSetUp:
+class _NotSetUp(Provider):
     """The desk's live provider, in a process that lacks its settings. A refund then waits for one that has them."""
 
     name: str
-    live: bool = True
-    keeps_payments: bool = True
-    gap: timedelta = timedelta(0)
-    zone: tzinfo = UTC
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise ProviderUnavailable(

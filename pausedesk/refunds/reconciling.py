@@ -13,7 +13,7 @@ from pausedesk.models.data import now
 from pausedesk.models.days import Days
 from pausedesk.models.money import show
 from pausedesk.models.refunds import Payment, Payout, Refund, best_match
-from pausedesk.models.refunds.account import Account, TakenBack, outside
+from pausedesk.models.refunds.account import Account, outside
 from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable
 from pausedesk.refunds.patience import patiently
 from pausedesk.store.refunds.ledger import Ledger
@@ -209,8 +209,8 @@ def _compare_unmatched(
         if made and currency == payment.currency:
             # Only a list of all days can show that a refund which it does not name was never made.
             is_all = payment in wholly_seen and (listed >= account.refunded or not result.days)
-            if _take_over(taken, is_all, account) != account:
-                found.elsewhere[payment.payment_id] = partial(_take_over, taken, is_all)
+            if (take_over := partial(Account.with_refunds, every=taken, is_all=is_all))(account) != account:
+                found.elsewhere[payment.payment_id] = take_over
         can_settle = payment.payment_id in found.elsewhere
         if not account.refunded:
             new = (payout for payout in made if payout.status != "failed" and payout not in duplicates)
@@ -228,10 +228,6 @@ def _compare_unmatched(
                 can_settle=can_settle,
             )
         )
-
-
-def _take_over(taken: list[TakenBack], is_all: bool, account: Account) -> Account:
-    return account.with_all_refunds(taken) if is_all else account.plus(taken)
 
 
 def _not_in_ledger(payout: Payout, payment_id: str, can_settle: bool) -> Difference:

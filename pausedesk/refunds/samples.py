@@ -16,8 +16,6 @@ from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
 from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.people.permits import Permits
 from pausedesk.refunds.imports import draft_request
-from pausedesk.rules.access import Access
-from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.ledger import Ledger
 from pausedesk.store.refunds.sandbox import Sandbox
 
@@ -60,16 +58,14 @@ def sample_payments(dice: random.Random | None = None) -> list[Payment]:
 
 @dataclass(frozen=True)
 class Samples:
-    access: Access
     permits: Permits
-    database: Database
     ledger: Ledger
     provider: Provider
     recorder: LaunchRecorder
     work_recorded: threading.Event
 
     def available(self, who: Person) -> bool:
-        return isinstance(self.provider, Sandbox) and self.access.may(who, PERMISSION)
+        return isinstance(self.provider, Sandbox) and self.permits.access.may(who, PERMISSION)
 
     def are_wanted(self, who: Person) -> bool:
         """Until they are loaded, or the desk has payments that were not generated."""
@@ -89,8 +85,8 @@ class Samples:
                 paid_at=now() - timedelta(days=6),
             )
             draft = self._draft(f"SAMPLE-{tag}", payment, scenario.asked, name)
-            with self.database.write():
-                if self.ledger.add_payments([payment]) == [True] and scenario.timeouts:
+            with self.ledger.transaction():
+                if self.ledger.payments.add([payment]) == [True] and scenario.timeouts:
                     sandbox.fail(f"SAMPLE-{tag}", "timeout", scenario.timeouts)
                 launch = self.recorder.record(draft, team=team_for(who, None), watch=True)
         self.work_recorded.set()
@@ -107,10 +103,10 @@ class Samples:
                 drafts.append(
                     self._draft(f"SAMPLE-{number}", payment, int(payment.amount * share), dice.choice(_REASONS))
                 )
-            with self.database.write():
+            with self.ledger.transaction():
                 if self._is_loaded():
                     return []
-                self.ledger.add_payments(payments)
+                self.ledger.payments.add(payments)
                 launches = [self.recorder.record(draft, team=team_for(who, None)) for draft in drafts]
         self.work_recorded.set()
         return launches

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, timedelta, tzinfo
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import Payment, PaymentStatus, Payout, Refund
 from pausedesk.models.refunds.account import TakenBack
-from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable, Record
 from pausedesk.refunds.patience import patiently
 from pausedesk.refunds.replies import expect, well_formed
 from pausedesk.refunds.stripe_api import (
@@ -43,11 +42,7 @@ _ACTIONS = {
 }
 
 
-class Stripe:
-    keeps_payments = True
-    gap = timedelta(0)
-    zone: tzinfo = UTC
-
+class Stripe(Provider):
     def __init__(self, api_key: str, api_base: str | None, webhook_secret: str | None) -> None:
         self._webhook_secret = webhook_secret
         self.live = api_key[3:7] != "test"
@@ -60,9 +55,6 @@ class Stripe:
             max_network_retries=0,
             http_client=stripe.RequestsClient(timeout=TIMEOUT_SECONDS),
         ).v1
-
-    def reference(self, refund: Refund) -> str:
-        return refund.request_id
 
     def record_of(self, payment_id: str, known: Payment | None) -> Record:
         charge = self._payment(payment_id)
@@ -119,9 +111,6 @@ class Stripe:
         )
         found = [payout for payout in listed if payout.request_id == refund.request_id]
         return min(found, key=lambda payout: payout.status == "failed", default=None)
-
-    def period(self, days: Days) -> Days:
-        return days
 
     def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
         ends = (("gte", days.start, 0), ("lte", days.end, 1))

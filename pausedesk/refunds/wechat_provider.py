@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, date, timedelta, tzinfo
+from datetime import UTC, date, timedelta
 from functools import partial
 from urllib.parse import quote, urlsplit
 
@@ -12,7 +12,7 @@ from pausedesk.errors import BadInput
 from pausedesk.models.data import now
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import NUMBER_PREFIX, Payment, PaymentStatus, Payout, Refund
-from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable, Record
 from pausedesk.refunds.files.bill import BEIJING
 from pausedesk.refunds.patience import patiently
 from pausedesk.refunds.replies import Amount, Currency, Name, Reply, expect, well_formed
@@ -82,11 +82,10 @@ class _NotListed(PaymentUnknown):
     """The order query does not have it, which is also its answer for a sub-order of a combined payment."""
 
 
-class WeChatPay:
-    keeps_payments = True
+class WeChatPay(Provider):
     gap = timedelta(seconds=65)
     """It wants a minute, and a request takes a moment to arrive."""
-    zone: tzinfo = BEIJING
+    zone = BEIJING
 
     def __init__(self, settings: WeChatSettings) -> None:
         self._gateway, self._settings = Gateway(settings), settings

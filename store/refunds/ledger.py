@@ -1,13 +1,12 @@
 """The ledger of payments and refunds. Every change is one transaction, and making it again changes nothing."""
 
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
 
-from pausedesk.errors import BadInput, NotFound, Refused
+from pausedesk.errors import NotFound, Refused
 from pausedesk.models.data import now
 from pausedesk.models.money import show
 from pausedesk.models.refunds import UNRECORDED, Balance, CustomerHistory, Payment, Refund, RefundRequest, arrival
@@ -17,17 +16,9 @@ from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import launches
 from pausedesk.store.refunds.history import history_of
 from pausedesk.store.refunds.payments import Payments
+from pausedesk.store.refunds.refund_list import COUNTS
 from pausedesk.store.refunds.tables import refunds
 
-# The same as `Refund.counts`.
-_COUNTS = sa.and_(
-    sa.or_(
-        refunds.c.decision == "reserved",
-        refunds.c.decision == "approved",
-        sa.and_(refunds.c.decision == "rejected", refunds.c.trouble.is_not(None)),
-    ),
-    refunds.c.payment_status.is_distinct_from("failed"),
-)
 _ANSWERED: dict[str, Any] = {"trouble": None, "problem": "", "check_at": None, "provider": None}
 _REFUND = Statement(refunds.select().where(refunds.c.request_id == sa.bindparam("request")))
 _OF_THREAD = Statement(refunds.select().where(refunds.c.thread_id == sa.bindparam("thread")).order_by(refunds.c.seq))
@@ -38,7 +29,7 @@ _FORGET = Statement(
 _CHANGE = Statement(refunds.update().where(refunds.c.request_id == sa.bindparam("request")).returning(refunds))
 _OTHERS = Statement(
     sa.select(refunds.c.amount + refunds.c.surplus, refunds.c.payment_status).where(
-        refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), _COUNTS
+        refunds.c.payment_id == sa.bindparam("payment"), refunds.c.request_id != sa.bindparam("request"), COUNTS
     )
 )
 _OWNER_AND_TEAM = Statement(
@@ -60,9 +51,6 @@ class Ledger:
 
     def transaction(self) -> AbstractContextManager[object]:
         return self._database.write()
-
-    def add_payments(self, new: Iterable[Payment]) -> list[bool | BadInput]:
-        return self.payments.add(new)
 
     def payment(self, payment_id: str) -> Payment | None:
         return self.payments.get(payment_id)
@@ -89,11 +77,9 @@ class Ledger:
         if (refund := self.refund(request.request_id)) is None:
             return None
         balance = self.balance_of(request.payment_id, request.request_id)
-        return (
-            None
-            if again and self.replaces(request, refund, balance)
-            else arrival.same_request(request, refund, balance)
-        )
+        if again and self.replaces(request, refund, balance):
+            return None
+        return arrival.same_request(request, refund, balance)
 
     def reserve(self, request: RefundRequest, *, thread_id: str, requested_by: str, again: bool = False) -> Refund:
         """Reserve the amount, or record why the request is refused.
@@ -222,9 +208,8 @@ class Ledger:
             self.note(each.request_id, decision="waiting")
         for each in sorted(queue, key=lambda each: each.seq):
             balance = self.balance(each)
-            values = arrival.ruling(each, balance, why_not := arrival.refusal(each, balance)) | (
-                _ANSWERED if why_not else {}
-            )
+            values = arrival.ruling(each, balance, why_not := arrival.refusal(each, balance))
+            values |= _ANSWERED if why_not else {}
             if values["decision"] == each.decision:
                 self.note(each.request_id, decision=each.decision)
             else:

@@ -12,7 +12,7 @@ from pausedesk.errors import BadInput
 from pausedesk.models.data import storable
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
-from pausedesk.models.refunds import Refund, Trouble
+from pausedesk.models.refunds import NOT_COUNTED, Refund, Trouble
 from pausedesk.models.search import finds, words_of
 from pausedesk.store.desk.database import BATCH, Database, Select, on_days, record, visible
 from pausedesk.store.desk.escalations import escalated
@@ -31,6 +31,8 @@ _LISTED_AS = sa.case(
     ),
     else_=STATUS,
 )
+COUNTS = _LISTED_AS.not_in(NOT_COUNTED)
+"""As `Refund.counts`."""
 MAX_WORDS = 20
 MAX_MASKED = 2000
 """Masking more matches than this would take longer than the page has between two redraws."""

@@ -1,7 +1,6 @@
 """The built-in TEST provider. It moves no money, and keeps its payouts in a table of its own."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, timedelta, tzinfo
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 from pausedesk.errors import NotAllowed
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import Payment, Payout, Refund
-from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable, Record
 from pausedesk.store.desk.database import Database, on_days
 from pausedesk.store.refunds.tables import refunds, sandbox_faults, sandbox_payouts
 
@@ -29,11 +28,9 @@ _TAKE_FAULT = (
 )
 
 
-class Sandbox:
+class Sandbox(Provider):
     name = "sandbox"
     live = keeps_payments = False
-    gap = timedelta(0)
-    zone: tzinfo = UTC
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -43,9 +40,6 @@ class Sandbox:
         with self._database.write() as connection:
             connection.execute(sandbox_faults.delete().where(sandbox_faults.c.request_id == request_id))
             connection.execute(sandbox_faults.insert(), {"request_id": request_id, "fault": fault, "times": times})
-
-    def reference(self, refund: Refund) -> str:
-        return refund.request_id
 
     def record_of(self, payment_id: str, known: Payment | None) -> Record:
         return Record(payouts=[_payout(row) for row in self._database.rows(_OF_PAYMENT, payment=payment_id)])
@@ -65,9 +59,6 @@ class Sandbox:
 
     def look_up(self, refund: Refund) -> Payout | None:
         return next(map(_payout, self._database.rows(_PAYOUT, request=refund.request_id)), None)
-
-    def period(self, days: Days) -> Days:
-        return days
 
     def payouts(self, days: Days = ALL_DAYS) -> Iterator[Payout]:
         """It keeps no times of its own either, so a payout's day is that of the ledger."""

@@ -21,7 +21,7 @@ from pausedesk.models.data import now
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds.account import TakenBack
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.files.reading import Reading
 from pausedesk.refunds.files.table import Opened, table_in
@@ -32,6 +32,7 @@ from pausedesk.store.desk.thread_list import ThreadQuery
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, APPROVE, CONTINUE, REJECT, add_payment, decide, pauses, person, request_refund
 from tests.support.calling import OIDC, Api
+from tests.support.reading import read_payments, read_requests
 from tests.support.records import records
 
 # "finance" is a role only because the policy names it. "guest" is none at all.

@@ -15,7 +15,7 @@ from pausedesk.graphs.refund.worker import MAX_TRIES
 from pausedesk.history.audit import Filter
 from pausedesk.history.export import lines
 from pausedesk.models.decisions import Reply
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.thread_list import ThreadQuery
 from pausedesk.store.refunds.refund_list import RefundQuery
@@ -33,6 +33,7 @@ from tests.support.acting import (
 )
 from tests.support.desks import open_desk
 from tests.support.places import Place
+from tests.support.reading import read_payments, read_requests
 from tests.support.records import records
 
 PAYMENTS = "id,amount,currency,amount_refunded,type,reference txn id\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from pausedesk.history.audit import Filter
-from pausedesk.refunds.files import MAX_BYTES
+from pausedesk.refunds.files.cells import MAX_BYTES
 from tests.support.acting import ADMIN, listed, payouts, request_refund
 from tests.support.records import records
 

@@ -5,8 +5,9 @@ from itertools import permutations
 import pytest
 
 from pausedesk.errors import Refused
-from pausedesk.refunds.files import ReadOptions, read_payments
+from pausedesk.refunds.files.cells import ReadOptions
 from tests.support.acting import ADMIN, add_payment, decide, payouts, request_refund
+from tests.support.reading import read_payments
 from tests.support.records import records
 from tests.support.stripes import FaultyStripe, paying_through
 from tests.support.wechat import bill

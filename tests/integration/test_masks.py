@@ -16,13 +16,14 @@ from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import MASK
 from pausedesk.models.decisions import Reply
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from tests.support.acting import ADMIN, DEVELOPER, REVIEWER_1, decide, pauses, payouts, request_refund, value
 from tests.support.agents import agent, asking_for, tool_results
 from tests.support.demos import launch
 from tests.support.desks import open_desk
 from tests.support.foreign import config
 from tests.support.places import Place
+from tests.support.reading import read_payments, read_requests
 from tests.support.records import records
 from tests.support.seeing import links, lists, showing
 

@@ -14,7 +14,7 @@ from pausedesk.channels import notices
 from pausedesk.errors import BadInput, DeskError
 from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import now
-from pausedesk.refunds.files import ReadOptions, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.store.desk import outbox
 from pausedesk.threads import indexer
 from tests.support.acting import (
@@ -30,6 +30,7 @@ from tests.support.acting import (
 )
 from tests.support.foreign import config
 from tests.support.places import eventually
+from tests.support.reading import read_requests
 from tests.support.receiving import Receiver
 from tests.support.records import records
 

@@ -365,7 +365,7 @@ def test_a_payment_that_was_looked_up_is_the_one_that_a_later_file_lists(desk, s
     for name, payment_id in (("R1", "pi_2"), ("R2", "ch_of_pi_2"), ("R1", "pi_2")):
         request_refund(desk, name, "10" if name == "R1" else "5", payment_id)
     row = Payment(payment_id="ch_of_pi_2", customer_id="customer-7", amount=120_00, currency="GBP")
-    assert records(desk).ledger.add_payments([row]) == [False]
+    assert records(desk).ledger.payments.add([row]) == [False]
     assert records(desk).ledger.balance_of("pi_2", "").left == 105_00
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from pausedesk.errors import NotAllowed, NotFound, Refused
 from pausedesk.history.audit import Filter
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support.acting import (
     ADMIN,
@@ -23,6 +23,7 @@ from tests.support.acting import (
 )
 from tests.support.demos import launch, say
 from tests.support.desks import open_desk
+from tests.support.reading import read_payments, read_requests
 from tests.support.records import records
 from tests.support.seeing import links, lists, showing
 from tests.support.shapes import asks, chain, notes

@@ -10,9 +10,10 @@ from pausedesk.errors import BadInput, DeskError
 from pausedesk.history.export import lines
 from pausedesk.models.data import now
 from pausedesk.models.days import Days
-from pausedesk.refunds.files import ReadOptions, read_payments
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, add_payment, listed, request_refund
+from tests.support.reading import read_payments
 from tests.support.records import records
 from tests.support.stripes import catch_up, poll
 from tests.support.wechat import FaultyWeChat, bill

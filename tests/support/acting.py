@@ -27,7 +27,7 @@ def add_payment(desk, payment_id="P1", amount="120.00", currency="GBP", customer
     payment = Payment(
         payment_id=payment_id, customer_id=customer, amount=to_minor(amount, currency), currency=currency, **more
     )
-    assert records(desk).ledger.add_payments([payment]) == [True]
+    assert records(desk).ledger.payments.add([payment]) == [True]
 
 
 def request_refund(desk, request_id="R1", amount="45.00", payment_id="P1", *, who=DEVELOPER, team=None, **more):

@@ -7,8 +7,8 @@ from pausedesk.dashboard.render import words
 from pausedesk.errors import BadInput
 from pausedesk.models.money import show
 from pausedesk.models.refunds.account import admit
-from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS
 from pausedesk.refunds.files.bill import payments_in_download, refunds_in_bill
+from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS
 from tests.support.wechat import bill
 from tests.unit.test_files import payments, records, requests
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pausedesk.cli.refunds.questions import questions
 from pausedesk.errors import BadInput
 from pausedesk.models.data import MASK
-from pausedesk.refunds.files import ReadOptions
+from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import MEANINGS
 from pausedesk.refunds.files.payments import payments_in
 from pausedesk.refunds.files.reading import MANY, Reading

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pausedesk.errors import BadInput
 from pausedesk.models.money import to_major
 from pausedesk.models.refunds import Payment, RefundRequest
-from pausedesk.refunds.files import MAX_BYTES, MAX_ROWS, ReadOptions, Sheet, read_payments, read_requests
+from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, ReadOptions, Sheet
+from tests.support.reading import read_payments, read_requests
 
 CLEAN = """\
 request_id,payment_id,amount,currency,reason,requested_at

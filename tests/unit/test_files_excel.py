@@ -8,7 +8,8 @@ from openpyxl import Workbook
 
 from pausedesk.errors import BadInput
 from pausedesk.models.refunds import Payment
-from pausedesk.refunds.files import ReadOptions, read_payments, read_requests
+from pausedesk.refunds.files.cells import ReadOptions
+from tests.support.reading import read_payments, read_requests
 from tests.support.workbooks import ods, xls, xlsx
 from tests.unit.test_file_kinds import refundable
 

@@ -1,6 +1,7 @@
 """`refunds`, `reconcile`, `remedy`, `void` and `lift`."""
 
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Literal
 
 import typer
@@ -15,6 +16,8 @@ from pausedesk.settings import Settings
 app = typer.Typer()
 
 _DAY = ["%Y-%m-%d"]
+PaymentId = Annotated[str, typer.Argument(metavar="PAYMENT")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")]
 
 
 @app.command()
@@ -61,20 +64,10 @@ def reconcile(
     if as_json:
         print_json(map(vars, result.differences))
     elif result.differences:
+        cells = attrgetter("request_id", "payment_id", "provider_id", "kind", "ledger", "provider")
         print_table(
             ("REQUEST", "PAYMENT", "PROVIDER'S ID", "DIFFERENCE", "LEDGER", "PROVIDER", "--SETTLE"),
-            (
-                (
-                    d.request_id,
-                    d.payment_id,
-                    d.provider_id,
-                    d.kind,
-                    d.ledger,
-                    d.provider,
-                    "mends it" if d.can_settle else "cannot",
-                )
-                for d in result.differences
-            ),
+            ((*cells(each), "mends it" if each.can_settle else "cannot") for each in result.differences),
         )
     for difference in result.settled:
         say(difference.as_settled)
@@ -115,11 +108,7 @@ def remedy(
 
 @app.command()
 @command
-def void(
-    settings: Settings,
-    payment_id: Annotated[str, typer.Argument(metavar="PAYMENT")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")],
-) -> None:
+def void(settings: Settings, payment_id: PaymentId, reason: Reason) -> None:
     """Remove a payment that was imported wrongly and has no refund, so that it can be imported again."""
     settings.require_refunds()
     with opened(settings) as desk:
@@ -129,11 +118,7 @@ def void(
 
 @app.command()
 @command
-def lift(
-    settings: Settings,
-    payment_id: Annotated[str, typer.Argument(metavar="PAYMENT")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit trail.")],
-) -> None:
+def lift(settings: Settings, payment_id: PaymentId, reason: Reason) -> None:
     """End the hold on a payment, as when its dispute is won."""
     settings.require_refunds()
     with opened(settings) as desk:

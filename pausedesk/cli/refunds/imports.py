@@ -49,8 +49,7 @@ def import_file(
 ) -> None:
     """Load payments into the ledger, or start one thread for each refund request, in file order."""
     from pausedesk.cli.refunds.questions import questions
-    from pausedesk.refunds.files import MAX_BYTES, ReadOptions
-    from pausedesk.refunds.files.cells import errors_prefixed
+    from pausedesk.refunds.files.cells import MAX_BYTES, ReadOptions, errors_prefixed
     from pausedesk.refunds.files.reading import Reading
     from pausedesk.refunds.files.table import open_file, table_in
 

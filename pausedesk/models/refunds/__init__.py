@@ -15,6 +15,7 @@ Trouble = Literal["no_answer", "error", "busy", "set_up", "balance", "stopped", 
 """Why a refund has not simply been paid. docs/payments.md explains each."""
 TRIED_AGAIN: tuple[Trouble, ...] = ("no_answer", "error", "busy", "set_up", "balance")
 
+NOT_COUNTED = ("waiting", "refused", "failed", "rejected")
 MAX_ID_LENGTH = 200
 PERMISSION = "request refunds"
 MEND = "mend the ledger"
@@ -115,9 +116,12 @@ class Refund:
     @property
     def counts(self) -> bool:
         """It counts against its payment once it is reserved, until it fails or its rejection is confirmed."""
-        if self.status == "rejected":
-            return self.trouble is not None
-        return self.status not in ("waiting", "refused", "failed")
+        return self.is_held or self.status not in NOT_COUNTED
+
+    @property
+    def is_held(self) -> bool:
+        """It is rejected, and the provider has yet to confirm that it has not paid it."""
+        return self.status == "rejected" and self.trouble is not None
 
     @property
     def is_undecided(self) -> bool:

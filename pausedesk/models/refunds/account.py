@@ -88,8 +88,10 @@ class Account:
                 entries[entry.id] = entry
         return replace(self, entries=entries)
 
-    def with_all_refunds(self, every: Iterable[TakenBack]) -> Self:
-        """Take over a provider's complete list. It says nothing of chargebacks and holds, so they stay."""
+    def with_refunds(self, every: Iterable[TakenBack], *, is_all: bool) -> Self:
+        """Take over a provider's list. Even a complete one says nothing of chargebacks and holds, so they stay."""
+        if not is_all:
+            return self.plus(every)
         others = {
             name: replace(entry, amount=0) if entry.kind == "refund" else entry
             for name, entry in self.entries.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta, tzinfo
+from datetime import UTC, timedelta, tzinfo
 from typing import Protocol
 
 from pausedesk.errors import DeskError
@@ -53,16 +53,17 @@ class Record:
 
 class Provider(Protocol):
     name: str
-    live: bool
-    keeps_payments: bool
+    live: bool = True
+    keeps_payments: bool = True
     """Whether a payment that the ledger lacks can be looked up there."""
-    gap: timedelta
+    gap: timedelta = timedelta(0)
     """How long it wants between two refunds of one payment, and between two look-ups of one refund."""
-    zone: tzinfo
+    zone: tzinfo = UTC
     """That of its own days."""
 
     def reference(self, refund: Refund) -> str:
         """What the provider knows the request by. It never changes."""
+        return refund.request_id
 
     def record_of(self, payment_id: str, known: Payment | None) -> Record:
         """`known` is the payment as the ledger has it.
@@ -81,6 +82,7 @@ class Provider(Protocol):
 
     def period(self, days: Days) -> Days:
         """The days that it can list when it is asked for these."""
+        return days
 
     def payouts(self, days: Days) -> Iterator[Payout]:
         """The refunds of the days that `period` gave. It waits out a provider that asks it to slow down."""
