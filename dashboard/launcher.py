@@ -138,8 +138,12 @@ def _launch_form(source: Source, attached: Attached) -> None:
         given = {} if (given := read()) is EMPTY else given
         thread_id, team = st.session_state["launch-thread"].strip() or None, st.session_state.get("launch-team")
         key = digest([key, attached.name, given, thread_id, team])
-        return source.launcher.launch(
-            launching_person(), attached.name, given, thread_id=thread_id, key=key, team=team, watch=True
+        return (
+            session.desk()
+            .sources[source.name]
+            .launcher.launch(
+                launching_person(), attached.name, given, thread_id=thread_id, key=key, team=team, watch=True
+            )
         )
 
     st.button("Launch", key=f"launch-{attached.name}", type="primary", width="stretch", on_click=start, args=(launch,))

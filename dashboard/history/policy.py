@@ -76,8 +76,13 @@ def _automatic_rules() -> None:
                         key="-".join(["lift", *sources.query(source.name).values(), rule.name]),
                         help="For an admin.",
                         disabled=not desk.access.may(who(), "administer"),
-                        on_click=session.showing_errors()(partial(source.automatic.lift, who(), rule.name)),
+                        on_click=partial(_lift, source.name, rule.name),
                     )
+
+
+@session.showing_errors()
+def _lift(source: str, rule: str) -> None:
+    session.desk().sources[source].automatic.lift(who(), rule)
 
 
 def _trial(period: Period) -> None:
