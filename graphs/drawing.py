@@ -16,10 +16,10 @@ class Subgraph:
     path: tuple[str, ...]
     """The nodes on the way down to it."""
     graph: Graph
-    direct: bool | None
+    direct: bool | None = None
     """It is the node itself, as opposed to being called by the node's code. A server does not tell."""
     keys: Keys | None
-    persistence: Persistence
+    persistence: Persistence = "unknown"
     inner: tuple["Subgraph", ...]
 
 
@@ -45,14 +45,7 @@ def xray(graph: Graph, path: tuple[str, ...] = (), above: tuple[Graph, ...] = ()
     """The graph's subgraphs, opened. LangGraph's own `xray` leaves out stateless ones and those inside tools."""
     if isinstance(graph, Outline):
         return tuple(
-            Subgraph(
-                path=(*path, node),
-                graph=sub,
-                direct=None,
-                keys=keys_of(sub),
-                persistence="unknown",
-                inner=xray(sub, (*path, node)),
-            )
+            Subgraph(path=(*path, node), graph=sub, keys=keys_of(sub), inner=xray(sub, (*path, node)))
             for node, sub in graph.description.subgraphs.items()
         )
     return tuple(

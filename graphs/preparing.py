@@ -51,22 +51,12 @@ def prepare(
     )
     if not isinstance(given, Mapping) or given.keys() - {"context", "config", "store"}:
         raise BadInput(f"graphs.{attached.name}.prepare must return a dict with any of context, config and store")
-    extra = given.get("config") or {}
     config: dict[str, Any] = {"recursion_limit": attached.recursion_limit} if attached.recursion_limit else {}
-    config = (
-        config
-        | extra
-        | {
-            "configurable": {
-                **(attached.configurable or {}),
-                **keys,
-                **extra.get("configurable", {}),
-                "thread_id": thread_id,
-            },
-            # LangGraph stores the metadata's value where the two differ, so the hook's values must be in both.
-            "metadata": stored | carried_over(extra.get("configurable", {})) | extra.get("metadata", {}),
-        }
-    )
+    config |= given.get("config") or {}
+    hooked = config.get("configurable", {})
+    config["configurable"] = {**(attached.configurable or {}), **keys, **hooked, "thread_id": thread_id}
+    # LangGraph stores the metadata's value where the two differ, so the hook's values must be in both.
+    config["metadata"] = stored | carried_over(hooked) | config.get("metadata", {})
     if attached.factory:
         own = {**config, "configurable": dict(config["configurable"])}
         attached = replace(attached, graph=attached.factory(cast("RunnableConfig", own), stack))

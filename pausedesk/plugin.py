@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from pausedesk.errors import AlreadyDecided
 from pausedesk.formats import Approval, Format, headline, shortened
 from pausedesk.models.cases import Case
-from pausedesk.models.decisions import AuditEntry, Launch, Requirement, Vote
+from pausedesk.models.decisions import Launch, Requirement, Vote
 from pausedesk.models.inbox import Headline
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause, Shows, Thread
@@ -85,9 +85,6 @@ class Plugin(Protocol):
 
     def subject(self, thread: Thread) -> Headline | None:
         """What the thread is about, masked. It is the headline of a pause that asks no question, such as a failure."""
-
-    def describe(self, entry: AuditEntry) -> str | None:
-        """One of its own audit entries in words, and None for any other."""
 
 
 @dataclass

@@ -55,12 +55,3 @@ def begin(draft: Draft | None) -> None:
     if earlier := st.session_state.get("import-draft"):
         earlier.is_over = True
     st.session_state["import-draft"] = draft
-
-
-def cached(name: str, key: Hashable, work: Callable[[], T]) -> T:
-    """The session keeps the last result under each name."""
-    if st.session_state.get(name, (None,))[0] != key:
-        with st.spinner("Reading the file"):
-            st.session_state[name] = key, work()
-    result: T = st.session_state[name][1]
-    return result

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from pausedesk.dashboard import render, session
-from pausedesk.dashboard.refunds.draft import Draft, cached
+from pausedesk.dashboard.refunds.draft import Draft
 from pausedesk.dashboard.render import tag
 from pausedesk.errors import Option
 from pausedesk.refunds.files.cells import ReadOptions
@@ -61,11 +61,11 @@ def choose(draft: Draft, saved: list[Layout]) -> tuple[Table, ReadOptions, bool]
             sheet=write("sheet"),
             encoding=write("encoding"),
         )
-    table = cached(
-        "import-table",
-        (draft.id, options.sheet, options.encoding, tuple(tuple(layout.headers) for layout in saved)),
-        lambda: table_in(open_file(draft.data, options), draft.kind, options, saved),
-    )
+    key = draft.id, options.sheet, options.encoding, [layout.headers for layout in saved]
+    if st.session_state.get("import-table", (None,))[0] != key:
+        with st.spinner("Reading the file"):
+            st.session_state["import-table"] = key, table_in(open_file(draft.data, options), draft.kind, options, saved)
+    table = st.session_state["import-table"][1]
     read = partial(Reading, table, saved=saved, masked=session.desk().refunds.imports.mask.keys)
     options, is_confirmed = _columns(draft, read, options)
     return table, _meanings(draft, read(options), options), is_confirmed

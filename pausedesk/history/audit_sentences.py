@@ -10,7 +10,7 @@ from pausedesk.models.decisions import PAST_TENSE, AuditEntry
 from pausedesk.models.money import show
 
 Describer = Callable[[AuditEntry], str | None]
-"""A plug-in's `describe`."""
+"""Puts a plug-in's own entries in words, and gives None for any other."""
 
 
 def describe(entry: AuditEntry, describers: Sequence[Describer]) -> str:

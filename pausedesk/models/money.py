@@ -39,13 +39,13 @@ def is_currency(code: str) -> bool:
         return False
 
 
-def to_minor(amount: Decimal | str, currency: str, *, allow_zero: bool = False) -> int:
+def to_minor(amount: Decimal | str, currency: str) -> int:
     """Turn major units, as in "25.50", into minor units. Nothing is ever rounded."""
     if isinstance(amount, str):
         amount = _read(amount, currency)
     if not amount.is_finite():
         raise BadInput(f"{amount} is not an amount")
-    if amount < 0 or (amount == 0 and not allow_zero):
+    if amount <= 0:
         raise BadInput(f"the amount {amount} must be more than zero")
     decimals = exponent(currency)
     if amount > Decimal(MAX_MINOR_UNITS).scaleb(-decimals):

@@ -14,13 +14,12 @@ from pausedesk.graphs.refund.support_demo import SAMPLE, attach_support
 from pausedesk.graphs.refund.worker import RefundWorker, title_of
 from pausedesk.models.cases import Case
 from pausedesk.models.data import MASK, as_text, plain
-from pausedesk.models.decisions import AuditEntry, Launch
+from pausedesk.models.decisions import Launch
 from pausedesk.models.inbox import Headline
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import UNRECORDED, Balance, RefundRequest
 from pausedesk.models.threads import Shows, Thread
 from pausedesk.plugin import Chore, Repeated, Standing
-from pausedesk.refunds import audit_sentences
 from pausedesk.refunds.cases import automatic_cases
 from pausedesk.refunds.chores import Poller
 from pausedesk.refunds.providers import provider_for
@@ -136,9 +135,6 @@ class RefundPlugin:
         shown: Any = thread.shown(facts, beside=[plain(thread.values), {"customer_id": customer}])
         is_hidden = MASK in (shown["amount"], shown["currency"])
         return Headline(**shown | ({"amount": None, "currency": None} if is_hidden else {}))
-
-    def describe(self, entry: AuditEntry) -> str | None:
-        return audit_sentences.describe(entry)
 
 
 def details_of(question: Format) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from filelock import FileLock, Timeout, lock_descriptor, unlock_descriptor
+from filelock import FileLock, Timeout
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -72,9 +72,9 @@ def serializer(store: CheckpointStore, thread_id: str) -> SerializerProtocol:
 def file_lock(folder: Path, name: str) -> Iterator[bool]:
     """Gives False if another holds the lock."""
     # A thread's own file is deleted on release. The short turn keeps anyone from locking it as it goes.
-    lock = FileLock(folder / name)
+    lock, turn = FileLock(folder / name), FileLock(folder / name[:2], poll_interval=0.001)
     try:
-        with _turn(folder / name[:2]):
+        with turn:
             lock.acquire(blocking=False)
     except Timeout:
         yield False
@@ -84,21 +84,9 @@ def file_lock(folder: Path, name: str) -> Iterator[bool]:
     try:
         yield True
     finally:
-        with _turn(folder / name[:2]):
+        with turn:
             lock.release()
             Path(lock.lock_file).unlink(missing_ok=True)
-
-
-@contextmanager
-def _turn(path: Path) -> Iterator[None]:
-    """Much quicker than a `FileLock`, whose care for forked processes is needed only while a graph runs."""
-    path.parent.mkdir(exist_ok=True)
-    with path.open("ab", buffering=0) as file:
-        lock_descriptor(file.fileno(), poll_interval=0.001)
-        try:
-            yield
-        finally:
-            unlock_descriptor(file.fileno())
 
 
 class FileLocks:

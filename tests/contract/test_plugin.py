@@ -8,6 +8,7 @@ import pytest
 from pausedesk.formats import format_of
 from pausedesk.models.data import MASK
 from pausedesk.plugin import Repeated
+from pausedesk.refunds.audit_sentences import describe
 from pausedesk.refunds.plugin import RefundPlugin
 from pausedesk.rules.policy import Policy
 from pausedesk.rules.terms import Terms
@@ -67,9 +68,7 @@ def test_it_has_nothing_to_say_of_a_failure_or_of_what_is_masked(case):
 
 
 def test_it_describes_its_own_audit_entries_only(case):
-    described = {
-        entry.action: bool(case.plugin.describe(entry)) for entry in case.kept.audit.entries(AuditQuery(), None)
-    }
+    described = {entry.action: bool(describe(entry)) for entry in case.kept.audit.entries(AuditQuery(), None)}
     assert (described.pop("launch"), set(described.values())) == (False, {True})
 
 

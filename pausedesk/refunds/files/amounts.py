@@ -71,7 +71,7 @@ def readings_in(currencies: Iterable[str]) -> Callable[[Cell], dict[str, Decimal
     return readings
 
 
-def read_amount(cell: Cell, currency: str, mark: str | None, *, allow_zero: bool = False) -> int:
+def read_amount(cell: Cell, currency: str, mark: str | None) -> int:
     """The amount in minor units."""
     if not (sizes := readings(cell)):
         rounded = re.fullmatch(r"[0-9.,]+[eE][+-]?[0-9]+", str(cell))
@@ -84,7 +84,7 @@ def read_amount(cell: Cell, currency: str, mark: str | None, *, allow_zero: bool
             raise BadInput(f"{quoted(cell)} is negative; an amount must be more than zero")
         for symbol in parts["before"].replace("+", ""), parts["after"]:
             check_symbol(symbol, currency, cell)
-    return to_minor(size, currency, allow_zero=allow_zero)
+    return to_minor(size, currency)
 
 
 def is_negative(cell: Cell) -> bool:

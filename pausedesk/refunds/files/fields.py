@@ -69,18 +69,16 @@ class Fields:
             raise BadInput(f"currency {quoted(self.cells['currency'])} is not an ISO 4217 code, such as GBP")
         return currency
 
-    def amount(self, column: str, *, required: bool = True, any_sign: bool = False) -> int:
+    def amount(self, column: str, *, any_sign: bool = False) -> int:
         if self.cells[column] == "":
-            if required:
-                raise BadInput(f"{column} is empty")
-            return 0
+            raise BadInput(f"{column} is empty")
         currency = self.currency()
         with errors_prefixed(column):
             cell, unit = self.cells[column], self.units[column]
             if unit != amounts.MINOR:
                 amounts.check_symbol(unit, currency, f"{column} ({unit})")
             cell = amounts.unsigned(cell) if any_sign else cell
-            amount = amounts.read_amount(cell, currency, self.mark, allow_zero=not required)
+            amount = amounts.read_amount(cell, currency, self.mark)
             if amounts.MINOR not in (unit, self.reading.options.unit):
                 return amount
             whole, rest = divmod(amount, int(10 ** exponent(currency)))
