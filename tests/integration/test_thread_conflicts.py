@@ -171,7 +171,7 @@ def test_a_thread_goes_on_in_several_reports_and_at_a_desk_that_has_lost_it(desk
         graph.invoke(Command(resume="yes"), config())
         client.report(saver, "t")
         before = history(desk)
-        desk.feed.feed.feed.reports.rows.forget("t")
+        desk.feed.reports.rows.forget("t")
         client.report(saver, "t")
     assert (history(desk), len(before), asked(desk)) == (before, len(list(saver.list(config()))), ["ship?"])
 
@@ -191,7 +191,7 @@ def test_an_id_is_used_again_only_on_request_and_the_trail_says_what_was_dropped
         assert ending(desk, decision) == ("stale", "moved_on")
         assert ([pause.state["order"] for pause in pauses(desk, "t")], len(listed(desk))) == (["B-2"], 1)
         assert len(history(desk)) == len(list(saver.list(config())))
-    entries = desk.feed.feed.feed.reports.audit.entries(AuditQuery(), None)
+    entries = desk.connection.tables.trail.entries(AuditQuery(), None)
     dropped = [describe(entry, ()) for entry in entries if entry.action == "forgotten"]
     assert dropped == ["Had the desk drop the thread. It stood at first"]
 
