@@ -319,7 +319,7 @@ tokens = Table(
     *required(JSON, "roles", "teams"),
     *required(Moment, "created_at"),
     *optional(Moment, "expires_at", "revoked_at"),
-    Column("kind", Text, nullable=False, server_default="unchecked"),
+    *optional(Text, "kind"),
     *optional(Text, "source"),
     Index("desk_tokens_hash", "hash", unique=True),
 )
@@ -331,7 +331,7 @@ sessions = Table(
     *required(Text, "hash", "person", "no_groups", "id_token"),
     *required(JSON, "groups"),
     *required(Moment, "created_at", "expires_at"),
-    *flags("verified"),
+    *optional(Boolean, "verified"),
     Index("desk_sessions_hash", "hash", unique=True),
 )
 

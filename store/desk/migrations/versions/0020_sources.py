@@ -1,9 +1,8 @@
-"""Add stores, processes and layouts, and tables for the questions, comments, keys and deadlines in the audit trail."""
+"""Add sources and layouts, and tables for the questions, comments, keys and deadlines in the audit trail."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
-from uuid import uuid4
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,7 +10,7 @@ from alembic import op
 from pausedesk.models.data import as_text, digest, storable
 
 revision = "0020"
-down_revision = "0013"
+down_revision = "0016"
 
 _JSON = sa.JSON().with_variant(sa.Text(), "sqlite")
 _LAST_VOTES = "seq IN (SELECT max(seq) FROM desk_audit WHERE action = 'vote' GROUP BY store, pause_id)"
@@ -19,17 +18,9 @@ _ACTIONS = {"answer": "value", "refuse": "reject"}
 
 
 def upgrade() -> None:
-    op.add_column("desk_takes", sa.Column("evidence", _JSON))
-    op.add_column("desk_tokens", sa.Column("kind", sa.Text(), nullable=False, server_default="unchecked"))
-    op.add_column("desk_sessions", sa.Column("verified", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("desk_tokens", sa.Column("source", sa.Text))
+    op.add_column("desk_stores", sa.Column("salt", sa.Text, nullable=False, server_default=""))
     op.create_table("ledger_layouts", *_key("name"), *_required(_JSON, "content"))
-    op.create_table("ledger_live_provider", *_key("name"))
-    op.execute(
-        "INSERT INTO ledger_live_provider SELECT provider FROM ledger_refunds "
-        "WHERE provider IN ('stripe', 'wechat') AND sent_at IS NOT NULL ORDER BY seq DESC LIMIT 1"
-    )
-    _stores()
     _questions()
     _comments()
     _keys()
@@ -39,31 +30,14 @@ def upgrade() -> None:
     )
     # Fill in what the oldest rows lack, so that no reader has to allow for it.
     op.execute("UPDATE desk_decisions SET place = '{}' WHERE place IS NULL")
+    op.execute("UPDATE desk_tokens SET kind = 'unchecked' WHERE kind IS NULL")
+    op.execute("UPDATE desk_sessions SET verified = false WHERE verified IS NULL")
     # Such a vote lapses where the policy asks for a role, since nothing shows that its voter had it.
     op.execute("UPDATE desk_votes SET roles = '[]' WHERE roles IS NULL")
     # A first reading that does not go through the pauses first begins again.
     op.execute(
         "UPDATE desk_views SET cursor = NULL, scan = NULL "
         "WHERE CAST(scan AS TEXT) LIKE '{%' AND CAST(scan AS TEXT) NOT LIKE '%\"pauses_first\":%'"
-    )
-
-
-def _stores() -> None:
-    """Each store's name is kept apart from its address, and each process has a row with its controls."""
-    op.create_table(
-        "desk_stores",
-        *_key("called"),
-        *_required(sa.Text, "name", "desk", "address", "database"),
-        sa.Column("salt", sa.Text, nullable=False, server_default=""),
-    )
-    used = " UNION ".join(f"SELECT store FROM desk_{table}" for table in ("views", "votes", "decisions", "launches"))
-    for name in op.get_bind().scalars(sa.text(used)).all():
-        _insert("desk_stores", called=name, name=name, address=name, desk=uuid4().hex, database="")
-    op.create_table(
-        "desk_processes",
-        *_key("id"),
-        *_required(sa.Text, "store", "folder", "database", "address", "controls"),
-        *_required(sa.BigInteger, "since", "until"),
     )
 
 
