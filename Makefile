@@ -7,6 +7,8 @@ NPM := $(shell command -v npm)
 SET_UP := PYTHON=$(PYTHON) tests/set-up.sh
 # An idle process takes tests from a busy one's queue, so the long end-to-end tests do not leave a core unused.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# Tests start hundreds of processes. Where Python may not write bytecode, each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run quick test compat lint tools bench soak pins
 
@@ -85,10 +87,8 @@ $(BIN)/uv:
 	$(INSTALL) --requirement requirements.txt --editable .
 	@touch $@
 
-# Tests start hundreds of processes. Where Python may not write bytecode, each would compile the source again.
 .venv/installed-dev: requirements-dev.txt pyproject.toml | $(BIN)/uv
 	$(INSTALL) --requirement requirements-dev.txt --editable . --editable client
-	$(BIN)/python -m compileall -q pausedesk dashboard graphs store client benchmarks tests/support
 	@touch $@
 
 include servers.mk

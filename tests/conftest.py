@@ -7,6 +7,7 @@ A test that takes `place`, `desk` or `make_desk` runs on SQLite. A test of SQL, 
 import gc
 import os
 import shutil
+import tempfile
 from contextlib import ExitStack
 
 import pytest
@@ -24,10 +25,26 @@ from tests.support.warm import SETTING_PREFIXES
 pytest.register_assert_rewrite("tests.support.playing", "tests.support.released")
 pytest_plugins = ["tests.support.foreign", "tests.support.handing", "tests.support.on_servers"]
 
+MEMORY = "/dev/shm"
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # The command's own threshold. At Python's, a tenth of the time goes to looking for garbage.
+    gc.set_threshold(50_000)
+    # Each commit on SQLite waits for the disk. No test cuts the power, so files in memory show all the same things.
+    if "TMPDIR" not in os.environ and has_room_for_tests(MEMORY):
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
+
+
+def has_room_for_tests(folder):
+    """A container's is often small, or may hold no programs."""
+    usable = os.access(folder, os.W_OK) and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+    return usable and shutil.disk_usage(folder).free > 3 * 2**30
 
 
 def pytest_generate_tests(metafunc):

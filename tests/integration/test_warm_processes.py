@@ -18,7 +18,7 @@ import atexit, json, multiprocessing, os, sys
 
 if __name__ == "__main__":
     atexit.register(print, "ended", file=sys.stderr)
-    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+    with multiprocessing.get_context(sys.argv[-1]).Pool(1) as pool:
         print(json.dumps([os.getpid(), pool.apply(os.getpid), pool.apply(os.getcwd), pool.apply(os.getenv, ["GIVEN"])]))
     sys.exit(3)
 """
@@ -29,9 +29,9 @@ def start(folder, code, *arguments):
     return WarmProcess([script, *arguments], cwd=folder, env=os.environ | {"GIVEN": "yes"}, stdout=PIPE, stderr=PIPE)
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver", "fork"])
-def test_it_starts_children_that_have_its_folder_and_environment_and_ends_in_order(tmp_path, method):
-    process = start(tmp_path, PARENT, method)
+@pytest.mark.parametrize("arguments", ["spawn", "forkserver", "fork", "serve forkserver", "serve spawn"])
+def test_it_starts_children_that_have_its_folder_and_environment_and_ends_in_order(tmp_path, arguments):
+    process = start(tmp_path, PARENT, *arguments.split())
     stdout, stderr = process.communicate()
     assert (process.returncode, stderr.splitlines()[-1]) == (3, "ended"), stderr
     own, child, *surroundings = json.loads(stdout)

@@ -3,15 +3,17 @@
 A new interpreter spends about two seconds on imports before a command begins, and the tests run hundreds of commands.
 A forked command is still a real process, with its own id, folder, environment, streams and exit status. It runs the
 installed `pausedesk` script and ends as any interpreter does. It is not a `multiprocessing` child, so it may start
-children of its own in any way.
+children of its own in any way. The fork server that `serve` and `worker` start for their runners is warm too.
 
 This file is both sides: tests import it, and it runs as a script to be the process that forks.
 """
 
 import atexit
+import fcntl
 import gc
 import importlib
 import json
+import multiprocessing.util
 import os
 import runpy
 import signal
@@ -26,7 +28,7 @@ from select import select
 
 PRELOADED = (
     "pausedesk.cli",
-    "pausedesk.bootstrap.desk",
+    "pausedesk.bootstrap.preload",
     "pausedesk.dashboard.server",
     "alembic.command",
     "altair",
@@ -153,10 +155,57 @@ def _fork_and_report(link, stdout, stderr):
         os._exit(0)
 
 
-def _run(command, cwd, env):
+def _keep_a_fork_server_ready():
+    """Fork now, before there is any thread or database. That copy stands in for `multiprocessing`'s new interpreter."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if (pid := os.fork()) == 0:
+        ours.close()
+        try:
+            _become_the_fork_server(theirs)
+        finally:
+            os._exit(0)
+    theirs.close()
+    spawn = multiprocessing.util.spawnv_passfds
+
+    def spawn_or_wake(program, arguments, descriptors):
+        if "multiprocessing.forkserver" not in arguments[-1]:
+            return spawn(program, arguments, descriptors)
+        multiprocessing.util.spawnv_passfds = spawn
+        request = [arguments[-1], descriptors, os.getcwd(), dict(os.environ)]
+        with ours:
+            socket.send_fds(ours, [json.dumps(request).encode()], descriptors)
+        return pid
+
+    multiprocessing.util.spawnv_passfds = spawn_or_wake
+
+
+def _become_the_fork_server(link):
+    with link:
+        message, received, _, _ = socket.recv_fds(link, 2**18, 8)
+    if not message:
+        return
+    code, numbers, cwd, env = json.loads(message)
+    # The code names the descriptors by their numbers in the parent, and they may have arrived under each other's.
+    aside = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, max(numbers) + 1) for descriptor in received]
+    for descriptor in received:
+        os.close(descriptor)
+    for descriptor, number in zip(aside, numbers, strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    _move_to(cwd, env)
+    exec(code, {})
+
+
+def _move_to(cwd, env):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+
+
+def _run(command, cwd, env):
+    if command[1:2] in (["serve"], ["worker"]):
+        _keep_a_fork_server_ready()
+    _move_to(cwd, env)
     sys.stdout.reconfigure(line_buffering=sys.stdout.isatty())
     sys.argv = command
     sys.path.insert(0, os.path.dirname(command[0]))
