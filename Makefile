@@ -15,9 +15,12 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/installed
 	$(BIN)/pausedesk serve $(ARGS)
 
-# Lint, and the tests that need no server or browser.
-quick: lint
-	$(PYTEST) -m 'not server and not slow' $(ARGS)
+# Ruff, the pure rules, the contracts on SQLite and the journeys. Naming the files spares importing all the others.
+quick: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(PYTEST) -m '(unit or contract or journey) and not server and not slow' $(ARGS) \
+		tests/unit tests/contract $$(grep -l mark.journey tests/integration/*.py)
 
 # With ARGS, it runs only the tests that those arguments choose, and no lint.
 test: tools

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from pausedesk.store.desk.database import Database
-from tests.support.desks import open_desk
+from tests.support.desks import migrated, open_desk
 from tests.support.paths import ROOT
 from tests.support.places import Place
 from tests.support.postgres import NO_PGBOUNCER, NO_POSTGRES, Postgres, find_pgbouncer, find_postgres
@@ -56,8 +56,10 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Give the marker `server` to each test whose folder, fixtures or parameters show that it needs one."""
+    """Mark each test by its folder, and as `server` if its folder, fixtures or parameters show that it needs one."""
     for item in items:
+        if item.path.parent.name in ("unit", "contract"):
+            item.add_marker(item.path.parent.name)
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if (
             item.path.is_relative_to(ROOT / "tests/e2e")
@@ -105,9 +107,8 @@ def pooler(postgres):
 
 @pytest.fixture(scope="session")
 def migrated_sqlite(tmp_path_factory):
-    """An empty desk database. Copying it is much quicker than running the migrations for each test."""
     path = tmp_path_factory.mktemp("migrated") / "desk.sqlite"
-    Database(str(path)).close()
+    path.write_bytes(migrated())
     return path
 
 
@@ -136,15 +137,12 @@ def place(request):
 
 
 @pytest.fixture
-def make_desk(place, migrated_sqlite):
+def make_desk(place):
     """Opens a desk on the place. With `graphs` or `foreign=True`, on the application's store and with no demos."""
     with ExitStack() as stack:
 
         def make(graphs=(), *, foreign=False, **settings):
             settings = place.settings(foreign=foreign or bool(graphs), **settings)
-            if not settings.database and not settings.home.exists():
-                settings.home.mkdir(mode=0o700, parents=True)
-                shutil.copy(migrated_sqlite, settings.home)
             return stack.enter_context(open_desk(settings, graphs))
 
         yield make

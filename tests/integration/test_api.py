@@ -45,6 +45,7 @@ def ask(api, question="Go on?", **more):
     return pause_id
 
 
+@pytest.mark.journey
 def test_a_refund_is_launched_read_approved_and_paid_over_http(api):
     launch = api.post("/launches", REFUND, DEVELOPER)
     assert (launch.status_code, launch.json()["status"], launch.json()["owner"]) == (202, "recorded", "developer")
@@ -66,6 +67,7 @@ def test_a_refund_is_launched_read_approved_and_paid_over_http(api):
     assert payouts(api.desk) == [("R1", 4000)]
 
 
+@pytest.mark.journey
 def test_a_vote_that_needs_another_has_no_decision_yet(api):
     path = f"/pauses/{request_refund(api.desk, amount='1250.00')}"
     tally = api.post(f"{path}/votes", {"action": "approve"}, ONE).json()
@@ -74,6 +76,7 @@ def test_a_vote_that_needs_another_has_no_decision_yet(api):
     assert refusal(api.post(f"{path}/votes", {"action": "approve"}, as_person("REVIEWER-1"))) == (409, "refused")
 
 
+@pytest.mark.journey
 def test_the_losers_of_a_race_get_409_and_the_winners_name(api):
     path = f"/pauses/{request_refund(api.desk)}/votes"
     with ThreadPoolExecutor(6) as pool:

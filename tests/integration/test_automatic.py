@@ -171,6 +171,7 @@ def test_a_sample_goes_to_people_and_their_no_suspends_the_rule_until_an_admin_l
     assert [name in still_waiting(desk) for name in ("while", "after")] == [True, False]
 
 
+@pytest.mark.journey
 def test_an_application_takes_an_automatic_decision(saver, hand_off):
     (graph := agent(saver)).invoke(asking_for(transfer(5)), config())
     desk = hand_off(policy={"rules": [SMALL]})

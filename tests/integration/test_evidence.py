@@ -21,8 +21,6 @@ from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, ANALYST, REVIEWER_1, REVIEWER_2, add_payment, decide, person, request_refund
 from tests.support.records import records
 
-pytestmark = pytest.mark.both_databases
-
 on_sqlite = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 
 
@@ -46,6 +44,8 @@ def exported(desk, who=ADMIN, **wanted):
     return list(desk.audit.export(who, Filter(**wanted)))
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 @pytest.mark.parametrize(
     ("statements", "problem"),
     [
@@ -71,6 +71,7 @@ def test_an_edited_removed_or_reordered_entry_is_found(desk, statements, problem
     assert desk.audit.verify(ANALYST).problem == problem
 
 
+@pytest.mark.both_databases
 @on_sqlite
 def test_the_hash_covers_every_column_and_the_chain_is_followed_past_a_batch(desk):
     fill(desk, 1005)
@@ -79,6 +80,7 @@ def test_the_hash_covers_every_column_and_the_chain_is_followed_past_a_batch(des
         assert desk.audit.verify(ADMIN).problem == f"entry {1005 - number} was edited or moved"
 
 
+@pytest.mark.both_databases
 def test_the_database_itself_refuses_a_change(desk):
     fill(desk)
     for statement in (audit.delete(), audit.update().values(actor="x")):
@@ -86,6 +88,7 @@ def test_the_database_itself_refuses_a_change(desk):
             connection.execute(statement)
 
 
+@pytest.mark.both_databases
 @on_sqlite
 def test_only_a_kept_head_shows_a_chain_that_was_rewritten(desk):
     fill(desk)
@@ -112,6 +115,7 @@ def test_verify_prints_a_head_that_later_shows_a_cut_off_end(desk, place):
         desk.audit.verify(ADMIN, "")
 
 
+@pytest.mark.both_databases
 @on_sqlite
 def test_a_damaged_entry_stops_an_export_by_name(desk):
     fill(desk)
@@ -120,6 +124,7 @@ def test_a_damaged_entry_stops_an_export_by_name(desk):
         exported(desk)
 
 
+@pytest.mark.both_databases
 def test_filters_take_whole_days_a_person_and_a_thread(desk):
     add_payment(desk)
     decide(desk, request_refund(desk))
@@ -138,6 +143,7 @@ def test_filters_take_whole_days_a_person_and_a_thread(desk):
         exported(desk, days=Days(last + day, last))
 
 
+@pytest.mark.both_databases
 def test_another_teams_entries_refunds_and_receipts_are_out_of_sight(desk):
     add_payment(desk)
     north = person("north-1", teams=["north"])
@@ -186,6 +192,8 @@ def test_the_exported_csv_holds_no_formula_and_json_lines_keeps_the_text(desk, p
     assert (rows[-1]["summary"], rows[-1]["hash"]) == (text, desk.audit.verify(ADMIN).head)
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_a_receipt_says_what_was_shown_who_voted_the_policy_and_the_providers_id(desk):
     add_payment(desk, amount="2000")
     pause_id = request_refund(desk, amount="1500", reason="<img src=x>")

@@ -73,6 +73,7 @@ def declare_breakpoint(desk):
     desk.feed.report(APPLICATION, Report(thread_id="t", breakpoint=True))
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
     graph, desk = paused(settings={"policy": {"rules": [{"name": "two", "approvers": 2}]}})
@@ -112,6 +113,7 @@ def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
     assert actions == ["vote", "vote", "decision", "taken", "outcome", "applied"]
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_of_racing_takers_one_gets_the_answer_and_only_that_one_can_ask_again(paused):
     _, desk = paused()
@@ -211,6 +213,7 @@ def test_an_outcome_without_a_resume_is_a_failure_that_a_person_can_offer_again(
     assert (carry_out(desk, graph, vote(desk, CONTINUE)), log_of(graph)) == (("applied", None), [["ok?", "yes"]])
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_a_silent_taker_is_listed_as_in_trouble_and_only_a_person_offers_the_decision_again(paused, later):
     graph, desk = paused()
@@ -305,6 +308,7 @@ def test_an_answer_never_carries_another_subgraph_past_its_breakpoint(paused, la
     assert (ending(desk, answer), shipped, ending(desk, gate)) == (*expected, ("applied", None))
 
 
+@pytest.mark.journey
 def test_a_token_has_only_its_teams_decisions_and_only_a_take_shows_the_answer_unmasked(paused):
     _, desk = paused(keys={"team": "red"}, settings={"oidc": OIDC, "mask": ["iban"]})
     api, [pause] = Api(desk), listed(desk)

@@ -35,8 +35,6 @@ from tests.support.long_thread import run_long
 from tests.support.records import records
 from tests.support.shapes import AES_KEY, CASES, ORDER, asks, chain, notes, review
 
-pytestmark = pytest.mark.both_databases
-
 
 @pytest.fixture
 def viewer(make_desk):
@@ -69,6 +67,7 @@ def play(case, saver):
         step.do(run)
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("case", CASES)
 def test_every_shape_has_the_checkpoints_that_langgraph_lists(case, place, make_desk, monkeypatch):
     if CASES[case].serde:
@@ -121,6 +120,8 @@ def test_the_command_prints_a_table_and_refuses_an_unknown_thread(sqlite_place):
     assert (refused.stdout, "'absent' is not found" in refused.stderr) == ("", True)
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_one_timeline_runs_across_parent_and_subgraph_with_its_question_in_place(saver, viewer):
     graph = chain(pack=notes("packed"), review=review().compile()).compile(saver)
     graph.invoke(ORDER, config())
@@ -147,6 +148,7 @@ def test_waiting_for_a_person_is_kept_apart_from_working(desk):
     assert (story.waiting, story.working) == (waited, steps[-1].at - steps[0].at - waited)
 
 
+@pytest.mark.journey
 def test_a_lowered_refund_shows_who_lowered_it_and_the_step_that_changed(desk):
     add_payment(desk)
     pause_id = request_refund(desk)
@@ -166,6 +168,7 @@ def test_a_lowered_refund_shows_who_lowered_it_and_the_step_that_changed(desk):
     assert lowered == {"refund/approve": (45_00, 30_00)}
 
 
+@pytest.mark.both_databases
 def test_retries_are_counted_across_pages_and_each_failure_is_told_once(desk, monkeypatch):
     add_payment(desk)
     records(desk).provider.fail("R1", "timeout", MAX_TRIES)
@@ -189,6 +192,7 @@ def test_retries_are_counted_across_pages_and_each_failure_is_told_once(desk, mo
     assert [(b.path, len(b.namespaces)) for b in last.tree] == [((), 1), (("refund",), 2), (("refund", "reflect"), 1)]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("begun_by", ["application", "desk"])
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize(
@@ -222,12 +226,14 @@ def test_each_error_stays_before_the_retry_that_followed_it(saver, make_desk, be
     assert told(desk, thread_id) == [*expected, ("pay ran again and finished", None)]
 
 
+@pytest.mark.both_databases
 def test_an_error_in_a_subgraph_is_told_at_its_own_node_alone(saver, viewer):
     with pytest.raises(ZeroDivisionError):
         chain(outer=chain(inner=lambda state: 1 / 0).compile()).compile(saver).invoke(ORDER, config())
     assert told(viewer) == [("inner failed", "ZeroDivisionError: division by zero")]
 
 
+@pytest.mark.both_databases
 def test_a_replay_is_a_branch_and_is_compared_with_where_it_began(saver, viewer):
     graph = chain(pack=notes("packed"), ship=notes("shipped")).compile(saver)
     graph.invoke(ORDER, config())
@@ -238,6 +244,7 @@ def test_a_replay_is_a_branch_and_is_compared_with_where_it_began(saver, viewer)
     assert changes(viewer.history.inspect(ANALYST, "t", branch.checkpoint_id)) == {"order": ("A-17", "B-2")}
 
 
+@pytest.mark.both_databases
 def test_any_two_checkpoints_are_compared_from_the_earlier_to_the_later(saver, viewer):
     chain(pack=notes("packed"), review=review().compile()).compile(saver).invoke(ORDER, config())
     early, late = (step_named(viewer, each).checkpoint_id for each in ("__start__", "review/score"))
@@ -280,6 +287,7 @@ def test_the_time_between_turns_is_neither_work_nor_waiting_and_memory_stays_pri
     assert "memory" not in {*found.crossing.given, *found.crossing.returned}
 
 
+@pytest.mark.both_databases
 def test_a_delta_channel_is_unknown_without_its_graph_and_rebuilt_with_it(saver, viewer, make_desk):
     graph = shapes.delta_channel(saver)
     graph.invoke(ORDER, config())
@@ -290,6 +298,7 @@ def test_a_delta_channel_is_unknown_without_its_graph_and_rebuilt_with_it(saver,
     assert changes(loaded.history.inspect(ANALYST, "t", at)) == {"trail[1]": (None, "b")}
 
 
+@pytest.mark.both_databases
 def test_a_broken_row_is_marked_and_the_others_are_read(sqlite_place):
     with sqlite_place.app_saver() as saver:
         chain(pack=notes("packed"), ship=asks("ship?")).compile(saver).invoke(ORDER, config())
@@ -304,6 +313,7 @@ def test_a_broken_row_is_marked_and_the_others_are_read(sqlite_place):
     ]
 
 
+@pytest.mark.journey
 def test_a_masked_value_is_in_no_state_change_or_event(saver, make_desk):
     class Paying(TypedDict, total=False):
         card: str
@@ -325,6 +335,7 @@ def test_a_masked_value_is_in_no_state_change_or_event(saver, make_desk):
     assert ("charge failed", f"ValueError: {MASK} was declined after yes") in told(desk)
 
 
+@pytest.mark.both_databases
 def test_a_thread_is_read_only_by_those_who_may_see_it(saver, viewer):
     review().compile(saver).invoke(ORDER, config(team="north"))
     at = list(viewer.history.checkpoints(person("n", "analyst", teams=["north"]), "t"))[-1]["checkpoint_id"]
@@ -337,6 +348,7 @@ def test_a_thread_is_read_only_by_those_who_may_see_it(saver, viewer):
             read(person("n", "visitor", teams=["north"]), "t")
 
 
+@pytest.mark.both_databases
 @pytest.mark.slow
 def test_a_thread_of_5000_checkpoints_reads_as_many_rows_as_one_of_50(saver, viewer, monkeypatch):
     run_long(saver, "short", 50), run_long(saver, "long", 5000)
@@ -359,6 +371,7 @@ def test_a_thread_of_5000_checkpoints_reads_as_many_rows_as_one_of_50(saver, vie
     assert (story.pages, story.steps[-1].run, changes(found)["n"]) == (200, 4998, (4997, 4998))
 
 
+@pytest.mark.both_databases
 def test_the_checkpoint_export_obeys_the_namespace_filter(desk):
     add_payment(desk)
     request_refund(desk)
@@ -368,6 +381,7 @@ def test_the_checkpoint_export_obeys_the_namespace_filter(desk):
         } == {part}
 
 
+@pytest.mark.both_databases
 def test_a_state_that_is_too_deep_is_marked_and_is_no_server_error(saver, make_desk):
     deep = json.loads('{"a":' * 250 + "1" + "}" * 250)
     chain(keep=lambda state: {"order": deep}).compile(saver).invoke({"order": "A"}, config())
@@ -376,6 +390,7 @@ def test_a_state_that_is_too_deep_is_marked_and_is_no_server_error(saver, make_d
     assert (before["state"], bool(last["unreadable"]) != bool(last["state"])) == ({"order": "A"}, True)
 
 
+@pytest.mark.both_databases
 def test_a_threads_page_follows_its_rows_although_its_scans_are_kept(saver, viewer):
     def last_step():
         story = viewer.history.story(ANALYST, "t")

@@ -28,8 +28,6 @@ from tests.support.acting import (
 from tests.support.places import eventually
 from tests.support.shapes import chain
 
-pytestmark = pytest.mark.both_databases
-
 TWO = '[[policy.rules]]\nname = "Two"\napprovers = 2\n'
 STRICT = {"rules": [{"name": "Two", "approvers": 2}]}
 FILE = Path("pausedesk.toml")
@@ -45,6 +43,7 @@ def changes(desk):
     return [row["summary"] for row in rows]
 
 
+@pytest.mark.both_databases
 def test_a_saved_rule_holds_for_the_very_next_vote_and_is_audited_once(make_desk):
     desk, other = make_desk(), make_desk()
     first, second = waiting(desk, "R1", "45"), waiting(desk, "R2", "45")
@@ -100,6 +99,7 @@ def test_a_mask_follows_the_file(started):
         assert [*("GB-7731" in text for text in seen), bool(listed(desk, search="7731"))] == [is_shown] * 3
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("strict_first", [True, False])
 def test_of_two_running_processes_the_looser_never_decides(make_desk, strict_first):
     automatic = {"rules": [{"name": "All", "graph": "*", "automatic": True}]}
@@ -114,6 +114,7 @@ def test_of_two_running_processes_the_looser_never_decides(make_desk, strict_fir
         assert decide(loose, pause_id, who=REVIEWER_2).status == "applied"
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_rolling_deploy_loosens_once_the_last_old_process_has_gone(make_desk, monkeypatch, killed):
     old, new = make_desk(policy=STRICT), make_desk(policy={})
@@ -129,6 +130,7 @@ def test_a_rolling_deploy_loosens_once_the_last_old_process_has_gone(make_desk, 
         assert decide(new, second).status == "applied"
 
 
+@pytest.mark.both_databases
 def test_a_command_loosens_only_from_the_desks_folder_and_never_binds_what_runs(make_desk, tmp_path):
     strict = make_desk(policy=STRICT)
     first, second = waiting(strict, "R1", "45"), waiting(strict, "R2", "45")
@@ -144,6 +146,7 @@ def test_a_command_loosens_only_from_the_desks_folder_and_never_binds_what_runs(
     assert not any(row["action"] == "settings changed" for row in served.audit.export(person("a"), Filter()))
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("lacks", ["folder", "file", "content"])
 def test_a_process_without_the_file_loosens_nothing_and_takes_no_role_away(make_desk, tmp_path, lacks):
     FILE.write_text(f"mask = ['reason']\n{TWO}[people.reviewer-1]\nroles = ['admin']")

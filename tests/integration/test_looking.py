@@ -16,13 +16,13 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from pydantic import BaseModel, SecretStr
 
+from pausedesk.bootstrap.desk import open_desk
 from pausedesk.errors import BadInput, NotFound, Refused, Unreadable
 from pausedesk.graphs.attached import Attached
 from pausedesk.models.data import DISPLAY_LIMIT
 from pausedesk.settings import load_settings
 from pausedesk.store.checkpoints.decode import Decoder
 from tests.support.acting import ADMIN, DEVELOPER, REJECT, decide, listed
-from tests.support.desks import open_desk
 from tests.support.foreign import config, log_of
 from tests.support.shapes import AES_KEY, ORDER, asks, chain, subgraph_node
 

@@ -170,6 +170,7 @@ def test_an_imports_results_hide_a_masked_id(make_desk):
     assert SECRET[:3] not in str(list(desk.audit.export(ADMIN, Filter())))
 
 
+@pytest.mark.journey
 def test_rules_see_the_true_value_and_an_edit_works_beside_a_quote_of_it(saver, make_desk):
     (graph := agent(saver)).invoke(
         asking_for(["transfer", {"account": f"To {SECRET}", "amount": 5, "card": SECRET}]), config()

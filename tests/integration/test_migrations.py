@@ -14,6 +14,7 @@ from tests.support.records import records
 pytestmark = pytest.mark.both_databases
 
 
+@pytest.mark.journey
 def test_the_migrations_give_the_schema_that_the_code_declares(desk):
     with records(desk).database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})

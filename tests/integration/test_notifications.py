@@ -34,8 +34,6 @@ from tests.support.reading import read_requests
 from tests.support.receiving import Receiver
 from tests.support.records import records
 
-pytestmark = pytest.mark.both_databases
-
 URL = "https://desk.example"
 
 
@@ -77,6 +75,7 @@ def one_node(node):
     return StateGraph(dict).add_node("only", node).add_edge(START, "only")
 
 
+@pytest.mark.both_databases
 def test_a_pause_is_told_once_when_new_and_once_when_overdue_with_a_link_and_no_state(desk, receiver, after):
     link = f"{URL}/review?pause={request_refund(desk, reason='arrived broken')}"
     after(desk, seconds=5)
@@ -97,6 +96,7 @@ def test_a_failed_run_is_told_without_its_error(open_desk, receiver, after):
     assert receiver.messages == [("Pausedesk: 1 failed run", f"Failed run: {link}")]
 
 
+@pytest.mark.both_databases
 def test_a_failed_payment_is_told_and_a_pause_that_is_already_decided_is_not(desk, receiver, after):
     records(desk).provider.fail("R1", "decline")
     pause_id = request_refund(desk)
@@ -106,6 +106,7 @@ def test_a_failed_payment_is_told_and_a_pause_that_is_already_decided_is_not(des
     assert receiver.messages == [("Pausedesk: 1 failed payment", f"Failed payment: {URL}/refunds?state=In+trouble")]
 
 
+@pytest.mark.both_databases
 def test_a_message_is_retried_ever_more_slowly_and_survives_a_restart(desk, open_desk, receiver, after):
     request_refund(desk)
     receiver.status = 500
@@ -125,6 +126,7 @@ def test_a_message_is_retried_ever_more_slowly_and_survives_a_restart(desk, open
     assert [title for title, _ in receiver.messages] == ["Pausedesk: 1 new request"]
 
 
+@pytest.mark.both_databases
 def test_a_message_whose_sender_died_is_sent_by_another_process(desk, open_desk, receiver, after, monkeypatch):
     def die(*_, **__):
         raise SystemExit
@@ -137,6 +139,7 @@ def test_a_message_whose_sender_died_is_sent_by_another_process(desk, open_desk,
     assert len(receiver.messages) == 1
 
 
+@pytest.mark.both_databases
 def test_a_target_that_fails_keeps_nothing_from_the_others(open_desk, receiver, after):
     with Receiver() as broken:
         broken.status, desk = 500, open_desk(notify=[broken.url, receiver.url])
@@ -149,6 +152,7 @@ def test_a_target_that_fails_keeps_nothing_from_the_others(open_desk, receiver, 
     assert (len(broken.tries), len(receiver.tries)) == (2, 1)
 
 
+@pytest.mark.both_databases
 def test_processes_that_deliver_at_once_send_one_message(desk, open_desk, receiver, after, monkeypatch):
     desks = [open_desk(policy=desk.settings.policy) for _ in range(4)]
     request_refund(desk)
@@ -159,6 +163,7 @@ def test_processes_that_deliver_at_once_send_one_message(desk, open_desk, receiv
     assert len(receiver.tries) == 1
 
 
+@pytest.mark.both_databases
 def test_a_receiver_that_hangs_holds_up_no_decision(desk, receiver):
     pause_id = request_refund(desk)
     receiver.answering.clear()
@@ -172,6 +177,7 @@ def test_a_receiver_that_hangs_holds_up_no_decision(desk, receiver):
             receiver.answering.set()
 
 
+@pytest.mark.both_databases
 def test_an_import_sends_one_digest(desk, receiver, after):
     rows = "request_id,payment_id,amount,currency\n" + "".join(f"R{n},P1,{30 + n}.00,GBP\n" for n in range(12))
     for launch in desk.refunds.imports.requests(
@@ -186,6 +192,7 @@ def test_an_import_sends_one_digest(desk, receiver, after):
     assert receiver.messages == [("Pausedesk: 12 new requests", f"Open the inbox: {URL}/")]
 
 
+@pytest.mark.both_databases
 def test_attaching_a_big_store_sends_one_digest(saver, open_desk, receiver, after, monkeypatch):
     graph = one_node(lambda state: interrupt("Go on?")).compile(saver)
     for number in range(30):
@@ -206,6 +213,7 @@ def test_a_bad_url_is_refused_without_being_quoted(open_desk):
     assert "generated-secret" not in str(refusal.value)
 
 
+@pytest.mark.both_databases
 def test_a_target_hears_only_of_its_teams_roles_and_events(open_desk, after):
     limits = [
         {"teams": ["north"]},
@@ -239,6 +247,7 @@ def test_one_dead_recipient_does_not_repeat_the_message_and_doctor_names_the_cau
     assert (len(receiver.messages), "404" in finding.what, "generated-secret" in finding.what) == (1, True, False)
 
 
+@pytest.mark.both_databases
 def test_a_target_hears_only_of_its_sources_and_a_title_names_any_but_the_default(open_desk, after, tmp_path):
     with SqliteSaver.from_conn_string(path := str(tmp_path / "shop.sqlite")) as saver:
         one_node(lambda state: interrupt("Go on?")).compile(saver).invoke({"a": 1}, config("t"))

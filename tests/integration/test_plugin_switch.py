@@ -2,11 +2,11 @@
 
 import pytest
 
+from pausedesk.bootstrap.desk import open_desk
 from pausedesk.errors import BadInput
 from pausedesk.graphs.attached import Attached
 from pausedesk.settings import load_settings
 from tests.support.acting import ADMIN, DEVELOPER, add_payment, listed, request_refund
-from tests.support.desks import open_desk
 from tests.support.shapes import asks, chain
 
 

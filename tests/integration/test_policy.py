@@ -82,6 +82,7 @@ def test_a_tier_can_name_a_role_and_the_decision_keeps_its_policy(make_desk):
     assert decision.policy["policy_digest"] == desk.settings.policy.digest != Policy().digest
 
 
+@pytest.mark.journey
 def test_a_stricter_policy_holds_for_what_already_waits(make_desk):
     desk = make_desk()
     add_payment(desk)
@@ -90,6 +91,7 @@ def test_a_stricter_policy_holds_for_what_already_waits(make_desk):
     assert ([item.votes_needed for item in listed(desk)], decide(desk, pause_id)) == ([2], None)
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize(
     ("conditions", "needed"),
     [

@@ -40,6 +40,7 @@ def with_deadline(make_desk, **terms):
     return make_desk(policy={"tiers": {"GBP": [{"approvers": 1, "deadline": "4h"} | terms]}})
 
 
+@pytest.mark.journey
 def test_a_claim_keeps_others_off_until_it_lapses(desk):
     pause_id, _ = waiting(desk), waiting(desk, "R2")
     desk.queue.claim(REVIEWER_1, pause_id)
@@ -88,6 +89,7 @@ def test_a_deadline_can_reject_but_not_before_its_time(make_desk):
     assert (decision.summary, decision.status, payouts(desk)) == ("rejected by deadline", "applied", [])
 
 
+@pytest.mark.journey
 def test_a_deadline_escalates_once_and_never_approves(make_desk):
     desk, director = with_deadline(make_desk, role="manager", escalate_to="director"), person("director-1", "director")
     pause_id = waiting(desk)
@@ -103,6 +105,7 @@ def test_a_deadline_escalates_once_and_never_approves(make_desk):
         assert decide(desk, pause_id, who=director).status == "applied"
 
 
+@pytest.mark.journey
 def test_bulk_acts_on_exactly_the_given_pauses_each_under_its_own_policy(desk):
     plain, large = waiting(desk, "plain"), waiting(desk, "large", "1200.00")
     mine, gone, unseen = waiting(desk, "mine", who=REVIEWER_1), waiting(desk, "gone"), waiting(desk, "unseen")

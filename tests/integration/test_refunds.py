@@ -29,8 +29,6 @@ from tests.support.acting import (
 )
 from tests.support.records import records
 
-pytestmark = pytest.mark.both_databases
-
 
 def less(amount, reason="part was delivered"):
     return Reply(action="approve", amount=amount, reason=reason)
@@ -47,6 +45,8 @@ def run_directly(place, desk, payload, thread_id="refund-R1", **keys):
         graph.invoke(payload, {"configurable": {"thread_id": thread_id, **keys}})
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_a_refund_waits_inside_the_worker_and_is_paid_once_approved(desk):
     add_payment(desk, refunded_elsewhere=30_00)
     review = desk.reviews.review(REVIEWER_1, request_refund(desk))
@@ -85,6 +85,8 @@ def test_the_tier_says_how_many_people_approve(desk, amount, currency, people):
     assert len(payouts(desk)) == 1
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_splitting_a_refund_dodges_no_tier(desk):
     add_payment(desk, amount="5000")
     assert request_refund(desk, "R1", "20.00") is None
@@ -93,6 +95,7 @@ def test_splitting_a_refund_dodges_no_tier(desk):
     assert [(item.thread_id, item.votes_needed) for item in listed(desk)] == [("refund-R2", 1), ("refund-R3", 2)]
 
 
+@pytest.mark.both_databases
 def test_flags_come_from_the_ledgers_history_and_end_automatic_approval(desk):
     add_payment(desk)
     add_payment(desk, "P2", paid_at=now() - timedelta(days=100))
@@ -104,6 +107,8 @@ def test_flags_come_from_the_ledgers_history_and_end_automatic_approval(desk):
     assert flags == [["Looks like R1: same payment, same amount"], ["The payment was 100 days old"]]
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
@@ -119,6 +124,8 @@ def test_a_request_past_the_ceiling_never_reaches_a_reviewer(desk, fields, reaso
     assert (status(desk), records(desk).ledger.refund("R1").detail) == ("refused", reason)
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_rejecting_or_approving_less_releases_the_difference(desk):
     add_payment(desk)
     decide(desk, request_refund(desk, "R1", "120.00"), REJECT)
@@ -136,6 +143,8 @@ def test_an_approval_is_never_for_more_and_less_needs_a_reason(desk, reply):
     assert [item.votes for item in listed(desk)] == [0]
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_a_changed_amount_voids_earlier_votes(desk):
     add_payment(desk, amount="2000")
     pause_id = request_refund(desk, amount="1500")
@@ -146,6 +155,8 @@ def test_a_changed_amount_voids_earlier_votes(desk):
     assert payouts(desk) == [("R1", 1200_00)]
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_one_person_never_counts_twice_and_one_rejection_ends_it(desk):
     add_payment(desk, amount="2000")
     pause_id = request_refund(desk, amount="1500")
@@ -156,6 +167,7 @@ def test_one_person_never_counts_twice_and_one_rejection_ends_it(desk):
     assert (status(desk), payouts(desk)) == ("rejected", [])
 
 
+@pytest.mark.journey
 def test_neither_the_requester_nor_the_launcher_approves(desk):
     add_payment(desk)
     pause_id = request_refund(desk, who=REVIEWER_1, user_id="Reviewer-2")
@@ -180,6 +192,8 @@ def test_the_graph_asks_again_after_an_answer_that_does_not_cover_its_question(p
     assert payouts(desk) == [("R1", 45_00)]
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_one_request_id_is_one_payment(place, desk):
     add_payment(desk)
     decide(desk, request_refund(desk))
@@ -203,6 +217,8 @@ def test_the_quality_gate_tries_again_until_the_provider_recovers(desk, fault):
     assert (status(desk), payouts(desk)) == ("succeeded", [("R1", 10_00)])
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_after_its_quick_tries_the_thread_fails_in_sight_and_a_retry_asks_nobody_twice(desk):
     add_payment(desk)
     records(desk).provider.fail("R1", "timeout", 2 * MAX_TRIES)
@@ -215,6 +231,7 @@ def test_after_its_quick_tries_the_thread_fails_in_sight_and_a_retry_asks_nobody
     assert (payouts(desk), listed(desk, lanes=("waiting", "trouble"))) == ([("R1", 45_00)], [])
 
 
+@pytest.mark.both_databases
 def test_a_declined_payment_is_final_and_frees_the_amount(desk):
     add_payment(desk)
     records(desk).provider.fail("R1", "decline")
@@ -230,6 +247,7 @@ def test_words_that_ask_for_no_refund_fall_back(desk):
     assert desk.history.thread(ADMIN, launch.thread_id).values["global_error"]["kind"] == "unclear_intent"
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize(
     ("scenario", "outcome"),
     [

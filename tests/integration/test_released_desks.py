@@ -44,6 +44,7 @@ def said(desk, pause_id):
     return [(each.author, each.text) for each in desk.queue.comments(ADMIN, pause_id)]
 
 
+@pytest.mark.journey
 @on_both_databases
 def test_the_refunds_keep_their_records_and_each_is_paid_once(stored):
     check_unchanged(desk := stored("refunds"), REFUNDS)
@@ -94,6 +95,7 @@ def test_a_session_and_a_token_still_name_their_person(stored):
     assert (holder.name, holder.roles) == ("reviewer-2", {"reviewer"})
 
 
+@pytest.mark.journey
 @on_both_databases
 def test_the_hand_off_keeps_its_records_and_its_application_finishes_each_thread(stored, place):
     check_unchanged(desk := stored("reports"), REPORTS)

@@ -61,6 +61,7 @@ def worked(desk):
     return desk
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_a_worked_case(worked):
     head = worked.audit.verify(ADMIN).head

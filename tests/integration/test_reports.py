@@ -49,6 +49,7 @@ def report_of(desk, graph, thread_id="t"):
     return Report(thread_id=thread_id, after=position["position"], checkpoints=json.loads(json.dumps(batch)))
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_a_reported_thread_shows_its_node_state_and_history_and_is_followed_to_its_end(desk):
     graph = started(chain(first=notes(AIMessage("Hello")), review=review().compile()))

@@ -69,6 +69,7 @@ def ran(saver, make_desk):
     return run
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 @pytest.mark.parametrize("shape", SHAPES)
 def test_from_its_input_a_finished_thread_asks_again_and_its_original_is_untouched(saver, make_desk, shape):

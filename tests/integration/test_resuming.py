@@ -16,8 +16,6 @@ from tests.support.handing import ending, vote
 from tests.support.records import records
 from tests.support.shapes import ORDER, State, StateGraph, asks, chain, notes, side_by_side
 
-pytestmark = pytest.mark.both_databases
-
 
 def form(*questions):
     return chain(form=lambda state: {"log": [interrupt(question) for question in questions]})
@@ -27,6 +25,8 @@ def at(desk, node):
     return next(pause.id for pause in pauses(desk, "t") if pause.path[-1] == node)
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_successive_questions_each_get_their_own_answer_however_falsy(started):
     answers = [False, 0, "", None, [], {}, 0.0]
     graph, desk = started(form(*["same?"] * len(answers)))
@@ -38,6 +38,7 @@ def test_successive_questions_each_get_their_own_answer_however_falsy(started):
     assert [(type(got), got) for got in log_of(graph)] == [(type(sent), sent) for sent in answers]
 
 
+@pytest.mark.both_databases
 def test_a_leftover_bare_answer_answers_nothing(started):
     graph, desk = started(form("first?", "second?", "third?"))
     graph.invoke(Command(resume="bare"), config())
@@ -45,6 +46,8 @@ def test_a_leftover_bare_answer_answers_nothing(started):
     assert [pause.value for pause in pauses(desk, "t")] == ["third?"]
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_a_decision_goes_stale_if_another_program_answers_first(started):
     graph, desk = started(form("first?", "second?"))
     [first] = listed(desk)
@@ -65,6 +68,7 @@ def test_a_changed_value_is_another_pause(started):
         desk.voting.vote(REVIEWER_1, seen.id, APPROVE)
 
 
+@pytest.mark.both_databases
 def test_the_applications_config_keys_come_back_on_resume(started):
     def ask(state, config):
         return {"log": [interrupt("ok?"), config["configurable"]["tenant"]]}
@@ -91,6 +95,7 @@ def test_an_answer_that_a_validator_rejects_leaves_the_question_open(started):
     assert log_of(graph) == [2]
 
 
+@pytest.mark.both_databases
 def test_a_poisoned_thread_asks_again_without_repeating_earlier_nodes(started):
     ran = []
     child = chain(
@@ -109,6 +114,7 @@ def test_a_poisoned_thread_asks_again_without_repeating_earlier_nodes(started):
     assert (log_of(graph), ran) == (["kept", True], ["before"])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("nested", [False, True])
 def test_an_answer_that_a_router_fails_on_is_never_committed_and_can_be_taken_back(started, nested):
     builder = chain(ask=lambda state: {"log": [interrupt("ship or stop?")]}).add_node("ship", notes("shipped"))
@@ -123,6 +129,7 @@ def test_an_answer_that_a_router_fails_on_is_never_committed_and_can_be_taken_ba
     assert log_of(graph) == ["ship", "shipped"]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_continuing_after_a_router_raised_in_the_application_runs_the_router_alone(
@@ -147,6 +154,8 @@ def test_continuing_after_a_router_raised_in_the_application_runs_the_router_alo
     assert (ran, sorted(log_of(graph))) == (["pack"], ["packed", "shipped", "told"])
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 @pytest.mark.parametrize("where", [{"interrupt_before": ["ship"]}, {"interrupt_after": ["pack"]}])
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize(("reply", "ran"), [(CONTINUE, ["ship"]), (APPROVE, ["ship"]), (REJECT, [])])
@@ -184,6 +193,8 @@ def test_guarded_nodes_of_one_step_run_only_when_each_is_continued(started, seco
     assert (sorted(calls), desk.results.latest(ADMIN, x.id).status) == (ran, status)
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_recovery_after_a_crash_stops_at_a_breakpoint(started):
     graph, desk = started(chain(ask=asks("ok?"), ship=notes("sent")), interrupt_before=["ship"])
     [question] = listed(desk)
@@ -195,6 +206,7 @@ def test_recovery_after_a_crash_stops_at_a_breakpoint(started):
     assert [item.kind for item in listed(desk)] == ["breakpoint"]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_a_decision_waits_while_its_thread_cannot_be_read(started, saver):
     graph, desk = started(form("ok?"))
@@ -209,6 +221,7 @@ def test_a_decision_waits_while_its_thread_cannot_be_read(started, saver):
     assert (ending(desk, decision), log_of(graph)) == (("applied", None), [True])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize(("passed", "expected"), [(True, ("applied", None)), (False, ("failed", "unconfirmed"))])
 def test_a_continue_whose_run_was_killed_is_applied_only_if_its_node_ran(started, passed, expected):
     graph, desk = started(chain(pack=notes("packed"), ship=notes("shipped")), interrupt_before=["ship"])

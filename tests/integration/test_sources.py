@@ -84,6 +84,7 @@ def decide(desk, item, reply=APPROVE):
     source.applier.apply(source.voting.vote(REVIEWER_1, item.id, reply).decision.thread_id)
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_a_store_and_its_copy_are_decided_apart(application, opened):
     prod, staging = application("prod", "42"), application("staging", copy_of="prod")
@@ -131,6 +132,7 @@ def test_a_source_that_is_given_a_name_and_then_another_keeps_its_votes(applicat
         assert (again.source, again.id, again.votes) == (name, item.id, 1)
 
 
+@pytest.mark.journey
 @pytest.mark.parametrize("sort", get_args(Sort))
 def test_pages_and_ranks_run_through_all_sources_in_one_order(application, opened, sort):
     for number in range(7):
@@ -147,6 +149,7 @@ def test_pages_and_ranks_run_through_all_sources_in_one_order(application, opene
     assert [desk.inbox.rank(ADMIN, query, key, None).before for key in whole] == list(range(8))
 
 
+@pytest.mark.journey
 def test_a_rule_can_name_its_source(application, opened):
     application("prod", "42"), application("staging", "42")
     rules = [
@@ -179,6 +182,7 @@ def test_a_thread_needs_its_source_only_where_several_have_it(application, opene
     assert api.get("/decisions").status_code == 400
 
 
+@pytest.mark.journey
 def test_a_token_that_is_tied_to_a_source_reaches_no_other(application, opened):
     application("prod", "42"), application("staging", "42")
     desk = opened({name: handed_off(name) for name in ("prod", "staging")})
@@ -202,6 +206,7 @@ def test_a_token_that_is_tied_to_a_source_reaches_no_other(application, opened):
         desk.audit.page(replace(ADMIN, source="staging"), Filter(source="prod"), limit=1)
 
 
+@pytest.mark.journey
 def test_on_a_shared_store_each_worker_takes_only_its_own_graphs_decisions(application, opened):
     graphs = {name: application("shared", name, graph_id=name) for name in ("mail", "billing")}
     desk = opened({"shared": handed_off("shared"), "other": {"resume": "application"}})

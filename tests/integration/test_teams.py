@@ -122,6 +122,7 @@ def tier(deadline):
     return {"tiers": {"GBP": [terms]}}
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_an_overdue_pause_reaches_its_escalation_role_in_any_team_and_over_any_claim(make_desk):
     controller, finance = person("controller-1", "controller"), person("finance-1", "finance", teams=["south"])

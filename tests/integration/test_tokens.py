@@ -15,13 +15,13 @@ from tests.support.calling import OIDC, Api, as_person, refusal
 from tests.support.records import records
 from tests.support.released import facts_of, restore
 
-pytestmark = pytest.mark.both_databases
-
 
 def bearer(secret):
     return {"Authorization": f"Bearer {secret}"}
 
 
+@pytest.mark.journey
+@pytest.mark.both_databases
 def test_a_token_acts_as_its_person_until_it_is_revoked(make_desk):
     api = Api(desk := make_desk(oidc=OIDC))
     add_payment(desk)
@@ -40,6 +40,7 @@ def test_a_token_acts_as_its_person_until_it_is_revoked(make_desk):
         assert secret[-20:] not in repr([connection.execute(tokens.select()).all(), entries])
 
 
+@pytest.mark.both_databases
 def test_with_sign_in_nothing_but_an_active_token_gets_in(make_desk):
     api = Api(make_desk(proxy={"trusted": ["127.0.0.1"]}))
     secret = api.desk.tokens.create(ADMIN, ADMIN)[1]
@@ -102,6 +103,7 @@ def test_a_token_follows_the_settings(place, make_desk, people, options, when_re
     assert found == [when_red, when_blue, when_removed]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_with_sign_in_a_token_of_the_last_release_keeps_only_what_the_settings_give_too(place, make_desk):
     restore(place, "released_desk")
@@ -114,6 +116,7 @@ def test_with_sign_in_a_token_of_the_last_release_keeps_only_what_the_settings_g
     assert held(make_desk(oidc=OIDC, people={}), secret) is None
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("has_signed_in", [False, True])
 def test_a_token_of_the_last_release_for_a_name_outside_the_settings_lasts_only_if_it_is_a_programs(

@@ -80,6 +80,7 @@ def paused_refund(desk):
     return request_refund(desk)
 
 
+@pytest.mark.journey
 @pytest.mark.both_databases
 def test_each_event_is_sent_once_in_order_with_ids_only(make_desk, hooks, deliver):
     desk = make_desk(webhooks=[hooks[0].setting, hooks[1].setting | {"events": ["decision.recorded"]}])

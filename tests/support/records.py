@@ -1,9 +1,10 @@
 """The desk database as another process sees it, on a connection of its own."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from pausedesk.models.refunds.interfaces import Provider
 from pausedesk.refunds.providers import provider_for
+from pausedesk.settings import Settings
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
@@ -20,16 +21,20 @@ class Records:
     decisions: Decisions
     launches: Launches
     ledger: Ledger
-    provider: Provider
+    settings: Settings
+
+    @cached_property
+    def provider(self):
+        return provider_for(self.settings, self.database)
 
 
 def records(desk):
     settings, store = desk.settings, desk.store_name
     location = settings.database or str((settings.home / "desk.sqlite").resolve())
     database = _open.get(location) or _open.setdefault(location, Database(location))
-    audit, provider = AuditTrail(database, store), provider_for(settings, database)
+    audit = AuditTrail(database, store)
     ledger = Ledger(database, audit, store)
-    return Records(database, audit, Decisions(database, store), Launches(database, store), ledger, provider)
+    return Records(database, audit, Decisions(database, store), Launches(database, store), ledger, settings)
 
 
 def close_records():

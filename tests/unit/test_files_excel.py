@@ -13,6 +13,9 @@ from tests.support.reading import read_payments, read_requests
 from tests.support.workbooks import ods, xls, xlsx
 from tests.unit.test_file_kinds import refundable
 
+# Each workbook is read in a new process.
+pytestmark = pytest.mark.slow
+
 every_format = pytest.mark.parametrize("save", [xlsx, xls, ods])
 HEADER = ["Payment ID", "Customer", "Amount", "Currency", "Date"]
 ROW = ["p", None, 5, "GBP"]

@@ -17,7 +17,7 @@ LARGE = {"name": "large", "tool": "transfer", "currency": "GBP", "field": "args.
 def terms(rules, value, graph="billing", path=("tools",)):
     place = {"thread_id": "t", "checkpoint_ns": "", "checkpoint_id": "c", "since": datetime.now(UTC)}
     pause = Pause(id="p", kind="question", path=path, value=value, **place)
-    return Policy(rules=rules).requirement(format_of(pause), SimpleNamespace(graph=graph, owner=None))
+    return Policy(rules=rules).requirement(format_of(pause), SimpleNamespace(source="default", graph=graph, owner=None))
 
 
 def batch(*calls):
