@@ -34,7 +34,7 @@ def test_tables_are_made_only_in_a_store_that_the_desk_owns(tmp_path):
         ):
             pass
     with open_desk(load_settings(checkpoints=str(store), create_tables=True)) as desk:
-        assert (store.exists(), desk.launcher.graphs(ADMIN)) == (True, [])
+        assert (store.exists(), desk.sources["default"].launcher.graphs(ADMIN)) == (True, [])
 
 
 @pytest.mark.parametrize("command", ["import payments payments.csv", "import refunds r.csv", "refunds", "reconcile"])
