@@ -21,8 +21,8 @@ from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.shelves import Shelves
 
 _EXPORTED = (
-    *("source", "thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),
-    *("decided_by", "by_people", "asked_at", "decided_at"),
+    *("thread_id", "pause_id", "graph", "node", "question", "state", "verdict", "answer", "edits", "reason"),
+    *("decided_by", "by_people", "asked_at", "decided_at", "source"),
 )
 
 
@@ -55,7 +55,6 @@ class Record:
         except (NotFound, Unreadable):
             state = None
         return {
-            "source": case.source,
             "thread_id": case.thread_id,
             "pause_id": pause.id,
             "graph": case.graph,
@@ -70,4 +69,5 @@ class Record:
             "by_people": case.is_peoples,
             "asked_at": pause.since,
             "decided_at": case.decided_at,
+            "source": case.source,
         }

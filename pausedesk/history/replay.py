@@ -30,7 +30,6 @@ _COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to")
 class Miss:
     """A case that the policy would have approved, and a person did not approve as it was."""
 
-    source: str
     thread_id: str
     title: str
     """What was asked for, and so would have run."""
@@ -44,6 +43,7 @@ class Miss:
     currency: str | None
     decided_at: datetime
     link: str
+    source: str
 
 
 @dataclass

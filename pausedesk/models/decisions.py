@@ -242,9 +242,9 @@ class AuditEntry:
     team: str | None
     detail: dict[str, Any]
     hash: str
-    source: str | None = None
-    """The desk's name for its store now. It is not stored either."""
     summary: str = ""
     """The entry in words. It is not stored, but added when the entry is shown."""
     masked: bool = False
     """Whether the mask hides anything in it, as it is shown."""
+    source: str | None = None
+    """The desk's name for its store now. It is not stored either."""

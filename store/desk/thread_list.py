@@ -33,7 +33,6 @@ class ThreadQuery:
 
 @dataclass(frozen=True, kw_only=True)
 class ListedThread:
-    source: str
     thread_id: str
     status: str
     graph: str | None
@@ -42,6 +41,7 @@ class ListedThread:
     summary: str
     created_at: datetime
     updated_at: datetime
+    source: str
 
 
 class ThreadList:
