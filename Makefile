@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 # Tests start hundreds of processes. Where Python may not write bytecode, each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick test compat lint tools bench soak pins
+.PHONY: run quick test most-tests compat lint tools bench soak pins
 
 run: .venv/installed
 	$(BIN)/pausedesk serve $(ARGS)
@@ -24,10 +24,13 @@ quick: .venv/installed-dev
 
 # With ARGS, it runs only the tests that those arguments choose, and no lint.
 test: tools
-	$(if $(ARGS),,@$(MAKE) --no-print-directory lint)
-	$(PYTEST) $(or $(ARGS),-m 'not alone')
+	$(if $(ARGS),$(PYTEST) $(ARGS),@$(MAKE) --no-print-directory --jobs 2 lint most-tests)
 	$(if $(ARGS),,$(BIN)/pytest -m alone)
 	@$(SET_UP) report
+
+# These often wait for a server, a browser or a timer, so there is one process more than there are cores.
+most-tests: .venv/installed-dev
+	$(PYTEST) --numprocesses $$(($$(nproc 2>/dev/null || sysctl -n hw.ncpu) + 1)) -m 'not alone'
 
 # Pausedesk with other programs, each in an environment of its own.
 compat: tools

@@ -32,6 +32,7 @@ PRELOADED = (
     "pausedesk.dashboard.server",
     "alembic.command",
     "altair",
+    "anyio._backends._asyncio",
     "langgraph.checkpoint.postgres",
     "pandas",
     "sqlalchemy.dialects.postgresql.psycopg",
