@@ -20,6 +20,7 @@ from pausedesk.store.desk import migrations, tables
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import NEVER, Listing
+from pausedesk.store.desk.shelves import Shelf
 from tests.support.records import records
 
 pytestmark = pytest.mark.both_databases
@@ -83,7 +84,7 @@ def matches(pause, query, scope):
 def test_totals_equal_a_count_of_the_pauses_after_every_change(desk, changes, query, scope):
     index = Index(database := records(desk).database, "counted", "")
     index.clear()
-    listing, stored = Listing(database, index, "counted"), {}
+    listing, stored = Listing(Shelf(database, "default", "counted", index)), {}
     for thread_id, kinds, is_decided in changes:
         stored[thread_id] = rows = [row(thread_id, number, **kind) for number, kind in enumerate(kinds)]
         with database.write():
@@ -107,7 +108,7 @@ def test_a_pause_of_another_team_counts_once_though_it_is_both_ones_own_and_esca
     rows = [row("t", number, **overdue, owner=owner) for number, owner in enumerate(("me", "other", None))]
     index.replace(index.view, 1, ["t"], [], rows)
     scope = Scope(name="me", teams=frozenset({"north"}), escalation_roles=frozenset({"lead"}))
-    page = Listing(database, index, "counted").page(PauseQuery(), scope)
+    page = Listing(Shelf(database, "default", "counted", index)).page(PauseQuery(), scope)
     assert (page.total, len(page.items)) == (3, 3)
 
 
@@ -123,7 +124,7 @@ def test_a_pause_of_another_team_counts_once_though_it_is_both_ones_own_and_esca
 )
 def test_a_page_and_its_totals_take_sqlite_no_more_steps_among_ten_times_the_pauses(desk, scope):
     index = Index(database := records(desk).database, "counted", "")
-    listing = Listing(database, index, "counted")
+    listing = Listing(Shelf(database, "default", "counted", index))
     queries = [PauseQuery(sort=sort, limit=10) for sort in ("oldest", "newest", "amount", "risk", "due")]
     queries += [PauseQuery(currency="GBP", risk="high", limit=10), PauseQuery(thread_id="none")]
 
@@ -160,5 +161,5 @@ def test_the_pauses_that_were_indexed_before_there_were_counts_are_counted(place
             rows = [row("t", number, currency="GBP", amount=250) for number in range(3)]
             (index := Index(database, "store", "")).replace(index.view, 1, ["t"], [], rows)
     with closing(Database(location)) as database:
-        totals = Listing(database, Index(database, "store", ""), "store").totals(PauseQuery(), None)
+        totals = Listing(Shelf(database, "default", "store", Index(database, "store", ""))).totals(PauseQuery(), None)
     assert (totals.count, totals.amounts) == (3, {"GBP": 750})

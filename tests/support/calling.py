@@ -21,15 +21,19 @@ OIDC = {
 
 
 class Api:
+    document = None
+    """The same for every desk, and slow to build."""
+
     def __init__(self, desk, loops=()):
         self.desk = desk
         routes = api.routes(desk, lambda: loops)
         app = Starlette(routes=routes, middleware=[Middleware(gate, desk.settings)])
         self.client = TestClient(app, base_url="http://127.0.0.1:8501", client=("127.0.0.1", 1))
-        self.document = routes[0].app.openapi()
-        # The document leaves room for later keys, but today's answers have none that it does not name.
-        for schema in self.document["components"]["schemas"].values():
-            schema["additionalProperties"] = False
+        if not Api.document:
+            Api.document = routes[0].app.openapi()
+            # The document leaves room for later keys, but today's answers have none that it does not name.
+            for schema in Api.document["components"]["schemas"].values():
+                schema["additionalProperties"] = False
 
     def bearer(self, holder):
         return {"Authorization": f"Bearer {self.desk.tokens.create(OPERATOR, holder)[1]}"}

@@ -13,6 +13,9 @@ from pausedesk.dashboard.extension import Extension
 from pausedesk.dashboard.refunds.extension import RefundExtension
 from pausedesk.dashboard.workspace.view import VIEWS
 from tests.support.calling import Api, as_person
+from tests.support.warm import scan_for_components_once
+
+scan_for_components_once()
 
 
 class Pages:
@@ -90,7 +93,5 @@ def links(desk, name, thread_ids, pause_ids):
 
 def showing(text, read):
     """By place, the surroundings of the text wherever it shows."""
-    found = {
-        place: re.search(f".{{0,80}}{re.escape(text)}.{{0,40}}", seen, re.IGNORECASE) for place, seen in read.items()
-    }
-    return {place: match[0] for place, match in found.items() if match}
+    found = {place: re.search(re.escape(text), seen, re.IGNORECASE) for place, seen in read.items()}
+    return {place: at.string[max(at.start() - 80, 0) : at.end() + 40] for place, at in found.items() if at}

@@ -116,11 +116,20 @@ def _forker():
     return ours
 
 
+def scan_for_components_once():
+    """Streamlit reads every installed package's metadata whenever it starts, and always finds the same."""
+    from streamlit.components.v2 import manifest_scanner
+
+    found = manifest_scanner.scan_component_manifests()
+    manifest_scanner.scan_component_manifests = lambda: found
+
+
 def _serve(requests):
     """Fork for each request. Only the command's own process returns from here, with its request."""
     gc.disable()
     for name in PRELOADED:
         importlib.import_module(name)
+    scan_for_components_once()
     # Without this, each child's garbage collector would touch, and so copy, every page of the imported modules.
     gc.freeze()
     gc.enable()
