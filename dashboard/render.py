@@ -83,10 +83,10 @@ def notice(content: object, tone: Tone = "gray") -> None:
     html(note(content, tone, role="status"))
 
 
-def problems(texts: list[str]) -> None:
+def problems(texts: list[str], *, is_open: bool) -> None:
     """They can be folded away, since in the inbox they lie over the page."""
     summary = tag("summary", pill("Problem" if len(texts) == 1 else "Problems", "orange"))
-    html(tag("details.problems", summary, *(note(text, "orange", role="status") for text in texts), open=True))
+    html(tag("details.problems", summary, *(note(text, "orange", role="status") for text in texts), open=is_open))
 
 
 def pill(content: str, tone: Tone | None = None) -> Markup:

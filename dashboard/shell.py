@@ -71,7 +71,9 @@ def main() -> None:
     # The container is always there, so that a warning does not make Streamlit build the page's elements again.
     with st.container(key="problems"):
         if problems := _problems():
-            render.problems(problems)
+            # One of several sources is marked as behind where it is listed, and must not cover the others' requests.
+            is_open = any(loop.problem and loop.source not in sources.names() for loop in session.process.loops)
+            render.problems(problems, is_open=is_open)
     with session.showing_errors():
         page.run()
 

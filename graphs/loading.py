@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -27,9 +28,12 @@ from pausedesk.graphs.subgraphs import Graph
 
 LANGGRAPH_JSON = Path("langgraph.json")
 
-_importing = threading.RLock()
-_imported: dict[str, tuple[set[str], set[str]]] = {}
-"""For each source, the folders that it added to the path, and the modules that came from there."""
+# Sources load their graphs in turns, but one whose import hangs is not waited for.
+TURN_SECONDS = 5
+_importing = threading.Lock()
+_folders: dict[str, set[str]] = {}
+"""Those that each source has added to the path."""
+_loading: ContextVar[set[str]] = ContextVar("loading")
 
 
 def langgraph_json_targets() -> dict[str, str]:
@@ -56,25 +60,25 @@ def imported_apart(source: str) -> Iterator[None]:
 
     Afterwards a name can stand for either module. So a runner, which also imports as it runs, serves one source only.
     """
-    with _importing:
-        others = [each for name, each in _imported.items() if name != source]
-        folders = [folder for added, _ in others for folder in added if folder in sys.path]
-        sys.path[:] = [folder for folder in sys.path if folder not in folders]
-        hidden = {name: sys.modules.pop(name) for _, names in others for name in names if name in sys.modules}
-        path_before, names_before = set(sys.path), set(sys.modules)
-        try:
-            yield
-        finally:
-            added, names = _imported.setdefault(source, (set(), set()))
-            added |= set(sys.path) - path_before - {str(Path.cwd())}
-            names |= {name for name in set(sys.modules) - names_before if _is_found_in(name, added)}
-            sys.path += [folder for folder in folders if folder not in sys.path]
-            sys.modules.update({name: module for name, module in hidden.items() if name not in sys.modules})
+    has_turn, own = _importing.acquire(timeout=TURN_SECONDS), _folders.setdefault(source, set())
+    others = {folder for folders in list(_folders.values()) for folder in folders} - own
+    sys.path[:] = [folder for folder in sys.path if folder not in others]
+    theirs = [name for name in list(sys.modules) if _is_found_in(name, others)] if others else []
+    hidden, loading = {name: sys.modules.pop(name) for name in theirs}, _loading.set(own)
+    try:
+        yield
+    finally:
+        _loading.reset(loading)
+        sys.path += [folder for folder in others if folder not in sys.path]
+        sys.modules.update({name: module for name, module in hidden.items() if name not in sys.modules})
+        if has_turn:
+            _importing.release()
 
 
 def _is_found_in(name: str, folders: set[str]) -> bool:
-    """Whether the module, or its package, lies right in one of the folders."""
-    top, file = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None) or ""
+    """Whether the module, or its package, lies right in one of the folders, and has finished loading."""
+    spec, top = getattr(sys.modules.get(name), "__dict__", {}).get("__spec__"), name.partition(".")[0]
+    file = "" if spec is None or getattr(spec, "_initializing", False) else spec.origin or ""
     return any(file.startswith(str(Path(folder, top))) for folder in folders)
 
 
@@ -229,6 +233,8 @@ def _import_as(name: str, path: Path) -> ModuleType:
 
 
 def _add_to_path(folder: Path, *, first: bool = True) -> None:
+    if str(folder) not in sys.path and folder != Path.cwd():
+        _loading.get(set()).add(str(folder))
     if first and sys.path[:1] != [str(folder)]:
         sys.path.insert(0, str(folder))
     elif str(folder) not in sys.path:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -147,12 +146,12 @@ class Settings(BaseSettings, SourceKeys):
                 raise ValueError(f'sources.{name} needs checkpoints, server.url, graphs or resume = "application"')
         # Options that this process was not given can describe the default source.
         names = [DEFAULT_SOURCE, *self.sources]
-        wanted = [rule.source for rule in self.policy.rules if rule.source]
-        for pattern in wanted:
-            if not any(fnmatchcase(name, pattern) for name in names):
-                raise ValueError(f"source = {pattern!r} names none of the sources: {', '.join(names)}")
+        listed = f"names none of the sources: {', '.join(self.sources) or DEFAULT_SOURCE}"
+        for rule in self.policy.rules:
+            if not any(map(rule.is_for, names)):
+                raise ValueError(f"source = {rule.source!r} in the rule “{rule.name}” {listed}")
         if unknown := {name for each in (*self.notify, *self.webhooks) for name in each.source or ()}.difference(names):
-            raise ValueError(f"source = {min(unknown)!r} names none of the sources: {', '.join(names)}")
+            raise ValueError(f"source = {min(unknown)!r} in notify or webhooks {listed}")
         if self.resume == "application" and (self.demos or self.refunds):
             raise ValueError('demos and refunds are graphs that the desk runs, so they need resume = "desk"')
         if len({endpoint.target for endpoint in self.webhooks}) < len(self.webhooks):

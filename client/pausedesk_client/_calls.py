@@ -85,7 +85,11 @@ def call(path: str, patience: float, body: object = None, *, key: str = "", **qu
     while isinstance(answer := (yield Send(options)), Exception) or answer.status_code in _DOWN:
         end = end or time.monotonic() + patience
         if time.monotonic() >= end:
-            why = repr(answer) if isinstance(answer, Exception) else f"it answers {answer.status_code}"
+            why = (
+                repr(answer)
+                if isinstance(answer, Exception)
+                else f"it answers {answer.status_code} {answer.text[:300]}"
+            )
             raise DeskError("unreachable", f"The desk cannot be reached: {why}")
         yield Sleep(min(pause * random.uniform(0.5, 1), end - time.monotonic()))
         pause = min(pause * 2, 2)

@@ -78,7 +78,7 @@ class Desk(_Client):
     ) -> AbstractContextManager[Decision]:
         """Wait for a decision on the thread, or on any, and take it. Raises `TimeoutError` if none comes in time.
 
-        With `graph`, the decisions of other graphs, and of threads that name none, are left for other callers.
+        With `graph`, other graphs' decisions are left alone. So are those of unknown graphs, without `thread_id`.
         Use it in a `with` block, and resume the thread inside, under the guard. Leaving the block sends the outcome.
         """
         return self._holding(self._run(self._flows.next_decision(Wait(thread_id, graph, timeout))))

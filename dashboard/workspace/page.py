@@ -4,14 +4,13 @@ The browser sends an `Ask`. The answer has the results of its commands or, once 
 """
 
 import time
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
 from pydantic import BaseModel, Field
 
-from pausedesk.dashboard import browser, identity, render, sources
+from pausedesk.dashboard import browser, identity, render
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace import commands, frame, order, outcomes, queue, request
 from pausedesk.dashboard.workspace.view import View
@@ -66,8 +65,7 @@ def _page(ask: Ask) -> dict[str, Any]:
         "frame": _part(frame.html(), ask),
     }
     try:
-        asked = View.of(ask.query)
-        found = order.read(asked if asked.source in sources.names() else replace(asked, source=""))
+        found = order.read(View.of(ask.query))
         view = found.view
         # The request after the open one comes along, so that the browser can show it without asking.
         ready = {stop.pause for stop in (found.opened, found.next) if stop}

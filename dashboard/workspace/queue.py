@@ -131,7 +131,7 @@ def _foot(found: Found) -> Markup:
     opened = desk.sources.opened(who())
     news = [f"{starting:,} starting"] if (starting := sum(each.launcher.starting(who()) for each in opened)) else []
     for source in opened:
-        if scan := source.indexer.progress():
+        if not desk.sources.behind(source.name) and (scan := source.indexer.progress()):
             is_listed, whose = source.indexer.lists_every_pause(), f"{source.name}: " * desk.sources.are_several
             reading = (
                 "Every request is listed. Reading finished threads" if is_listed else "Reading the checkpoint store"

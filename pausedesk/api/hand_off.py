@@ -23,7 +23,7 @@ router = APIRouter()
 class FeedFilters(BaseModel, extra="forbid"):
     source: documents.SourceName = None
     thread_id: str | None = Field(None, min_length=1)
-    graph: str | None = Field(None, min_length=1, description="Leaves out the decisions of other or unknown graphs.")
+    graph: str | None = Field(None, min_length=1, description="Without `thread_id`, it also leaves out unknown graphs.")
     status: FeedStatus | Literal["ready"] | None = Field(None, description="`ready` are those that can be taken now.")
     after: int = Field(0, ge=0, lt=2**31, description="The `next` of the call before.")
     wait: float = Field(

@@ -64,7 +64,9 @@ class Loop(Activity):
         self._seconds, self._slow = seconds, slow or STALL_SECONDS
         self.work, self.activities = work, list[Activity]([self])
         self._wake = wake or threading.Event()
-        self._stopping = False
+        self.is_stopping = False
+        self.grace: float | None = None
+        """How long `stop` waits for a call to end."""
         self._thread = threading.Thread(target=self._run, name=f"pausedesk-{name}", daemon=True)
 
     def start(self) -> None:
@@ -72,22 +74,22 @@ class Loop(Activity):
 
     def finish(self) -> None:
         """Make no further call."""
-        self._stopping = True
+        self.is_stopping = True
         self._wake.set()
 
     def stop(self) -> None:
         self.finish()
-        self._thread.join()
+        self._thread.join(self.grace)
 
     def _overdue(self) -> str | None:
-        late = not self._stopping and time.monotonic() - self._called_at > self._seconds + self._slow
+        late = not self.is_stopping and time.monotonic() - self._called_at > self._seconds + self._slow
         return f"It has not finished a round for {self._slow} seconds" if late else None
 
     def _run(self) -> None:
         while True:
             self._wake.clear()
             self._called_at = time.monotonic()
-            if self._stopping:
+            if self.is_stopping:
                 return
-            if not self.attempt(self.work) and not self._stopping:
+            if not self.attempt(self.work) and not self.is_stopping:
                 self._wake.wait(max(self._seconds, RETRY_SECONDS if self.error else 0))

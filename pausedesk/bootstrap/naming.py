@@ -18,11 +18,20 @@ from pausedesk.store.desk.stores import KnownStore, KnownStores
 
 log = logging.getLogger("pausedesk")
 
+_NAMED = "source "
+
 
 def identify(settings: Settings, database: Database) -> dict[str, KnownStore]:
     """By source."""
     sources, every = settings.each_source, KnownStores(database).all()
     found = {name: known for name, source in sources.items() if (known := every.get(_called(source)))}
+    places = {Site(source).address: name for name, source in sources.items()}
+    for name, known in found.items():
+        if (other := places.get(known.address, name)) != name and not sources[name].store_name:
+            raise BadInput(
+                f"Bad setting: the source {name} was at {known.address}, where {other} is now, and nothing tells which "
+                f"of them its decisions belong to. To rename it, first start the desk with {other} and without {name}"
+            )
     for name, source in sources.items():
         beside = [known for key, known in found.items() if key != name]
         found[name] = Naming(source, Site(source), database, beside, len(sources) > 1).identify()
@@ -37,7 +46,7 @@ def identify(settings: Settings, database: Database) -> dict[str, KnownStore]:
 
 def _called(source: SourceSettings) -> str:
     if source.store_name or source.name != DEFAULT_SOURCE:
-        return source.store_name or f"source {source.name}"
+        return source.store_name or _NAMED + source.name
     address = Site(source).address
     return "home" if address == str((source.home / "checkpoints.sqlite").resolve()) else address
 
@@ -55,18 +64,20 @@ class Naming:
         """Until something is recorded under a new name, the question stays open: a restore may not have ended yet."""
         stores, address, called = KnownStores(self.database), self.site.address, _called(self.settings)
         is_first = self.settings.name == DEFAULT_SOURCE and all(other.salt for other in self.beside)
+        known, earlier, desk = (every := stores.all()).get(called), None, uuid4().hex
+        # A store that was renamed keeps its records under the name that it had.
+        name = f"{called} {desk[:8]}" if any(each.name == called for each in every.values()) else called
         new = KnownStore(
             called=called,
-            name=called,
-            desk=uuid4().hex,
+            name=name,
+            desk=desk,
             address=address,
             database=self.database.place,
-            salt="" if is_first else called,
+            salt="" if is_first else name,
         )
-        known, earlier = (every := stores.all()).get(called), None
         if not (known and (known.has_moved or stores.has_records(called))):
             try:
-                taken = {called, *(other.name for other in self.beside)}
+                taken = {other.name for other in (*self.beside, known) if other}
                 earlier = self._earlier(new, [each for each in every.values() if each.name not in taken], stores)
             except DeskError:
                 if known is None and not self.is_one_of_several:
@@ -79,7 +90,11 @@ class Naming:
                 if (latest := stores.all().get(called)) and latest != known:
                     return replace(found, name=latest.name, desk=latest.desk, salt=latest.salt)
                 stores.put(found)
-                if earlier:
+                if earlier and earlier.address == address and self.settings.name != DEFAULT_SOURCE:
+                    # Its old name is free for another source.
+                    if earlier.called.startswith(_NAMED):
+                        stores.forget(earlier.called)
+                elif earlier:
                     moved = {"from": earlier.address, "to": address}
                     AuditTrail(self.database, found.name).append("settings", "store moved", moved)
                     log.warning("%s has the threads of %s, and so its decisions", called, earlier.called)

@@ -6,8 +6,9 @@ import json
 import logging
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -35,6 +36,7 @@ Concurrency = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, max=30, help="How many threads run at once. Default: 4, or 1 to 3 on PostgreSQL."),
 ]
+SILENT_SECONDS = 30
 _NEW_DESK = "Starting a new desk in ./.pausedesk. It has none of the policy or decisions of a desk in another folder."
 _OWN_STORE = (
     "This reads the desk's own store, which has no threads. For an application's, add --checkpoints or --server."
@@ -149,30 +151,47 @@ def indexed(desk: "Desk", only: str | None = None) -> tuple[list["Source"], dict
     """Bring the index up to date with every source, or `only` one. Of several, one that fails is named and left out."""
     names = [shelf.source for shelf in desk.shelves.of(OPERATOR, only)]
     failures: dict[str, DeskError] = {}
+    heard, is_done = dict.fromkeys(names, time.monotonic()), {name: threading.Event() for name in names}
 
     def catch_up(name: str) -> None:
-        task = bar.add_task(f"Reading {name if desk.sources.are_several else 'the checkpoint store'}", visible=False)
-        try:
-            desk.sources[name].indexer.catch_up(
-                lambda done, of: bar.update(task, completed=done, total=of, visible=True)
-            )
-        except DeskError as error:
-            if len(names) == 1:
-                raise
-            failures[name] = error
+        def progress(done: int, total: int) -> None:
+            heard[name] = time.monotonic()
+            bar.update(task, completed=done, total=total, visible=True)
 
-    with progress_bar(transient=True) as bar, ThreadPoolExecutor(len(names)) as pool:
-        list((pool.map if len(names) > 1 else map)(catch_up, names))
-    for name, error in failures.items():
+        task = bar.add_task(f"Reading {name if desk.sources.are_several else 'the checkpoint store'}", visible=False)
+        desk.sources[name].indexer.catch_up(progress)
+
+    def beside_the_others(name: str) -> None:
+        try:
+            catch_up(name)
+        except Exception as error:
+            failures[name] = error if isinstance(error, DeskError) else DeskError(repr(error))
+        is_done[name].set()
+
+    with progress_bar(transient=True) as bar:
+        if len(names) == 1:
+            catch_up(names[0])
+        else:
+            for name in names:
+                threading.Thread(target=beside_the_others, args=[name], daemon=True).start()
+            for name in names:
+                while not is_done[name].wait(0.1) and name not in failures:
+                    if time.monotonic() > heard[name] + SILENT_SECONDS:
+                        failures[name] = DeskError(f"It is silent. To wait for it, give --source {name}")
+    left_out = dict(failures)
+    for name, error in left_out.items():
         say(f"The source {name} is behind, and is left out. {error}")
-    sources = [desk.sources[name] for name in names if name not in failures]
+    sources = [desk.sources[name] for name in names if name not in left_out]
     settings = desk.settings
     is_own_store = not (settings.checkpoints or settings.server.url or settings.sources) and settings.resume == "desk"
     if is_own_store and sources[0].indexer.is_empty():
         say(_OWN_STORE)
-    for notice in filter(None, (*(each.custody.objection() for each in sources), desk.live.disagreement)):
-        say(f"{notice}.")
-    return sources, failures
+    for each in sources:
+        if why := each.custody.objection():
+            say(f"{each.name}: {why}, with --source {each.name}." if desk.sources.are_several else f"{why}.")
+    if desk.live.disagreement:
+        say(f"{desk.live.disagreement}.")
+    return sources, left_out
 
 
 @contextmanager

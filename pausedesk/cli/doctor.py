@@ -13,6 +13,7 @@ from pausedesk.settings import Settings
 
 app = typer.Typer()
 
+_FIX_TOKEN = "Make a new one with the source's name now, and revoke this one."
 _FIX_SOURCE = "Check its table in pausedesk.toml, and that this user may reach its store or server."
 _FIX_DESK = (
     "Check --checkpoints or --server, --database and --home, or the setting named, and that this user may reach them."
@@ -31,6 +32,11 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
             desk.check_settings()
             sources, failures = indexed(desk, source)
             findings += desk.monitor.left_behind()
+            findings += [
+                Finding("problem", f"The token {token.id} is for {token.source}, which is no source here.", _FIX_TOKEN)
+                for token in desk.tokens.all(OPERATOR)
+                if token.status == "active" and token.source not in (None, *desk.sources.names)
+            ]
             findings += [Finding("problem", f"{name}: {error}", _FIX_SOURCE) for name, error in failures.items()]
             for each in sources:
                 checkup, prefix = each.doctor.check(OPERATOR), f"{each.name}: " * desk.sources.are_several
@@ -43,10 +49,10 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
     except DeskError as error:
         findings.append(Finding("problem", f"The desk does not open. {error}", _FIX_DESK))
         checked = ["Subgraphs and pauses were not checked."]
-    findings = list(dict.fromkeys(findings))
+    findings, gap = list(dict.fromkeys(findings)), "\n" if settings.sources else " "
     problems = sum(finding.level == "problem" for finding in findings)
     lines = [f"{f.level.upper()}: {f.what}\n{indent(f'Fix: {f.fix}', '  ')}\n" for f in findings]
-    print(harmless("\n".join([*lines, *checked]) + f" Problems: {problems or 'none'}."), file=stdout())
+    print(harmless("\n".join([*lines, *checked]) + f"{gap}Problems: {problems or 'none'}."), file=stdout())
     raise typer.Exit(1 if problems else 0)
 
 

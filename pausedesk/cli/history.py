@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pausedesk.cli.common import JsonFlag, SourceName, command, indexed, opened, print_json, print_table
+from pausedesk.cli.common import JsonFlag, SourceName, command, indexed, opened, print_json, print_table, say
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
@@ -21,9 +21,13 @@ def history(
 ) -> None:
     """List a thread's checkpoints of every namespace, oldest first. With --json, each has its state."""
     with opened(settings) as desk:
-        if desk.sources.are_several and not source:
+        if desk.sources.are_several and not (
+            source or any(it.has_thread(thread_id, None) for it in desk.shelves.of(OPERATOR))
+        ):
             indexed(desk)
-        found = desk.sources.of_thread(OPERATOR, thread_id, source).history
+        found = (chosen := desk.sources.of_thread(OPERATOR, thread_id, source)).history
+        if desk.sources.are_several:
+            say(f"In the source {chosen.name}:")
         if as_json:
             print_json(found.checkpoints(OPERATOR, thread_id))
             return

@@ -207,6 +207,8 @@ def launch(
     payload = parse_json(given, "--input")
     with opened(settings, runs=True) as desk:
         (source := desk.sources.named(OPERATOR, source_name)).applier.apply_all()
+        if desk.sources.are_several and not source_name and graph not in source.registry.graphs:
+            say(f"Looking for {graph} in the source {source.name}. For another, give --source.")
         recorded = source.launcher.launch(settings.local_person(name), graph, payload, thread_id=thread_id, team=team)
         source.applier.apply(recorded.thread_id)
         print(recorded.thread_id, file=stdout())

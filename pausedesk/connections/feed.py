@@ -9,10 +9,9 @@ from pausedesk.errors import Refused
 from pausedesk.models.decisions import Decision
 from pausedesk.models.hand_off import FeedStatus, Handed, Position, Report
 from pausedesk.models.people import Person
+from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.rules.access import Access
 from pausedesk.threads.tables import Tables
-
-NOT_HANDED_OFF = "This desk carries out its decisions itself. Start it with --resume application to take them"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,20 +71,25 @@ class Feed:
             self.tables.database.listeners.discard(listener)
 
     def require_takers(self) -> None:
-        raise Refused(NOT_HANDED_OFF)
+        raise self._not_handed_off("carries out its decisions", "take them")
 
     def take(self, who: Person, decision_id: int, key: str | None = None) -> Handed:
         """Give the decision to one caller. With the same key, that caller can ask again for as long as it is out."""
         self.access.require(who, "take")
-        raise Refused(NOT_HANDED_OFF)
+        raise self._not_handed_off("carries out its decisions", "take them")
 
     def outcome(
         self, who: Person, decision_id: int, receipt: str, error: str | None, evidence: dict[str, Any] | None = None
     ) -> Item:
         """Hear that the taker's run is over. What became of the decision rests on the guard's evidence and the rows."""
         self.access.require(who, "take")
-        raise Refused(NOT_HANDED_OFF)
+        raise self._not_handed_off("carries out its decisions", "take them")
 
     def report(self, who: Person, report: Report) -> Position:
         self.access.require(who, "report")
-        raise Refused("This desk resumes threads itself. Start it with --resume application to report to it")
+        raise self._not_handed_off("resumes threads", "report to it")
+
+    def _not_handed_off(self, does: str, wish: str) -> Refused:
+        if (name := self.tables.source) == DEFAULT_SOURCE:
+            return Refused(f"This desk {does} itself. Start it with --resume application to {wish}")
+        return Refused(f'For {name}, the desk {does} itself. To {wish}, set sources.{name}.resume = "application"')

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from anyio.from_thread import BlockingPortal
@@ -19,7 +19,7 @@ from pausedesk.sections import GraphSettings, SourceSettings
 
 
 def load_registry(opening: Opening, portal: BlockingPortal, *, to_run: bool) -> Registry:
-    with imported_apart(opening.settings.name):
+    with imported_apart(opening.settings.name) if to_run or opening.settings.graphs else nullcontext():
         attached, problems = _load(opening.settings, opening.stack, portal, to_run=to_run)
     return Registry([*opening.built_in, *attached, *opening.given], problems)
 

@@ -40,7 +40,10 @@ class Background:
             stack.callback(part.stop)
 
         def begin(name: str, stack: ExitStack, opening: Loop | None = None) -> None:
-            parts = self._parts(self.sources[name], apply, concurrency, poll_seconds)
+            source = self.sources[name]
+            if opening and opening.is_stopping:
+                return
+            parts = self._parts(source, apply, concurrency, poll_seconds)
             self.sources.followers[name] = parts[0]
             for part in parts:
                 start(part, name, stack)
@@ -56,7 +59,8 @@ class Background:
                     begin(name, own)
                     continue
                 opening = self.sources.followers[name] = Loop("index", REOPEN_SECONDS, lambda: None, None, SLOW_SECONDS)
-                opening.work = partial(begin, name, own, opening)
+                # An import that hangs must not keep the desk from stopping.
+                opening.work, opening.grace = partial(begin, name, own, opening), REOPEN_SECONDS
                 start(opening, name, stack)
             yield activities
 

@@ -46,7 +46,9 @@ class Ambiguous(BadInput):
     """More than one source could be meant."""
 
     def __init__(self, what: str, sources: Sequence[str] = ()) -> None:
-        super().__init__(f"{what}: {', '.join(sources)}. Say which source is meant" if sources else what)
+        super().__init__(
+            f"{what}: {', '.join(sources)}. Name one as `source`, or with --source in a command" if sources else what
+        )
         self.sources = sources
 
 

@@ -64,11 +64,11 @@ class Insights:
             by_tier=[{"tier": name, **_decision_figures(taken)} for name, taken in sorted(tiers.items())],
             failures=[
                 {
-                    "source": at[2],
                     "graph": at[0],
                     "node": "/".join(at[1]),
                     "failing": failing[at],
                     "retried": retried[at],
+                    "source": at[2],
                 }
                 for at, _ in (failing + retried).most_common()
             ],

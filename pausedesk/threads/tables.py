@@ -17,7 +17,7 @@ from pausedesk.store.desk.takes import Takes
 
 class Tables:
     def __init__(self, settings: Settings, database: Database, store_name: str, source: str) -> None:
-        self.database, self.store_name = database, store_name
+        self.database, self.store_name, self.source = database, store_name, source
         self.outbox = Outbox(database, store_name, source)
         self.events = Events(self.outbox, settings.webhooks)
         self.trail = AuditTrail(database, store_name)

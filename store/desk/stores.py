@@ -41,6 +41,9 @@ class KnownStores:
             connection.execute(stores.delete().where(stores.c.called == store.called))
             connection.execute(stores.insert(), vars(store))
 
+    def forget(self, called: str) -> None:
+        self._database.change(stores.delete().where(stores.c.called == called))
+
     def has_records(self, name: str) -> bool:
         found = (sa.exists().where(table.c.store == name) for table in (votes, decisions, launches))
         return any(self._database.rows(sa.select(*found))[0])

@@ -110,7 +110,8 @@ def _feed(scope: Scope | None, of_one_thread: bool, graph: str | None, status: s
     if of_one_thread:
         select = select.where(decisions.c.thread_id == sa.bindparam("thread"))
     if graph:
-        select = select.where(decisions.c.graph == graph)
+        # Whoever names the thread knows its graph better than the desk does.
+        select = select.where((decisions.c.graph == graph) | (decisions.c.graph.is_(None) & of_one_thread))
     if status:
         select = select.where(_STATUS.get(status, decisions.c.status == status))
     return Statement(select.order_by(decisions.c.id).limit(limit))

@@ -266,5 +266,5 @@ def test_a_target_hears_only_of_its_sources_and_a_title_names_any_but_the_defaul
 
 
 def test_a_target_cannot_name_a_source_that_the_desk_lacks(open_desk, receiver):
-    with pytest.raises(BadInput, match="'shpo' names none of the sources"):
+    with pytest.raises(BadInput, match="'shpo' in notify or webhooks names none of the sources"):
         open_desk(notify=[{"url": receiver.url, "source": "shpo"}])

@@ -184,7 +184,7 @@ def test_a_bad_report_is_refused_whole(desk):
 
 def test_a_report_is_never_written_into_the_applications_own_store(hand_off, make_desk):
     graph = started(TWICE)
-    for other, why in ((hand_off(), "reads the store in --checkpoints"), (make_desk(), "resumes threads itself")):
+    for other, why in ((hand_off(), "reads the store in `checkpoints`"), (make_desk(), "resumes threads itself")):
         with pytest.raises(Refused, match=why):
             other.feed.report(APPLICATION, report_of(other, graph))
 

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import sqlite3
+import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from pausedesk.desk import background
 from pausedesk.errors import BadInput, NotAllowed, NotFound, Unavailable
+from pausedesk.graphs import loading
 from pausedesk.history.audit import Filter
 from pausedesk.models.inbox import PauseQuery, Sort
 from pausedesk.store.desk.insights import Period
@@ -160,6 +162,42 @@ def test_a_rule_can_name_its_source(application, opened):
     assert {item.source: item.votes_needed for item in waiting(desk)} == {"prod": 2, "staging": 1}
 
 
+def test_a_name_passes_to_another_store_only_once_its_own_has_a_new_one(application, opened):
+    application("prod", "42")
+    decide(desk := opened({"orders": handed_off("prod")}), item := waiting(desk)[0])
+    application("copy", copy_of="prod")
+    both = {"orders": handed_off("copy"), "orders-prod": handed_off("prod")}
+    with pytest.raises(BadInput, match="first start the desk with orders-prod and without orders"):
+        opened(both)
+    opened({"orders-prod": handed_off("prod")})
+    for _ in range(2):
+        [other] = waiting(desk := opened(both))
+        assert (other.source, desk.sources.of_pause(ADMIN, item.id).name) == ("orders", "orders-prod")
+    with pytest.raises(BadInput, match="nothing tells which"):
+        opened({"orders": handed_off("prod"), "orders-prod": handed_off("copy")})
+
+
+def test_a_source_that_gets_its_first_name_back_keeps_its_ids(application, opened):
+    application("prod", "42")
+    assert len({waiting(opened({name: handed_off("prod")}))[0].id for name in ("orders", "shop", "orders")}) == 1
+
+
+def test_a_graph_whose_import_hangs_delays_no_other_source_and_no_shutdown(application, opened, monkeypatch):
+    monkeypatch.setattr(loading, "TURN_SECONDS", 0.1)
+    monkeypatch.setattr(background, "REOPEN_SECONDS", 0.1)
+    monkeypatch.setattr(loading, "let_go", let_go := threading.Event(), raising=False)
+    application("hung"), application("prod", "42"), application("billing", "42")
+    Path("hung/app.py").write_text("import helpers\nfrom pausedesk.graphs import loading\nloading.let_go.wait()")
+    desk = opened({"hung": attached("hung"), "prod": attached("prod"), "billing": handed_off("billing")})
+    try:
+        with desk.background.running():
+            eventually(lambda: desk.inbox.page(ADMIN, PauseQuery()).total == 2)
+    finally:
+        let_go.set()
+    with pytest.raises(Unavailable, match="hung does not open"):
+        desk.sources["hung"]
+
+
 def test_what_a_renamed_source_leaves_behind_is_named(application, opened):
     application("prod", "42")
     waiting(opened({}, **handed_off("prod")))
@@ -209,6 +247,7 @@ def test_a_token_that_is_tied_to_a_source_reaches_no_other(application, opened):
 @pytest.mark.journey
 def test_on_a_shared_store_each_worker_takes_only_its_own_graphs_decisions(application, opened):
     graphs = {name: application("shared", name, graph_id=name) for name in ("mail", "billing")}
+    application("shared", "unnamed")
     desk = opened({"shared": handed_off("shared"), "other": {"resume": "application"}})
     for item in waiting(desk):
         decide(desk, item)
@@ -217,10 +256,12 @@ def test_on_a_shared_store_each_worker_takes_only_its_own_graphs_decisions(appli
             graphs["billing"].invoke(decision.command, config(decision.thread_id))
         with pytest.raises(TimeoutError):
             client.next_decision(graph="billing", timeout=0)
+    assert len(desk.sources["shared"].feed.page(APPLICATION, graph="billing", thread_id="unnamed")) == 1
     assert (decision.graph, decision.thread_id) == ("billing", "billing")
     assert [(item.graph, item.status) for item in desk.sources["shared"].feed.page(APPLICATION)] == [
         ("mail", "recorded"),
         ("billing", "applied"),
+        (None, "recorded"),
     ]
 
 

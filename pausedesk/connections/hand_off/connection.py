@@ -25,7 +25,7 @@ from pausedesk.store.checkpoints.reported import ReportedRows
 class HandOffConnection(Connection):
     for_application = True
     no_launches = (
-        "Launching is off, because this desk runs no graph. Your application starts and resumes its own threads."
+        "Launching is off, because the desk runs no graph here. Your application starts and resumes its own threads."
     )
 
     def __init__(self, opening: Opening) -> None:

@@ -30,7 +30,7 @@ class Reports:
         scope = self.access.require(who, "report")
         self._check_teams(scope, report)
         if (report.checkpoints or report.forget) and not self.settings.owns_store:
-            raise Refused("The desk reads the store in --checkpoints itself, and never writes reports into it")
+            raise Refused("The desk reads the store in `checkpoints` itself, and never writes reports into it")
         if report.forget:
             self._forget(who, report.thread_id)
         is_waiting = partial(self._is_waiting, report.thread_id)
