@@ -7,6 +7,7 @@ A test that takes `place`, `desk` or `make_desk` runs on SQLite. A test of SQL, 
 import gc
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack
 
@@ -85,6 +86,8 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def _clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Loading a graph changes the path, which a later test's child processes would inherit.
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}-state")
     for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         monkeypatch.delenv(name)
