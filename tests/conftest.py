@@ -88,6 +88,8 @@ def _clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Loading a graph changes the path, which a later test's child processes would inherit.
     monkeypatch.setattr(sys, "path", list(sys.path))
+    # They would also import the script that Streamlit's AppTest puts in the place of this module.
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}-state")
     for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         monkeypatch.delenv(name)

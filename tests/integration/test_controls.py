@@ -6,7 +6,6 @@ The controls are found on the pages. The test fails if the dashboard's source ha
 import ast
 import inspect
 import re
-import sys
 from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -74,8 +73,6 @@ class Tab:
             ),
         )
         monkeypatch.setattr(browser, "mount", lambda module, data, *, key, **_: self.mounted.update({key: data}))
-        # The script takes the place of this module.
-        monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
         for name in ("button", "form_submit_button"):
             monkeypatch.setattr(st, name, self._noting(getattr(st, name)))
         # A desk that has payments would not offer the sample data.
