@@ -1,1 +1,1 @@
-"""The `Backend` and the `Resumer` for graphs that run on LangGraph's Agent Server or on Aegra."""
+"""The connection for graphs that run on LangGraph's Agent Server or on Aegra."""
