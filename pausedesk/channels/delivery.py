@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
 
-from pausedesk.store.desk.outbox import Item, Outbox
+from pausedesk.store.desk.outbox import Outbox, OutboxItem
 
 ROUND_SECONDS = 10
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=5), timedelta(minutes=15)
@@ -28,10 +28,10 @@ class Sender(Protocol):
     def target(self) -> str:
         """Its name in the outbox."""
 
-    def take(self) -> Sequence[Item]:
+    def take(self) -> Sequence[OutboxItem]:
         """Take the items of its next message from the outbox, if one is due."""
 
-    def send(self, items: Sequence[Item]) -> Sending: ...
+    def send(self, items: Sequence[OutboxItem]) -> Sending: ...
 
 
 def deliver(outbox: Outbox, sender: Sender) -> bool:

@@ -14,7 +14,7 @@ from pausedesk.models.data import digest, now
 from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.sections import NotifySettings
 from pausedesk.store.desk.notices import Audience, Topic, Topics
-from pausedesk.store.desk.outbox import Item
+from pausedesk.store.desk.outbox import OutboxItem
 from pausedesk.threads.indexer import Indexer
 
 # Items are sent together once none has arrived for QUIET, or after LONGEST_BURST at the latest. While launches are
@@ -84,7 +84,7 @@ class _Digests:
     collected: Any = None
     """The topics' mark when the outbox was last brought up to date."""
 
-    def take(self) -> list[Item]:
+    def take(self) -> list[OutboxItem]:
         topics, indexer, moment = self.notices.topics, self.notices.indexer, now()
         # Wait while a store is being indexed for the first time, so that all of its pauses go into one message.
         if indexer.progress():
@@ -102,7 +102,7 @@ class _Digests:
             topics.drop_closed(self.target, moment)
             return topics.outbox.take_all(self.target)
 
-    def send(self, items: Sequence[Item]) -> Sending:
+    def send(self, items: Sequence[OutboxItem]) -> Sending:
         topics, in_order = self.notices.topics, sorted(items, key=lambda item: item.key)
         told = [(topic, item.key) for topic in topics.all for item in in_order if item.kind == topic.kind]
         title, body = message(told, self.notices.public_url, topics.outbox.source)

@@ -19,7 +19,7 @@ from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.plugin import Chore
 from pausedesk.sections import WebhookSettings
 from pausedesk.store.desk.events import Events
-from pausedesk.store.desk.outbox import Backlog, Item
+from pausedesk.store.desk.outbox import Backlog, OutboxItem
 
 TIMEOUT_SECONDS = 15
 LONGEST_REST = timedelta(days=1)
@@ -66,10 +66,10 @@ class _Endpoint:
         self.events.catch_up(self.settings)
         deliver(self.events.outbox, self)
 
-    def take(self) -> list[Item]:
+    def take(self) -> list[OutboxItem]:
         return self.events.outbox.take_next(self.target)
 
-    def send(self, items: Sequence[Item]) -> Sending:
+    def send(self, items: Sequence[OutboxItem]) -> Sending:
         [event], rest = items, None
         try:
             if (response := self._post(event, self.events.outbox.source)).is_success:
@@ -85,7 +85,7 @@ class _Endpoint:
     def _http(self) -> httpx.Client:
         return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"Content-Type": "application/json"})
 
-    def _post(self, event: Item, source: str) -> httpx.Response:
+    def _post(self, event: OutboxItem, source: str) -> httpx.Response:
         data, moment = {"source": source, **event.data}, now()
         body = json.dumps({"type": event.kind, "timestamp": event.created_at.isoformat(), "data": data})
         name = f"msg_{digest([event.kind, event.key, *([] if source == DEFAULT_SOURCE else [source])])}"

@@ -7,7 +7,7 @@ from pausedesk.store.desk.comments import Comments
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.events import Events
-from pausedesk.store.desk.keys import Keys
+from pausedesk.store.desk.keys import IdempotencyKeys
 from pausedesk.store.desk.launches import Launches
 from pausedesk.store.desk.outbox import Outbox
 from pausedesk.store.desk.owners import Owners
@@ -22,7 +22,7 @@ class Tables:
         self.events = Events(self.outbox, settings.webhooks)
         self.trail = AuditTrail(database, store_name)
         self.decisions = Decisions(database, store_name, self.events, source)
-        self.comments, self.keys = Comments(database, store_name), Keys(database, store_name)
+        self.comments, self.keys = Comments(database, store_name), IdempotencyKeys(database, store_name)
         self.launches = Launches(database, store_name)
         self.attempts = Attempts(database)
         self.takes = Takes(database, store_name, source)

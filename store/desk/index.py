@@ -44,7 +44,7 @@ _CHANGE_PAUSE = Statement(pauses.update().where(_THIS_PAUSE))
 
 
 @dataclass(frozen=True)
-class Position:
+class ViewPosition:
     """How far a view has read the store."""
 
     view: int
@@ -65,7 +65,7 @@ class Index:
         self._name = {"store": store, "signature": signature}
         self.view = self.position().view
 
-    def position(self) -> Position:
+    def position(self) -> ViewPosition:
         """Makes the view if it is new, or has been deleted."""
         if not (rows := self._database.rows(_VIEW, **self._name)):
             with self._database.write() as connection:
@@ -75,7 +75,7 @@ class Index:
                     self._drop(connection.scalars(newest, {"store": self._store}).all())
                 rows = self._database.rows(_VIEW, **self._name)
         self.view = rows[0].id
-        return Position(*rows[0])
+        return ViewPosition(*rows[0])
 
     def sign(self, signature: str) -> None:
         """Go over to the view for other settings."""
@@ -90,7 +90,7 @@ class Index:
             self._drop(connection.scalars(_STORE_VIEWS, {"store": self._store}).all() if every_view else [self.view])
             self.position()
 
-    def next_version(self, since: Position, thread_ids: Sequence[str]) -> tuple[int, list[str]]:
+    def next_version(self, since: ViewPosition, thread_ids: Sequence[str]) -> tuple[int, list[str]]:
         """The version for the open transaction's rows, and those of the threads that were written after `since`."""
         view = next(iter(self._database.change(_NEXT_VERSION, view=since.view)), None)
         # Rows that were read under earlier settings fit neither view.

@@ -27,7 +27,7 @@ class Act(NamedTuple):
         return digest([self.key, self.request])
 
 
-class Keys(OfStore):
+class IdempotencyKeys(OfStore):
     def result_of(self, act: Act) -> dict[str, Any] | None:
         """None unless this person has sent the same before. Raises if they used its key for something else."""
         rows = self.database.rows(_FIND, **self._name(act)) if act.key else ()

@@ -42,7 +42,7 @@ _LAST_ERROR = sa.select(notices.c.error).where(TO, notices.c.attempts > 0).order
 
 
 @dataclass(frozen=True, kw_only=True)
-class Item:
+class OutboxItem:
     kind: str
     key: str
     """Tells it from the source's other items of its kind."""
@@ -77,7 +77,7 @@ class Outbox(OfStore):
             if rows := [{**same, "pause_id": k, "data": data} for k, data in data_by_key.items() if k not in known]:
                 connection.execute(notices.insert(), rows)
 
-    def take_next(self, target: str) -> list[Item]:
+    def take_next(self, target: str) -> list[OutboxItem]:
         """The target's oldest item that is due, or none."""
         # Looking first avoids taking the writers' lock when there is nothing to send.
         if self._next(target) is None:
@@ -86,14 +86,20 @@ class Outbox(OfStore):
             row = self._next(target)
             return self._take(_TAKE.where(THIS), target, of_kind=row.kind, key=row.key) if row else []
 
-    def take_all(self, target: str) -> list[Item]:
+    def take_all(self, target: str) -> list[OutboxItem]:
         """All of the target's items, or none if any of them is not due."""
         with self.database.write():
             next_at = self.backlog(target).next_at
             return self._take(_TAKE.where(WAITING), target) if next_at and self._is_due(target, next_at) else []
 
     def release(
-        self, target: str, items: Sequence[Item], error: str | None, wait: timedelta | None, *, holds: bool = False
+        self,
+        target: str,
+        items: Sequence[OutboxItem],
+        error: str | None,
+        wait: timedelta | None,
+        *,
+        holds: bool = False,
     ) -> None:
         """With no `wait` the items are done with. With `holds`, the target gets nothing from any source meanwhile."""
         when = {"sent_at": now()} if wait is None else {"next_at": now() + wait}
@@ -119,5 +125,5 @@ class Outbox(OfStore):
     def _is_due(self, target: str, next_at: datetime) -> bool:
         return next_at <= now() and (self.rows(_HELD_UNTIL, target)[0][0] or next_at) <= now()
 
-    def _take(self, statement: sa.Executable, target: str, **arguments: Any) -> list[Item]:
-        return [record(Item, row) for row in self.change(statement, target, next_at=now() + SENDING, **arguments)]
+    def _take(self, statement: sa.Executable, target: str, **arguments: Any) -> list[OutboxItem]:
+        return [record(OutboxItem, row) for row in self.change(statement, target, next_at=now() + SENDING, **arguments)]
