@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pausedesk.api.answers import Unauthenticated, problem
 from pausedesk.bootstrap.desk import Desk
-from pausedesk.errors import DeskError, NotAllowed
+from pausedesk.errors import BadInput, DeskError, NotAllowed
 from pausedesk.models.people import Person
 from pausedesk.rules.access import LOCAL_APPLICATION, OPERATOR
 
@@ -64,6 +64,8 @@ def admitting(app: ASGIApp, desk: Desk) -> ASGIApp:
             # Checking a token reads the database, so it must not block the event loop. The other checks do no I/O.
             has_token = "authorization" in request.headers
             who = await run_in_threadpool(identify, desk, request) if has_token else identify(desk, request)
+            if len({*request.query_params.getlist("source")}) > 1:
+                raise BadInput("`source` names one source. Make a request for each")
             _check_size(int(request.headers.get("content-length", 0)), limit)
         except (DeskError, HTTPException) as error:
             return await problem(error)(scope, receive, send)

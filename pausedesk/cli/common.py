@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON array.")]
 Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The first day, in UTC.")]
 Until = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="The last day, in UTC.")]
-SourceName = Annotated[str | None, typer.Option("--source", metavar="NAME", help="One of the desk's sources.")]
+_SOURCE = typer.Option("--source", metavar="NAME", help="One of the desk's sources.")
+SourceName = Annotated[str | None, _SOURCE]
 Concurrency = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, max=30, help="How many threads run at once. Default: 4, or 1 to 3 on PostgreSQL."),
@@ -98,13 +99,22 @@ def _settings(
     return settings.model_copy(update={"graphs": graphs})
 
 
+def _one_source(names: list[str]) -> str | None:
+    if len(set(names)) > 1:
+        raise BadInput("--source takes one source. Run the command once for each")
+    return names[0] if names else None
+
+
 def days_of(since: datetime | None, until: datetime | None) -> Days:
     return Days(since and since.date(), until and until.date())
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Give a command the shared options in place of its first parameter, `settings`, and an exit status for errors."""
-    shared = inspect.signature(_settings).parameters
+    shared, own = inspect.signature(_settings).parameters, list(inspect.signature(function).parameters.values())[1:]
+    # Typer would keep the last of several, and drop the others without a word.
+    sources = [parameter.name for parameter in own if parameter.annotation is SourceName]
+    own = [it.replace(annotation=Annotated[list[str] | None, _SOURCE]) if it.name in sources else it for it in own]
 
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
@@ -113,6 +123,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             # Send whatever a user's graph prints to standard error, so that it cannot corrupt JSON output.
             with redirect_stdout(sys.stderr):
                 arguments |= {name: each.absolute() for name, each in arguments.items() if isinstance(each, Path)}
+                arguments |= {name: _one_source(arguments[name] or []) for name in sources}
                 function(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
             _STDOUT.flush()
         except DeskError as error:
@@ -121,7 +132,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT.fileno())
 
-    own = list(inspect.signature(function).parameters.values())[1:]
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

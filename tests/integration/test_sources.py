@@ -218,6 +218,7 @@ def test_a_thread_needs_its_source_only_where_several_have_it(application, opene
     assert [api.get("/history", **query).status_code for query in asked] == [200, 404, 404]
     assert [api.get(path, source="typo").status_code for path in ("/pauses", "/decisions")] == [400, 400]
     assert api.get("/decisions").status_code == 400
+    assert [api.get(path, source=["prod", "staging"]).status_code for path in ("/pauses", "/decisions")] == [400, 400]
 
 
 @pytest.mark.journey
@@ -340,4 +341,5 @@ def test_the_commands_span_the_sources_and_each_runner_has_its_own_modules(appli
     listing = place.run("pending", status=1)
     assert ("SOURCE" in listing.stdout, "prod" in listing.stdout, "lost is behind" in listing.stderr) == (True,) * 3
     assert "PROBLEM: lost: " in place.run("doctor", status=1).stdout
+    assert "takes one source" in place.run("pending", "--source", "prod", "--source", "staging", status=2).stderr
     assert "[sources.orders]" in place.run("pending", "--checkpoints", "a", "--checkpoints", "b", status=2).stderr
