@@ -26,7 +26,7 @@ from benchmarks.soak.running import announced
 from pausedesk.connections.attached.connection import AttachedConnection
 from pausedesk.connections.attached.runners import RunnerPool
 from pausedesk.desk.reviews import Review
-from pausedesk.errors import AlreadyDecided, Refused, Unavailable
+from pausedesk.errors import AlreadyDecided, BadInput, Refused, Unavailable
 from pausedesk.formats import Approval
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import PauseQuery
@@ -118,7 +118,9 @@ def review(world: World, name: str) -> None:
                         break
                 # A run that has been killed three times waits for a person, also in the team that has no reviewer.
                 for item in desk.inbox.page(OPERATOR, PauseQuery(lanes=("trouble",), statuses=("failed",))).items:
-                    desk.voting.vote(OPERATOR, item.id, Reply(action="continue"))
+                    # Without the lock, a second run can finish a thread whose first failed, and leave nothing to run.
+                    with nullcontext() if world.locks else suppress(BadInput):
+                        desk.voting.vote(OPERATOR, item.id, Reply(action="continue"))
 
 
 def _vote(desk: Desk, who: Person, seen: Review, dice: random.Random) -> dict[str, Any] | None:
