@@ -118,9 +118,13 @@ def review(world: World, name: str) -> None:
                         break
                 # A run that has been killed three times waits for a person, also in the team that has no reviewer.
                 for item in desk.inbox.page(OPERATOR, PauseQuery(lanes=("trouble",), statuses=("failed",))).items:
-                    # Without the lock, a second run can finish a thread whose first failed, and leave nothing to run.
-                    with nullcontext() if world.locks else suppress(BadInput):
+                    try:
                         desk.voting.vote(OPERATOR, item.id, Reply(action="continue"))
+                    except BadInput:
+                        if world.locks:
+                            raise
+                        # Without the lock, a second run can finish a thread whose first failed. Only a notice is left.
+                        desk.voting.vote(OPERATOR, item.id, Reply(action="reject", reason="generated"))
 
 
 def _vote(desk: Desk, who: Person, seen: Review, dice: random.Random) -> dict[str, Any] | None:
