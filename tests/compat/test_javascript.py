@@ -218,7 +218,7 @@ def test_rows_without_task_paths_read_the_same(application, name):
 
 def test_the_history_names_the_tasks_of_sends(started):
     run = started("send_fan_out")
-    with run.desk.feed.reader.source.checkpoints(run.thread_id) as log:
+    with run.desk.history.reader.backend.checkpoints(run.thread_id) as log:
         ran = log.tasks(log.saved(log.keys()), ()).values()
     assert [[task.name for task in tasks] for tasks in ran] == [["__start__"], ["item", "item"]]
 
@@ -247,7 +247,7 @@ def test_a_graph_without_the_waiting_node_is_not_run(started, where):
     run = started(f"released{where}")
     run.shape, run.expected_error, before = f"renamed{where}", "Error: The graph has no node approve", run.thread
     assert run.decide(APPROVE) == ("failed", "wrong_graph")
-    [stored] = run.desk.feed.reader.read([run.thread_id])
+    [stored] = run.desk.history.reader.read([run.thread_id])
     assert (stored.head, stored.pauses) == (before.head, [replace(before.pauses[0], levels=ANY)])
 
 
