@@ -8,7 +8,7 @@ from markupsafe import Markup
 from pausedesk.dashboard import render, sources, values
 from pausedesk.dashboard.history import changes, rerun, steps
 from pausedesk.dashboard.history.changes import CELL_LIMIT, MOST_ROWS
-from pausedesk.dashboard.history.steps import View
+from pausedesk.dashboard.history.steps import ThreadAddress
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.history.inspection import Crossing, Inspection, State
@@ -17,7 +17,7 @@ from pausedesk.history.timeline import Step
 from pausedesk.models.data import cut
 
 
-def draw(view: View, story: Story) -> None:
+def draw(view: ThreadAddress, story: Story) -> None:
     assert view.at is not None
     against = view.against if view.against != view.at else None
     found = sources.of_thread(view.id).history.inspect(who(), view.id, view.at, against=against)
@@ -38,10 +38,10 @@ def draw(view: View, story: Story) -> None:
     names = {"checkpoint_ns": state.checkpoint_ns or "(empty: the parent graph)", "Checkpoint": state.checkpoint_id}
     render.html(render.facts({title: tag("div.mono", name) for title, name in names.items()}))
     if step and step.branched_from:
-        View(id=view.id, at=step.branched_from).link("Where this branch began", "call_split")
+        ThreadAddress(id=view.id, at=step.branched_from).link("Where this branch began", "call_split")
 
 
-def _compare_controls(view: View, found: Inspection) -> None:
+def _compare_controls(view: ThreadAddress, found: Inspection) -> None:
     if not view.against:
         replace(view, against=view.at).link("Compare with another", "compare_arrows")
         return

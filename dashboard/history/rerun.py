@@ -6,7 +6,7 @@ import streamlit as st
 
 from pausedesk.dashboard import browser, fields, launcher, render, session, sources, values
 from pausedesk.dashboard.history import changes, steps
-from pausedesk.dashboard.history.steps import View
+from pausedesk.dashboard.history.steps import ThreadAddress
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput, DeskError, NotFound
@@ -22,7 +22,7 @@ _HOW = (
 )
 
 
-def offer(view: View, state: State) -> None:
+def offer(view: ThreadAddress, state: State) -> None:
     source = sources.of_thread(view.id)
     if not session.desk().access.may(launcher.launching_person(), "launch"):
         return
@@ -30,7 +30,7 @@ def offer(view: View, state: State) -> None:
         if detour := source.reruns.detour(who(), view.id, state.checkpoint_id):
             render.text(f"{detour.why}.", "muted.text")
             if detour.checkpoint_id:
-                View(id=view.id, at=detour.checkpoint_id).link(
+                ThreadAddress(id=view.id, at=detour.checkpoint_id).link(
                     f"Go to step {detour.step} of the parent graph", "replay"
                 )
             return

@@ -35,7 +35,7 @@ _PARENT = ":"
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class ThreadAddress:
     """The query of a thread's URL."""
 
     id: str
@@ -64,7 +64,7 @@ class View:
         session.link("thread", label, icon, **self.query(), source=st.query_params.get("source"))
 
 
-def draw(view: View, story: Story) -> None:
+def draw(view: ThreadAddress, story: Story) -> None:
     with render.bar():
         st.subheader("Timeline", anchor=False)
         if story.pages > 1:

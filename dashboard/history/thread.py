@@ -7,7 +7,7 @@ import streamlit as st
 
 from pausedesk.dashboard import browser, downloads, render, session, sources
 from pausedesk.dashboard.history import checkpoint, steps
-from pausedesk.dashboard.history.steps import View
+from pausedesk.dashboard.history.steps import ThreadAddress
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.desk.sources import Ambiguous, Source
@@ -24,7 +24,7 @@ _NO_REASON = (
 
 
 def page() -> None:
-    view = View.from_url()
+    view = ThreadAddress.from_url()
     if not view.id:
         st.title("No thread is chosen", anchor=False)
         session.link("threads", "Browse the threads", "history")
@@ -56,7 +56,7 @@ def page() -> None:
     browser.mount("reveal", asked or "", key="hidden-reveal")
 
 
-def _header(source: Source, view: View, story: Story) -> None:
+def _header(source: Source, view: ThreadAddress, story: Story) -> None:
     def checkpoints(person: Person) -> Rows:
         found = source.history.checkpoints(person, view.id, part=view.part)
         return (row | {"created_at": datetime.fromisoformat(row["created_at"])} for row in found)
@@ -98,7 +98,7 @@ def _pauses_and_errors(story: Story) -> None:
         st.caption(_NO_REASON)
 
 
-def _facts(source: Source, view: View, story: Story) -> None:
+def _facts(source: Source, view: ThreadAddress, story: Story) -> None:
     results = source.results
     standing = results.standing(who(), view.id)
     outcome = results.of_thread(who(), view.id) if story.status == "done" else standing and standing.text
@@ -117,7 +117,7 @@ def _facts(source: Source, view: View, story: Story) -> None:
         session.link("comparison", "Beside its original", "compare_arrows", id=view.id, source=source.name)
 
 
-def _tree(view: View, story: Story) -> None:
+def _tree(view: ThreadAddress, story: Story) -> None:
     total = sum(branch.checkpoints for branch in story.tree)
     lines: list[tuple[str | None, object, str]] = [
         (None, tag("div", "All namespaces"), render.count(total, "checkpoint"))
@@ -130,7 +130,7 @@ def _tree(view: View, story: Story) -> None:
             with st.container(key=f"row-linked-part-{position}{'-chosen' * (part == view.part)}", gap=None):
                 render.html(render.row((name, tag("div.muted", size)), "minmax(0, 1fr) auto"))
                 label = "all namespaces" if part is None else render.label(part or "the parent graph")
-                View(id=view.id, part=part, against=view.against).link(f"Show {label}")
+                ThreadAddress(id=view.id, part=part, against=view.against).link(f"Show {label}")
 
 
 def _size(branch: Branch) -> str:

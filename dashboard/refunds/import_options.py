@@ -13,7 +13,7 @@ from pausedesk.dashboard.render import tag
 from pausedesk.errors import Option
 from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import COLUMNS, MEANINGS, Layout
-from pausedesk.refunds.files.reading import MANY, Reading
+from pausedesk.refunds.files.reading import MANY, FileReading
 from pausedesk.refunds.files.table import Table, open_file, table_in
 from pausedesk.refunds.import_questions import examples, legend, suggestions, values_of
 
@@ -66,12 +66,14 @@ def choose(draft: Draft, saved: list[Layout]) -> tuple[Table, ReadOptions, bool]
         with st.spinner("Reading the file"):
             st.session_state["import-table"] = key, table_in(open_file(draft.data, options), draft.kind, options, saved)
     table = st.session_state["import-table"][1]
-    read = partial(Reading, table, saved=saved, masked=session.desk().refunds.imports.mask.keys)
+    read = partial(FileReading, table, saved=saved, masked=session.desk().refunds.imports.mask.keys)
     options, is_confirmed = _columns(draft, read, options)
     return table, _meanings(draft, read(options), options), is_confirmed
 
 
-def _columns(draft: Draft, read: Callable[[ReadOptions], Reading], options: ReadOptions) -> tuple[ReadOptions, bool]:
+def _columns(
+    draft: Draft, read: Callable[[ReadOptions], FileReading], options: ReadOptions
+) -> tuple[ReadOptions, bool]:
     """Answers are kept by place, so that they outlast another encoding."""
     plain = read(options)
     table, is_asked = plain.table, bool(plain.open_columns)
@@ -134,7 +136,7 @@ def _columns(draft: Draft, read: Callable[[ReadOptions], Reading], options: Read
     return options, is_confirmed
 
 
-def _meanings(draft: Draft, reading: Reading, options: ReadOptions) -> ReadOptions:
+def _meanings(draft: Draft, reading: FileReading, options: ReadOptions) -> ReadOptions:
     meanings, means = MEANINGS[draft.kind], []
     if not reading.deciding:
         return options

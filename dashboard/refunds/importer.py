@@ -20,7 +20,7 @@ from pausedesk.models.refunds import Payment, RefundRequest
 from pausedesk.refunds.files.cells import MAX_BYTES, MAX_ROWS, Kind, ReadOptions, RowError, Sheet
 from pausedesk.refunds.files.layouts import Layout
 from pausedesk.refunds.files.payments import Strays
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.files.table import Table
 from pausedesk.refunds.import_report import SHOWN, ImportReport
 
@@ -110,7 +110,7 @@ def _read(file: Draft, table: Table, options: ReadOptions, saved: list[Layout], 
             wording=len(earlier),
         )
         options = replace(options, earlier=tuple(chosen))
-    answered = Reading(table, options, saved, session.desk().refunds.imports.mask.keys)
+    answered = FileReading(table, options, saved, session.desk().refunds.imports.mask.keys)
     if not (is_confirmed or answered.open_columns):
         raise BadInput("check its columns, and tick the box below them")
     key = (file.id, options, sight(who()), repr(answered.saved))

@@ -5,7 +5,7 @@ import streamlit as st
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.identity import who
 from pausedesk.refunds.files.layouts import Layout
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.saved_layouts import MAX_NAME_LENGTH, summary_of
 
 
@@ -23,7 +23,7 @@ def listed(saved: list[Layout]) -> None:
                     st.rerun()
 
 
-def offer(reading: Reading) -> None:
+def offer(reading: FileReading) -> None:
     """Drawn only where the person has said something that is not saved."""
     said = reading.answers
     name = reading.saved.name if reading.saved and reading.saved.headers == said.headers else ""

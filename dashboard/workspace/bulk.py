@@ -10,7 +10,7 @@ from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import join, tag
 from pausedesk.dashboard.workspace import controls, frame, inputs, rows
-from pausedesk.desk.bulk import Fate, Step, groups
+from pausedesk.desk.bulk import Fate, PlannedVote, groups
 from pausedesk.models.decisions import Action, Reply
 
 # Each action with its verb, and what it has done once it is decided.
@@ -19,7 +19,7 @@ _ACTIONS: dict[str, tuple[Action, str, str]] = {
     "reject": ("reject", "Reject", "Rejected"),
     "continue": ("continue", "Retry", "Retried"),
 }
-_PLAN = TypeAdapter(list[Step])
+_PLAN = TypeAdapter(list[PlannedVote])
 
 
 def confirmation(name: str, pause_ids: Sequence[str]) -> Markup:
@@ -48,7 +48,7 @@ def decide(name: str, typed: Mapping[str, str]) -> tuple[Markup, list[str]]:
     return sheet, [step.pause_id for step in steps if step.fate == "decided"]
 
 
-def _summary(steps: Sequence[Step], decided: str, action: Action) -> Markup:
+def _summary(steps: Sequence[PlannedVote], decided: str, action: Action) -> Markup:
     titles: dict[Fate, tuple[str, render.Tone]] = {
         "decided": (decided, "gray" if action == "reject" else "green"),
         "counted": ("Needs another vote", "blue"),
@@ -66,7 +66,7 @@ def _summary(steps: Sequence[Step], decided: str, action: Action) -> Markup:
     return tag("div.totals", *figures) + join(reversed(lists))
 
 
-def _line(step: Step) -> Markup:
+def _line(step: PlannedVote) -> Markup:
     head = step.headline
     lowered = f"Lowered from {render.money(head.lowered_from, head.currency)}" if head.lowered_from else ""
     why = " · ".join(filter(None, (lowered, render.words(step.why, lambda _: "open it, and tick the box"))))

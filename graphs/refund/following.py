@@ -10,8 +10,8 @@ from pausedesk.models.refunds.interfaces import (
     PaymentUnknown,
     Provider,
     ProviderDeclined,
+    ProviderRecord,
     ProviderUnavailable,
-    Record,
     require_same,
 )
 from pausedesk.store.refunds.ledger import Ledger
@@ -110,7 +110,7 @@ class Following:
                 self.ledger.payments.change(known.payment_id, partial(_unlisted, bool(is_explained)), by=self.actor)
         return known
 
-    def _admit(self, record: Record, theirs: Payment, known: Payment | None) -> Payment | None:
+    def _admit(self, record: ProviderRecord, theirs: Payment, known: Payment | None) -> Payment | None:
         with self.ledger.transaction():
             if known := known or next(filter(None, map(self.ledger.payment, theirs.ids)), None):
                 require_same(known, theirs, record.other_amounts)
@@ -123,7 +123,7 @@ class Following:
             self.ledger.payments.adopt(theirs, known, by=self.actor)
             return self.ledger.payment((known or theirs).payment_id)
 
-    def _take_over(self, record: Record, payment: Payment) -> None:
+    def _take_over(self, record: ProviderRecord, payment: Payment) -> None:
         others = list(record.payouts)
         for refund in self.ledger.payments.refunds(payment.payment_id) if others else ():
             reference = self.provider.reference(refund)
@@ -137,7 +137,7 @@ class Following:
             self.ledger.payments.change(payment.payment_id, partial(_heard, record, taken), by=self.actor)
 
 
-def _heard(record: Record, taken: list[TakenBack], account: Account) -> Account:
+def _heard(record: ProviderRecord, taken: list[TakenBack], account: Account) -> Account:
     # A larger figure from a file stays: that money may have gone back in another way.
     is_all = record.is_complete and sum(each.amount for each in taken) >= account.refunded
     return account.with_refunds(taken, is_all=is_all).plus(record.holds)

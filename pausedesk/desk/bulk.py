@@ -22,7 +22,7 @@ Fate = Literal["decided", "counted", "refused"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class PlannedVote:
     """One pause of a plan, or of its result."""
 
     pause_id: str
@@ -37,7 +37,7 @@ class Step:
 class Group:
     """The steps that share a fate."""
 
-    steps: list[Step]
+    steps: list[PlannedVote]
     amounts: dict[str, int]
     """Per currency, in minor units."""
 
@@ -48,13 +48,13 @@ class Bulk:
     sources: Sources
     rulebook: Rulebook
 
-    def plan(self, who: Person, pause_ids: Sequence[str], action: Action) -> list[Step]:
+    def plan(self, who: Person, pause_ids: Sequence[str], action: Action) -> list[PlannedVote]:
         """What this person's vote would do to each pause, under its own policy. Nothing is recorded."""
         scope = self.access.require(who, "read")
         _check_size(pause_ids)
         return [self._step(who, scope, pause_id, action) for pause_id in dict.fromkeys(pause_ids)]
 
-    def decide(self, who: Person, plan: Sequence[Step], reply: Reply) -> list[Step]:
+    def decide(self, who: Person, plan: Sequence[PlannedVote], reply: Reply) -> list[PlannedVote]:
         """Vote as planned, and say what became of each step. With `reply.key`, a repeat gives the first result."""
         self.access.require(who, "read")
         _check_size(plan)
@@ -62,13 +62,13 @@ class Bulk:
             raise BadInput("Give a reason for rejecting")
         return [step if step.fate == "refused" else self._vote(who, step, reply) for step in plan]
 
-    def _step(self, who: Person, scope: Scope | None, pause_id: str, action: Action) -> Step:
+    def _step(self, who: Person, scope: Scope | None, pause_id: str, action: Action) -> PlannedVote:
         head = Headline(title=f"Request {cut(pause_id, 24)}")
         try:
             source = self.sources.of_pause(who, pause_id)
         except DeskError as error:
-            return Step(pause_id=pause_id, headline=head, fate="refused", why=str(error))
-        step = partial(Step, pause_id=pause_id, source=source.name)
+            return PlannedVote(pause_id=pause_id, headline=head, fate="refused", why=str(error))
+        step = partial(PlannedVote, pause_id=pause_id, source=source.name)
         try:
             found = source.pauses.find(scope, pause_id)
             votes = self.rulebook.counting(found.thread, found.question, found.votes)
@@ -91,7 +91,7 @@ class Bulk:
         why = f"Vote {checked.number} of {checked.requirement.approvers}"
         return step(headline=head, fate="counted", why=why)
 
-    def _vote(self, who: Person, step: Step, reply: Reply) -> Step:
+    def _vote(self, who: Person, step: PlannedVote, reply: Reply) -> PlannedVote:
         key = reply.key and digest([reply.key, step.pause_id])
         reply = replace(_agreeing(reply, step.headline), key=key, may_decide=step.fate == "decided")
         try:
@@ -104,8 +104,8 @@ class Bulk:
         return replace(step, fate="counted", why=tally.summary)
 
 
-def groups(steps: Iterable[Step]) -> dict[Fate, Group]:
-    found: dict[Fate, list[Step]] = {"decided": [], "counted": [], "refused": []}
+def groups(steps: Iterable[PlannedVote]) -> dict[Fate, Group]:
+    found: dict[Fate, list[PlannedVote]] = {"decided": [], "counted": [], "refused": []}
     for step in steps:
         found[step.fate].append(step)
     return {fate: Group(steps=own, amounts=_amounts(step.headline for step in own)) for fate, own in found.items()}

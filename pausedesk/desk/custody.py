@@ -41,7 +41,7 @@ class Mark(BaseModel):
 
 
 @dataclass(frozen=True)
-class Dispute:
+class CustodyConflict:
     cause: str
     remedy: str
 
@@ -61,7 +61,7 @@ class Custody:
         """Why this desk may not decide, if it may not."""
         return str(dispute) if (dispute := self.dispute()) else None
 
-    def dispute(self) -> Dispute | None:
+    def dispute(self) -> CustodyConflict | None:
         return self._dispute(_read(self.on_machine), _read(self.connection.mark))
 
     def keep(self, *, acts: bool = False) -> None:
@@ -92,9 +92,9 @@ class Custody:
         threads = self.index.thread_ids(unfinished=False, after=None, limit=WITNESSES)
         return self.mine.model_copy(update={"threads": threads})
 
-    def _dispute(self, here: Mark | None, there: Mark | None) -> Dispute | None:
+    def _dispute(self, here: Mark | None, there: Mark | None) -> CustodyConflict | None:
         if there and self._had_this_place(there):
-            return Dispute(
+            return CustodyConflict(
                 f"An earlier desk at {there.database} has decided for this store, and its votes are gone",
                 "This one would let what was rejected be approved, so it only looks. Restore that desk, or run "
                 "`pausedesk take-over` here",
@@ -105,7 +105,7 @@ class Custody:
             other = here
         else:
             return None
-        return Dispute(
+        return CustodyConflict(
             f"Another desk decides for this store: {other.database}{f' on {other.host}' if other.host else ''}",
             "This one knows neither its policy nor its votes, so it only looks. Decide there, or if that desk is "
             "given up, run `pausedesk take-over` here",

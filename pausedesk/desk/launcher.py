@@ -22,7 +22,7 @@ from pausedesk.threads.tables import Tables
 
 
 @dataclass(frozen=True)
-class Draft:
+class CheckedInput:
     """A checked input, and what was known of its thread before the writers' lock was taken."""
 
     graph: Attached
@@ -42,7 +42,7 @@ class LaunchRecorder:
     reader: ThreadReader
     tables: Tables
 
-    def draft(self, graph: str, given: Any, owner: str, thread_id: str | None = None) -> Draft:
+    def draft(self, graph: str, given: Any, owner: str, thread_id: str | None = None) -> CheckedInput:
         """Check the input and read the thread. Call this outside any transaction."""
         attached = self.registry.get(graph)
         payload = checked_input(attached, given, owner)
@@ -50,7 +50,7 @@ class LaunchRecorder:
             thread_id = _uuid(thread_id)
         elif thread_id is None:
             thread_id = attached.name_thread(payload) if attached.name_thread else f"{graph}-{uuid4().hex[:10]}"
-        return Draft(
+        return CheckedInput(
             attached,
             payload,
             owner,
@@ -64,7 +64,13 @@ class LaunchRecorder:
         return {thread.id for thread in self.reader.read(thread_ids)}
 
     def record(
-        self, draft: Draft, scope: Scope | None = None, *, team: str | None = None, watch: bool = False, **keys: str
+        self,
+        draft: CheckedInput,
+        scope: Scope | None = None,
+        *,
+        team: str | None = None,
+        watch: bool = False,
+        **keys: str,
     ) -> Launch:
         """Record the launch in the caller's transaction. For a repeated request, return its earlier launch."""
         graph, owner, plugin = draft.graph.name, draft.owner, self.plugins.get(draft.graph.name)
@@ -85,7 +91,7 @@ class LaunchRecorder:
             plugin.record_launch(launch)
         return launch
 
-    def check_free(self, draft: Draft, scope: Scope | None) -> None:
+    def check_free(self, draft: CheckedInput, scope: Scope | None) -> None:
         thread, launches = draft.thread, self.tables.launches.of_thread(draft.thread_id)
         if launches != draft.launches or any(launch.status == "recorded" for launch in launches):
             raise Refused(f"The thread {draft.thread_id!r} is already being launched")

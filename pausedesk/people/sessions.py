@@ -10,7 +10,7 @@ from pausedesk.models.people import Person, same_name
 from pausedesk.people.openid import arrival_of
 from pausedesk.people.permits import Permits
 from pausedesk.settings import Settings
-from pausedesk.store.desk.sessions import Account, Session, SessionRows
+from pausedesk.store.desk.sessions import Session, SessionRows, SignInAccount
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Sessions:
                     "can untie the first name."
                 )
             else:
-                self.rows.tie(Account(person=name, **own, name_claim=oidc.name_claim))
+                self.rows.tie(SignInAccount(person=name, **own, name_claim=oidc.name_claim))
             return self.rows.add(
                 name, arrival.groups, arrival.no_groups, id_token, oidc.session_lasts, verified=arrival.verified
             )
@@ -62,7 +62,7 @@ class Sessions:
         self.permits.access.require(who, "administer")
         return self.rows.open()
 
-    def accounts(self, who: Person) -> list[Account]:
+    def accounts(self, who: Person) -> list[SignInAccount]:
         self.permits.access.require(who, "administer")
         return self.rows.accounts()
 
@@ -74,7 +74,7 @@ class Sessions:
             self.permits.audit.append(who.name, "sessions ended", {"person": ended[0].person, "sessions": len(ended)})
         return ended
 
-    def untie(self, who: Person, name: str) -> Account:
+    def untie(self, who: Person, name: str) -> SignInAccount:
         """End the name's sessions, and let the next account that signs in with it have it."""
         with self.permits.attempt(who, "administer", "untie a name"), self.rows.database.write():
             if not (tied := self.rows.accounts(person=(name := storable(same_name(name))))):

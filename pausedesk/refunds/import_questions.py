@@ -10,7 +10,7 @@ from pausedesk.models.data import MASK, cut
 from pausedesk.refunds.files import amounts
 from pausedesk.refunds.files.cells import Row
 from pausedesk.refunds.files.layouts import BUILT_IN, BUILT_IN_MEANINGS, MEANINGS
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.files.spelling import infer_spelling
 from pausedesk.refunds.files.table import FEW
 
@@ -24,7 +24,7 @@ class Value:
     meaning: str | None
 
 
-def suggestions(reading: Reading) -> dict[str, int]:
+def suggestions(reading: FileReading) -> dict[str, int]:
     """Where the columns may be, by their headers. The amount is suggested only where nothing else could be it."""
     found = dict(reading.places)
     for layout in (each for each in BUILT_IN if each.kind == reading.kind and each.headers):
@@ -40,7 +40,7 @@ def suggestions(reading: Reading) -> dict[str, int]:
     return found
 
 
-def examples(reading: Reading, at: int) -> str:
+def examples(reading: FileReading, at: int) -> str:
     """All of a column's values with their counts, or else the first three."""
     if reading.is_masked(at):
         return MASK
@@ -51,14 +51,14 @@ def examples(reading: Reading, at: int) -> str:
     return ", ".join(f"{texts[cell]} ({count:,})" for cell, count in counts.most_common())
 
 
-def legend(reading: Reading) -> dict[str, str]:
+def legend(reading: FileReading) -> dict[str, str]:
     """The meanings to choose from, and those others that the file's values have."""
     used = {reading.deciding[at].get(value) for at, values in reading.values.items() for value in values}
     fixed = {name: f"{what} (built in, and not to choose)" for name, what in BUILT_IN_MEANINGS.items() if name in used}
     return MEANINGS[reading.kind] | fixed
 
 
-def values_of(reading: Reading, at: int) -> list[Value]:
+def values_of(reading: FileReading, at: int) -> list[Value]:
     """Those of a deciding column, the commonest first. They have totals once the amount's column is known."""
     places, known, mark = suggestions(reading) | reading.places, reading.deciding[at], reading.options.decimal
     money = {places[column]: sign for column, sign in (("amount", 1), ("amount_back", -1)) if column in places}

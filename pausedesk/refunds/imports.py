@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
-from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
+from pausedesk.desk.launcher import CheckedInput, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.supervisor import NAME, thread_of
 from pausedesk.models.money import to_major
@@ -17,7 +17,7 @@ from pausedesk.models.refunds.arrival import same_request
 from pausedesk.people.permits import Permits
 from pausedesk.refunds.files.cells import RowError, Sheet
 from pausedesk.refunds.files.payments import payments_in
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.files.requests import requests_in
 from pausedesk.refunds.import_report import ImportReport
 from pausedesk.refunds.payment_import import PaymentImport
@@ -49,7 +49,7 @@ class Imports:
         """Raise unless this person may import."""
         self.permits.access.require(who, PERMISSION)
 
-    def read(self, who: Person, reading: Reading) -> Sheet[Any]:
+    def read(self, who: Person, reading: FileReading) -> Sheet[Any]:
         """The file's records. Money can go back in it from a payment that only the ledger has."""
         self.check(who)
         if reading.kind == "refunds":
@@ -172,7 +172,7 @@ def _is_repeat(request: RefundRequest, first_line: int, first: RefundRequest, li
 
 def draft_request(
     recorder: LaunchRecorder, request: RefundRequest, owner: str, on_behalf_of: str | None = None
-) -> Draft:
+) -> CheckedInput:
     given = asdict(request) | {
         "amount": str(to_major(request.amount, request.currency)),
         "requested_at": request.requested_at and request.requested_at.isoformat(),

@@ -26,13 +26,13 @@ Amount = Annotated[int, Field(ge=0, le=MAX_MINOR_UNITS)]
 Currency = Annotated[str, AfterValidator(_currency)]
 
 
-class Reply(BaseModel):
+class ProviderReply(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
 @contextmanager
 def well_formed(provider: str) -> Iterator[None]:
-    """The SDKs take a reply's form on trust, so they can stumble over it before a `Reply` does."""
+    """The SDKs take a reply's form on trust, so they can stumble over it before a `ProviderReply` does."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError) as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import uuid4
 
-from pausedesk.desk.launcher import Draft, LaunchRecorder, team_for
+from pausedesk.desk.launcher import CheckedInput, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.worker import MAX_TRIES
 from pausedesk.models.data import digest, now
@@ -114,7 +114,7 @@ class Samples:
     def _is_loaded(self) -> bool:
         return self.ledger.payment(sample_payments()[0].payment_id) is not None
 
-    def _draft(self, request_id: str, payment: Payment, amount: int, reason: str) -> Draft:
+    def _draft(self, request_id: str, payment: Payment, amount: int, reason: str) -> CheckedInput:
         request = RefundRequest(
             request_id=request_id,
             payment_id=payment.payment_id,

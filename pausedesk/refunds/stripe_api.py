@@ -12,12 +12,12 @@ from pydantic import Field
 from pausedesk.models.data import cut
 from pausedesk.models.refunds.interfaces import KeySpent, PaymentUnknown, ProviderDeclined, ProviderUnavailable
 from pausedesk.refunds.patience import Busy
-from pausedesk.refunds.replies import Amount, Currency, Name, Reply, expect, well_formed
+from pausedesk.refunds.replies import Amount, Currency, Name, ProviderReply, expect, well_formed
 
 _Time = Annotated[datetime, Field(strict=False)]
 
 
-class _Object(Reply):
+class _Object(ProviderReply):
     id: Name
 
 
@@ -43,7 +43,7 @@ class Dispute(_Object):
     is_charge_refundable: bool
 
 
-class Transaction(Reply):
+class Transaction(ProviderReply):
     reporting_category: Name
 
 
@@ -63,7 +63,7 @@ class StripeRefund(_Object):
 T = TypeVar("T", bound=_Object)
 
 
-class _Page(Reply, Generic[T]):
+class _Page(ProviderReply, Generic[T]):
     data: list[T]
     has_more: bool
 

@@ -15,7 +15,13 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import Payment, PaymentStatus, Payout, Refund
 from pausedesk.models.refunds.account import TakenBack
-from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import (
+    PaymentUnknown,
+    Provider,
+    ProviderDeclined,
+    ProviderRecord,
+    ProviderUnavailable,
+)
 from pausedesk.refunds.patience import patiently
 from pausedesk.refunds.replies import expect, well_formed
 from pausedesk.refunds.stripe_api import (
@@ -56,7 +62,7 @@ class Stripe(Provider):
             http_client=stripe.RequestsClient(timeout=TIMEOUT_SECONDS),
         ).v1
 
-    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+    def record_of(self, payment_id: str, known: Payment | None) -> ProviderRecord:
         charge = self._payment(payment_id)
         if isinstance(charge, Intent) and charge.latest_charge:
             charge = fetch(self._api.charges, Charge, charge.latest_charge)
@@ -76,7 +82,7 @@ class Stripe(Provider):
         # A ledger that has the authorised amount needs the uncaptured rest taken off it.
         is_gross = known is not None and known.amount == authorised
         refunds = fetch_all(self._api.refunds, StripeRefund, {"charge": charge.id})
-        return Record(
+        return ProviderRecord(
             payment=payment,
             other_amounts=[authorised] if authorised != payment.amount else [],
             payouts=[_payout(each, charge.id) for each in refunds if is_gross or not self._is_rest(each, charge)],

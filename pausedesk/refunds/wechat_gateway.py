@@ -17,7 +17,7 @@ from pausedesk.models.data import cut
 from pausedesk.models.refunds import Trouble
 from pausedesk.models.refunds.interfaces import ProviderUnavailable
 from pausedesk.refunds.patience import Busy
-from pausedesk.refunds.replies import Name, Reply, expect, well_formed
+from pausedesk.refunds.replies import Name, ProviderReply, expect, well_formed
 from pausedesk.sections import WeChatSettings
 
 NAME = "WeChat Pay"
@@ -41,12 +41,12 @@ class Refusal(ProviderUnavailable):
         self.reason = reason
 
 
-class _Error(Reply):
+class _Error(ProviderReply):
     code: Name
     message: str = ""
 
 
-class _Link(Reply):
+class _Link(ProviderReply):
     download_url: Name
     hash_value: Name
 

@@ -12,10 +12,16 @@ from pausedesk.errors import BadInput
 from pausedesk.models.data import now
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import NUMBER_PREFIX, Payment, PaymentStatus, Payout, Refund
-from pausedesk.models.refunds.interfaces import PaymentUnknown, Provider, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import (
+    PaymentUnknown,
+    Provider,
+    ProviderDeclined,
+    ProviderRecord,
+    ProviderUnavailable,
+)
 from pausedesk.refunds.files.bill import BEIJING
 from pausedesk.refunds.patience import patiently
-from pausedesk.refunds.replies import Amount, Currency, Name, Reply, expect, well_formed
+from pausedesk.refunds.replies import Amount, Currency, Name, ProviderReply, expect, well_formed
 from pausedesk.refunds.wechat_bills import Bills, each_day, kept_days
 from pausedesk.refunds.wechat_gateway import NAME, Gateway, Refusal
 from pausedesk.sections import WeChatSettings
@@ -40,16 +46,16 @@ _DETAILS = {
 _NO_ORDER = "WeChat Pay has no such order. Check the payment's id and wechat.merchant_id"
 
 
-class _Total(Reply):
+class _Total(ProviderReply):
     total: Amount
     currency: Currency = "CNY"
 
 
-class _Payer(Reply):
+class _Payer(ProviderReply):
     openid: str | None = None
 
 
-class _State(Reply):
+class _State(ProviderReply):
     out_trade_no: Name
     trade_state: Name
     transaction_id: str | None = None
@@ -62,13 +68,13 @@ class _Paid(_State):
     payer: _Payer | None = None
 
 
-class _Refunded(Reply):
+class _Refunded(ProviderReply):
     refund: Amount
     """With coupons the customer gets less, but this is the figure that was approved."""
     currency: Currency = "CNY"
 
 
-class _Refund(Reply):
+class _Refund(ProviderReply):
     refund_id: Name
     out_refund_no: Name
     transaction_id: Name
@@ -98,19 +104,19 @@ class WeChatPay(Provider):
         """The `out_refund_no`."""
         return refund.number
 
-    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+    def record_of(self, payment_id: str, known: Payment | None) -> ProviderRecord:
         try:
             order = _paid(self._order(payment_id))
         except _NotListed:
             if known:
-                return Record(payouts=self._billed_refunds(_transaction_id(known), known), is_complete=False)
+                return ProviderRecord(payouts=self._billed_refunds(_transaction_id(known), known), is_complete=False)
             if not (payment := self._billed_payment(payment_id)):
                 raise PaymentUnknown(f"{_NO_ORDER}. If it is part of a combined payment, import its bill") from None
             if payment.hold:
                 raise ProviderDeclined(f"The payment cannot be refunded: {payment.hold}") from None
             # No state says whether it has refunds, so the bills are taken at their word, as when they are imported.
             payouts = self._billed_refunds(payment.payment_id, payment)
-            return Record(payment=payment, payouts=payouts, is_complete=not payouts)
+            return ProviderRecord(payment=payment, payouts=payouts, is_complete=not payouts)
         payment = Payment(
             payment_id=order.transaction_id,
             other_id=order.out_trade_no,
@@ -120,9 +126,11 @@ class WeChatPay(Provider):
             paid_at=order.success_time.astimezone(UTC),
         )
         if order.trade_state == "REFUND":
-            return Record(payment=payment, payouts=self._billed_refunds(payment.payment_id, payment), is_complete=False)
+            return ProviderRecord(
+                payment=payment, payouts=self._billed_refunds(payment.payment_id, payment), is_complete=False
+            )
         _require_recent(payment)
-        return Record(payment=payment)
+        return ProviderRecord(payment=payment)
 
     def send(self, refund: Refund, payment: Payment) -> Payout:
         try:

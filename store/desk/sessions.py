@@ -30,7 +30,7 @@ class Session:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
+class SignInAccount:
     person: str
     issuer: str
     subject: str
@@ -78,11 +78,11 @@ class SessionRows:
         change = change.where(sessions.c.expires_at > now()).values(expires_at=now() - timedelta(minutes=1))
         return [record(Session, row) for row in self.database.change(change.returning(sessions))]
 
-    def accounts(self, **where: str) -> list[Account]:
+    def accounts(self, **where: str) -> list[SignInAccount]:
         select = accounts.select().filter_by(**where).order_by(accounts.c.person)
-        return [record(Account, row) for row in self.database.rows(select)]
+        return [record(SignInAccount, row) for row in self.database.rows(select)]
 
-    def tie(self, account: Account) -> None:
+    def tie(self, account: SignInAccount) -> None:
         self.database.change(accounts.insert(), **vars(account))
 
     def untie(self, person: str) -> None:

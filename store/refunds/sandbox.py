@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pausedesk.errors import NotAllowed
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.refunds import Payment, Payout, Refund
-from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import Provider, ProviderDeclined, ProviderRecord, ProviderUnavailable
 from pausedesk.store.desk.database import Database, on_days
 from pausedesk.store.refunds.tables import refunds, sandbox_faults, sandbox_payouts
 
@@ -41,8 +41,8 @@ class Sandbox(Provider):
             connection.execute(sandbox_faults.delete().where(sandbox_faults.c.request_id == request_id))
             connection.execute(sandbox_faults.insert(), {"request_id": request_id, "fault": fault, "times": times})
 
-    def record_of(self, payment_id: str, known: Payment | None) -> Record:
-        return Record(payouts=[_payout(row) for row in self._database.rows(_OF_PAYMENT, payment=payment_id)])
+    def record_of(self, payment_id: str, known: Payment | None) -> ProviderRecord:
+        return ProviderRecord(payouts=[_payout(row) for row in self._database.rows(_OF_PAYMENT, payment=payment_id)])
 
     def send(self, refund: Refund, payment: Payment) -> Payout:
         with self._database.write() as connection:

@@ -23,7 +23,7 @@ from pausedesk.models.people import Person
 from pausedesk.models.refunds.account import TakenBack
 from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import Layout
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.files.table import Opened, table_in
 from pausedesk.rules.policy import Policy
 from pausedesk.store.desk.insights import Period
@@ -180,7 +180,7 @@ def sheet(read, columns):
 
 
 def reading():
-    return Reading(table_in(Opened("id,amount,currency\nX1,1.00,GBP"), "payments", ReadOptions()), ReadOptions())
+    return FileReading(table_in(Opened("id,amount,currency\nX1,1.00,GBP"), "payments", ReadOptions()), ReadOptions())
 
 
 def held(things):

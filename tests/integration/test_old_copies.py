@@ -8,7 +8,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from pausedesk.connections.server.pauses import Walk
+from pausedesk.connections.server.pauses import ServerWalk
 from pausedesk.graphs.attached import Attached
 from pausedesk.models.decisions import Reply
 from pausedesk.store.checkpoints.pauses import STATELESS
@@ -107,4 +107,4 @@ def test_the_state_that_a_server_gives_has_only_the_second_question(saver):
     answer_and_lose_the_top(graph := SHAPES["nested"](saver), saver, ["a"])
     state = as_json(graph.get_state(config(), subgraphs=True))
     assert [question["value"] for question in state["tasks"][0]["interrupts"]] == ["first?"]
-    assert [pause.value for pause in Walk(None, "t", went_well=True, error=None).pauses(state)] == ["second?"]
+    assert [pause.value for pause in ServerWalk(None, "t", went_well=True, error=None).pauses(state)] == ["second?"]

@@ -10,7 +10,7 @@ from pausedesk.errors import NotAllowed
 from pausedesk.models.data import now
 from pausedesk.models.days import Days
 from pausedesk.models.refunds import Payment, Refund
-from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderDeclined, ProviderUnavailable, Record
+from pausedesk.models.refunds.interfaces import PaymentUnknown, ProviderDeclined, ProviderRecord, ProviderUnavailable
 from pausedesk.refunds.stripe_provider import Stripe
 from pausedesk.refunds.wechat_provider import WeChatPay
 from pausedesk.sections import WeChatSettings
@@ -261,7 +261,7 @@ def test_an_order_without_refunds_takes_one_call_and_an_unpaid_one_is_declined(a
     server, wechat = at_wechat
     order = server.orders["P1"]
     expected = replace(paid(order["transaction_id"], other_id="P1", paid_at=order["at"]), customer_id="o-generated")
-    assert [wechat.record_of(name, None) for name in expected.ids] == [Record(payment=expected)] * 2
+    assert [wechat.record_of(name, None) for name in expected.ids] == [ProviderRecord(payment=expected)] * 2
     assert len(server.paths) == 2
     for state in ("NOTPAY", "CLOSED", "REVOKED", "USERPAYING", "PAYERROR"):
         server.order(state, 1, state=state)
@@ -317,7 +317,10 @@ def test_a_known_sub_order_of_a_combined_payment_is_refunded_even_after_a_lost_t
     server, wechat = at_wechat
     name = server.order("sub", 50_00, days_ago, combined=True)["transaction_id"]
     known, ours = paid(name, 50_00, other_id="sub", paid_at=server.orders["sub"]["at"]), request(name)
-    assert (wechat.record_of(name, known), wechat.look_up(ours)) == (Record(payouts=[], is_complete=False), None)
+    assert (wechat.record_of(name, known), wechat.look_up(ours)) == (
+        ProviderRecord(payouts=[], is_complete=False),
+        None,
+    )
     server.faults = ["drop"]
     assert trouble(wechat.send, ours, known) == "no_answer"
     assert wechat.look_up(ours := replace(ours, sent_at=now())) is None

@@ -8,7 +8,7 @@ from pausedesk.connections.feed import Feed
 from pausedesk.errors import BadInput, NotFound
 from pausedesk.models.data import now
 from pausedesk.store.desk.audit import AuditQuery
-from pausedesk.store.desk.sessions import Account, SessionRows
+from pausedesk.store.desk.sessions import SessionRows, SignInAccount
 from pausedesk.store.desk.tables import tokens
 from tests.support.acting import ADMIN, REVIEWER_1, add_payment, person, request_refund
 from tests.support.calling import OIDC, Api, as_person, refusal
@@ -124,7 +124,7 @@ def test_a_token_of_the_last_release_for_a_name_outside_the_settings_lasts_only_
 ):
     restore(place, "released_desk")
     if has_signed_in:
-        account = Account(person="reviewer-2", issuer="generated", subject="2", name_claim="sub")
+        account = SignInAccount(person="reviewer-2", issuer="generated", subject="2", name_claim="sub")
         SessionRows(records(make_desk()).database).tie(account)
     assert held(make_desk(oidc=OIDC), facts_of("released_desk")["token"]) == (
         None if has_signed_in else "developer reviewer"

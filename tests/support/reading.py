@@ -3,7 +3,7 @@
 from pausedesk.models.refunds import Payment, RefundRequest
 from pausedesk.refunds.files.cells import Kind, ReadOptions, Sheet, errors_prefixed
 from pausedesk.refunds.files.payments import payments_in
-from pausedesk.refunds.files.reading import Reading
+from pausedesk.refunds.files.reading import FileReading
 from pausedesk.refunds.files.requests import requests_in
 from pausedesk.refunds.files.table import open_file, table_in
 
@@ -19,5 +19,5 @@ def read_requests(data: bytes, name: str, options: ReadOptions) -> Sheet[RefundR
         return requests_in(_reading(data, "refunds", options))
 
 
-def _reading(data: bytes, kind: Kind, options: ReadOptions) -> Reading:
-    return Reading(table_in(open_file(data, options), kind, options), options)
+def _reading(data: bytes, kind: Kind, options: ReadOptions) -> FileReading:
+    return FileReading(table_in(open_file(data, options), kind, options), options)

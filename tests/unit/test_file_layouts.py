@@ -13,7 +13,7 @@ from pausedesk.models.data import MASK
 from pausedesk.refunds.files.cells import ReadOptions
 from pausedesk.refunds.files.layouts import MEANINGS
 from pausedesk.refunds.files.payments import payments_in
-from pausedesk.refunds.files.reading import MANY, Reading
+from pausedesk.refunds.files.reading import MANY, FileReading
 from pausedesk.refunds.files.table import open_file, table_in
 from tests.unit.test_file_kinds import refundable
 from tests.unit.test_files import payments, records, requests
@@ -28,7 +28,7 @@ def said(means=None, **columns):
 def reading(text, kind="payments", saved=(), masked=(), **options):
     given = ReadOptions(**options)
     table = table_in(open_file(text if isinstance(text, bytes) else text.encode(), given), kind, given, saved)
-    return Reading(table, given, saved, frozenset(masked))
+    return FileReading(table, given, saved, frozenset(masked))
 
 
 def asked(text, kind="payments", **options):

@@ -50,7 +50,7 @@ def import_file(
     """Load payments into the ledger, or start one thread for each refund request, in file order."""
     from pausedesk.cli.refunds.questions import questions
     from pausedesk.refunds.files.cells import MAX_BYTES, ReadOptions, errors_prefixed
-    from pausedesk.refunds.files.reading import Reading
+    from pausedesk.refunds.files.reading import FileReading
     from pausedesk.refunds.files.table import open_file, table_in
 
     settings.require_refunds()
@@ -78,7 +78,7 @@ def import_file(
         imports.check(who)
         with errors_prefixed(file.name):
             table = table_in(content, kind, options, saved := layouts.all(who))
-            reading = Reading(table, options, saved, imports.mask.keys)
+            reading = FileReading(table, options, saved, imports.mask.keys)
             if reading.open_columns or reading.open_headers or reading.open_values:
                 say("\n".join(questions(reading)))
             found = imports.read(who, reading)

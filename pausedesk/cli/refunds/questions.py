@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 
 from pausedesk.refunds.files.layouts import COLUMNS
-from pausedesk.refunds.files.reading import LABELS, MANY, Reading
+from pausedesk.refunds.files.reading import LABELS, MANY, FileReading
 from pausedesk.refunds.import_questions import examples, legend, suggestions, values_of
 
 
-def questions(reading: Reading) -> Iterator[str]:
+def questions(reading: FileReading) -> Iterator[str]:
     """The lines to print."""
     table, answers = reading.table, list[str]()
     # A header is known without its punctuation. A colon ends it in --means, and a comma in --unrelated.
@@ -54,7 +54,7 @@ def questions(reading: Reading) -> Iterator[str]:
     yield "  " + " \\\n  ".join(answers) + "\n"
 
 
-def _ways_to_answer(reading: Reading, headers: dict[int, str]) -> Iterator[str]:
+def _ways_to_answer(reading: FileReading, headers: dict[int, str]) -> Iterator[str]:
     yield f"\nEach of these columns needs your answer: {', '.join(headers.values())}"
     yield "  --means HEADER:VALUE=MEANING  if its values tell whether a row counts"
     yield "  --hold-if HEADER              if anything but nothing or zero there casts doubt on its row"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pausedesk.connections.server.client import Rejected, Server
-from pausedesk.connections.server.reading import Reading
+from pausedesk.connections.server.reading import ServerReading
 from pausedesk.connections.server.runs import ServerRun
 from pausedesk.guard.orders import CHANGED, EVIDENCE
 from pausedesk.models.runs import Failure, Run
@@ -31,7 +31,7 @@ _CANCELLED = Failure("error", "The run was cancelled on the server")
 _STALE_ANSWER = ("UnknownInterruptError", "Unknown or already-consumed interrupt")
 
 
-def of_run(server: Server, reading: Reading, sent: ServerRun, places: Sequence[dict[str, Any]]) -> Run:
+def of_run(server: Server, reading: ServerReading, sent: ServerRun, places: Sequence[dict[str, Any]]) -> Run:
     """`reading` is from after the run, and `places` are the `Pause.place`s of the questions."""
     failure, asked = failure_of(reading, sent), {place["interrupt_id"]: place for place in places}
     if guarded := _by_the_guard(server, reading, sent):
@@ -55,13 +55,13 @@ def of_run(server: Server, reading: Reading, sent: ServerRun, places: Sequence[d
     return run
 
 
-def was_repeated(reading: Reading, sent: ServerRun) -> bool:
+def was_repeated(reading: ServerReading, sent: ServerRun) -> bool:
     """Whether the server tried the run again after a fault, and was refused the answer that its first try had used."""
     is_edited = reading.thread is None or reading.thread.metadata.get("source") == "update"
     return bool(sent.signature) and _was_refused(reading, sent) and not (is_edited or sent.crossed(reading.runs))
 
 
-def failure_of(reading: Reading, run: ServerRun) -> Failure | None:
+def failure_of(reading: ServerReading, run: ServerRun) -> Failure | None:
     if run.went_well:
         return None
     errors = [pause.error for pause in reading.pauses if pause.error]
@@ -70,7 +70,7 @@ def failure_of(reading: Reading, run: ServerRun) -> Failure | None:
     return Failure("timed_out" if run.status == "timeout" else "error", error) if error else _CANCELLED
 
 
-def _by_the_guard(server: Server, reading: Reading, sent: ServerRun) -> Run | None:
+def _by_the_guard(server: Server, reading: ServerReading, sent: ServerRun) -> Run | None:
     if not (reading.thread and (order := sent.signature.get("order"))):
         return None
     try:
@@ -85,7 +85,7 @@ def _by_the_guard(server: Server, reading: Reading, sent: ServerRun) -> Run | No
     return Run.of(told)
 
 
-def _asked_again(reading: Reading, place: dict[str, Any]) -> Failure | None:
+def _asked_again(reading: ServerReading, place: dict[str, Any]) -> Failure | None:
     """What is wrong with a question whose node has run with no answer. Its value is for the caller to compare."""
     if any(pause.interrupt_id == place["interrupt_id"] for pause in reading.pauses):
         return None
@@ -94,10 +94,10 @@ def _asked_again(reading: Reading, place: dict[str, Any]) -> Failure | None:
     return _error_at(reading, place) or SKIPPED
 
 
-def _error_at(reading: Reading, place: dict[str, Any]) -> Failure | None:
+def _error_at(reading: ServerReading, place: dict[str, Any]) -> Failure | None:
     own = (pause for pause in reading.pauses if pause.levels and pause.levels[-1].task_id == place["task_id"])
     return next((Failure("error", pause.error) for pause in own if pause.error), None)
 
 
-def _was_refused(reading: Reading, sent: ServerRun) -> bool:
+def _was_refused(reading: ServerReading, sent: ServerRun) -> bool:
     return sent.status == "error" and (reading.error or "").startswith(_STALE_ANSWER)

@@ -10,7 +10,7 @@ from pausedesk.connections.server import evidence, unguarded
 from pausedesk.connections.server.assistants import Assistants
 from pausedesk.connections.server.client import Json, Rejected, Server
 from pausedesk.connections.server.log import ServerLog
-from pausedesk.connections.server.reading import Reading, read_thread
+from pausedesk.connections.server.reading import ServerReading, read_thread
 from pausedesk.connections.server.runs import ServerRun, carrying, oldest_first, signed
 from pausedesk.connections.server.sendings import Sendings, mark_of
 from pausedesk.errors import BadInput, Refused, ShuttingDown, Unavailable
@@ -41,7 +41,7 @@ class HeldOnServer:
     sendings: Sendings
     drained: threading.Event
     confirm_lock: Confirm
-    reading: Reading
+    reading: ServerReading
     """The thread as it was when it was taken hold of, or after this holder's last run."""
     since: datetime = field(default_factory=now)
 

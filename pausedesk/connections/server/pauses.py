@@ -66,7 +66,7 @@ def is_send(state: Json, task: Json) -> bool:
 
 
 @dataclass(frozen=True)
-class Walk:
+class ServerWalk:
     server: Server
     thread_id: str
     went_well: bool

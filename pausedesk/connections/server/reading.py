@@ -7,7 +7,7 @@ from datetime import datetime
 from pausedesk.connections.server import runs as server_runs
 from pausedesk.connections.server import unguarded
 from pausedesk.connections.server.client import Broken, Forbidden, Json, Rejected, Server
-from pausedesk.connections.server.pauses import Walk, is_edited, place_of, values_of
+from pausedesk.connections.server.pauses import ServerWalk, is_edited, place_of, values_of
 from pausedesk.connections.server.runs import ServerRun
 from pausedesk.guard.orders import EVIDENCE, LOST
 from pausedesk.models import ids
@@ -32,7 +32,7 @@ _ENDINGS = {"error": "The run failed on the server", "timeout": "The run passed 
 
 
 @dataclass(frozen=True)
-class Reading:
+class ServerReading:
     thread: Thread | None
     """None if there is no such thread, or nothing has run on it."""
     runs: list[ServerRun]
@@ -53,7 +53,7 @@ class Reading:
         return next(run for run in reversed(self.runs) if not run.signature.get("asks")).settings()
 
 
-def read_thread(server: Server, thread_id: str) -> Reading:
+def read_thread(server: Server, thread_id: str) -> ServerReading:
     """A thread on which the server fails, though it answers otherwise, is unreadable. So it holds up no other."""
     row = None
     try:
@@ -75,8 +75,8 @@ def read_thread(server: Server, thread_id: str) -> Reading:
         server.search("updated_at", 1)
         if isinstance(error, Broken) or server.thread(thread_id):
             give_up(thread := _bare(thread_id, row or {}, []), str(error))
-            return Reading(thread, [])
-    return Reading(None, [])
+            return ServerReading(thread, [])
+    return ServerReading(None, [])
 
 
 def stamp_of(row: Json) -> str:
@@ -98,20 +98,20 @@ def _bare(thread_id: str, row: Json, runs: list[ServerRun]) -> Thread:
     )
 
 
-def _read(server: Server, row: Json) -> Reading:
+def _read(server: Server, row: Json) -> ServerReading:
     runs = server_runs.oldest_first(server.runs(row["thread_id"]))
     last, thread = runs[-1] if runs else None, _bare(row["thread_id"], row, runs)
     is_busy = row["status"] == "busy" or any(run.is_active for run in runs)
-    reading = Reading(thread, runs, error=_error(server, row, last))
+    reading = ServerReading(thread, runs, error=_error(server, row, last))
     try:
         state = _state(server, row, reading)
         if not (place := place_of(state)):
-            return Reading(None, runs, is_busy, reading.error)
+            return ServerReading(None, runs, is_busy, reading.error)
         thread.head, thread.values = place[1], values_of(state)
         thread.metadata = (state.get("metadata") or {}) | thread.metadata
         thread.lacks_start = not any(run.has_input for run in runs)
         reading = replace(reading, is_guarded=thread.metadata.pop(EVIDENCE, None) is not None)
-        walk = Walk(server, thread.id, bool(last and last.went_well), reading.error, reading.is_guarded)
+        walk = ServerWalk(server, thread.id, bool(last and last.went_well), reading.error, reading.is_guarded)
         whole = _completed(state, row, last)
         is_lost = len(whole["tasks"]) > len(state["tasks"]) and not _may_defer(server, runs[-1])
         thread.pauses = [_judged(server, reading, pause, is_lost) for pause in walk.pauses(whole)]
@@ -123,7 +123,7 @@ def _read(server: Server, row: Json) -> Reading:
     return _as_busy(reading) if is_busy else reading
 
 
-def _judged(server: Server, reading: Reading, pause: Pause, has_lost_a_node: bool) -> Pause:
+def _judged(server: Server, reading: ServerReading, pause: Pause, has_lost_a_node: bool) -> Pause:
     if not reading.runs:
         return replace(pause, obstacle=_NO_RUN)
     if has_lost_a_node:
@@ -143,7 +143,7 @@ def _may_defer(server: Server, run: ServerRun) -> bool:
     return True
 
 
-def _as_busy(reading: Reading) -> Reading:
+def _as_busy(reading: ServerReading) -> ServerReading:
     """While a run goes on, its state still shows the questions that it began with, and tasks that are only running."""
     assert reading.thread is not None
     thread, active = reading.thread, [run for run in reading.runs if run.is_active] or reading.runs[-1:]
@@ -153,7 +153,7 @@ def _as_busy(reading: Reading) -> Reading:
     return replace(reading, is_busy=True)
 
 
-def _state(server: Server, row: Json, reading: Reading) -> Json:
+def _state(server: Server, row: Json, reading: ServerReading) -> Json:
     try:
         return server.state(str(row["thread_id"]))
     except Broken as error:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from pausedesk.connections.server import evidence
 from pausedesk.connections.server.client import Server
-from pausedesk.connections.server.reading import Reading
+from pausedesk.connections.server.reading import ServerReading
 from pausedesk.connections.server.runs import carrying
 from pausedesk.models.data import digest, now
 from pausedesk.models.decisions import Decision, Launch
@@ -39,7 +39,7 @@ class Sendings:
         ]
         return [each for each in work if each.status == "recorded"]
 
-    def catch_up(self, server: Server, thread_id: str, reading: Reading) -> bool:
+    def catch_up(self, server: Server, thread_id: str, reading: ServerReading) -> bool:
         """Write down what became of the thread's earlier attempts. False while one may still be on its way.
 
         The caller holds the thread, and none of its runs is active.

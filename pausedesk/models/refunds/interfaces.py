@@ -36,7 +36,7 @@ class ProviderDeclined(DeskError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class ProviderRecord:
     """All that the provider has on one payment."""
 
     payment: Payment | None = None
@@ -65,7 +65,7 @@ class Provider(Protocol):
         """What the provider knows the request by. It never changes."""
         return refund.request_id
 
-    def record_of(self, payment_id: str, known: Payment | None) -> Record:
+    def record_of(self, payment_id: str, known: Payment | None) -> ProviderRecord:
         """`known` is the payment as the ledger has it.
 
         Raises `PaymentUnknown`, or `ProviderDeclined` if it is there and cannot be refunded, being unpaid or too old.

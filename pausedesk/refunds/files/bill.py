@@ -11,7 +11,7 @@ from pausedesk.refunds.files.cells import ReadOptions, RowError, errors_prefixed
 from pausedesk.refunds.files.delimited import decode
 from pausedesk.refunds.files.fields import Fields, read_lines
 from pausedesk.refunds.files.payments import payments_in
-from pausedesk.refunds.files.reading import Line, Reading
+from pausedesk.refunds.files.reading import FileReading, Line
 from pausedesk.refunds.files.table import GZIP, Opened, table_in
 
 BEIJING = timezone(timedelta(hours=8), "Beijing time")
@@ -46,15 +46,15 @@ def refunds_in_bill(data: bytes, name: str) -> list[Payout]:
     return found
 
 
-def _reading(data: bytes) -> Reading:
+def _reading(data: bytes) -> FileReading:
     text, encoding = decode(gzip.decompress(data) if data.startswith(GZIP) else data, "utf-8")
     table = table_in(Opened(text, encoding), "payments", ReadOptions(), limit=len(text))
     if "refund_number" not in table.header.built_in.columns:
         raise BadInput("it is not a trade bill")
     # Nobody is there to be asked, and the provider looks up each refund that had not succeeded.
-    new = Reading(table, ReadOptions()).open_values
+    new = FileReading(table, ReadOptions()).open_values
     states = tuple(("退款状态", value, "pending") for at, value in new if table.header.titles[at] == "退款状态")
-    return Reading(table, ReadOptions(means=states))
+    return FileReading(table, ReadOptions(means=states))
 
 
 def _check(errors: Sequence[RowError]) -> None:

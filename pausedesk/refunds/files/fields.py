@@ -12,7 +12,7 @@ from pausedesk.models.money import exponent, to_major
 from pausedesk.models.refunds import MAX_ID_LENGTH
 from pausedesk.refunds.files import amounts, dates
 from pausedesk.refunds.files.cells import Cell, Dated, RowError, errors_prefixed, quoted
-from pausedesk.refunds.files.reading import Line, Reading, error_in
+from pausedesk.refunds.files.reading import FileReading, Line, error_in
 from pausedesk.refunds.files.spelling import CHOOSE, could_be, infer_spelling
 
 MADE_REFUND = re.compile(r"(re|pyr)_\w+")
@@ -52,7 +52,7 @@ class Fields:
     default_currency: str
     mark: str | None
     order: str | None
-    reading: Reading
+    reading: FileReading
 
     def identifier(self, column: str, *, required: bool = False) -> str:
         text = identifier(column, self.cells[column], is_name=column == "customer_id")
@@ -92,7 +92,7 @@ class Fields:
         return moment and moment - timedelta(hours=self.reading.base.hours)
 
 
-def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fields], None]) -> list[RowError]:
+def read_lines(reading: FileReading, lines: Sequence[Line], read: Callable[[Line, Fields], None]) -> list[RowError]:
     """Call `read` with each line and its fields. Gives the lines' own faults, and the errors that it raised."""
     options, dated = reading.options, "paid_at" if reading.kind == "payments" else "requested_at"
     places = reading.places.items()
@@ -120,7 +120,7 @@ def read_lines(reading: Reading, lines: Sequence[Line], read: Callable[[Line, Fi
     return errors
 
 
-def _default_currency(reading: Reading, unit: str) -> str:
+def _default_currency(reading: FileReading, unit: str) -> str:
     if currency := (reading.options.currency or "").upper():
         with errors_prefixed(Option("currency")):
             exponent(currency)
@@ -152,7 +152,7 @@ def skipped(count: int, why: str) -> str:
     return f"{count:,} " + why.format(f"{'row was' if count == 1 else 'rows were'} skipped")
 
 
-def names_in(line: Line, reading: Reading, *columns: str) -> list[str]:
+def names_in(line: Line, reading: FileReading, *columns: str) -> list[str]:
     """The ids that the row may have in these columns. Separators too many have pushed some to the right."""
     shifts = range(max(len(line.row.cells) - len(reading.table.header.titles), 0) + 1 if line.row.fault else 1)
     places = [reading.places[column] + by for column in columns if column in reading.places for by in shifts]

@@ -15,7 +15,7 @@ from pausedesk.models.refunds.account import NAMELESS, PARTLY_REFUNDED, Kind, Ta
 from pausedesk.refunds.files import amounts
 from pausedesk.refunds.files.cells import Cell, RowError, Sheet, key, quoted, word
 from pausedesk.refunds.files.fields import MADE_REFUND, Fields, names_in, read_lines, skipped
-from pausedesk.refunds.files.reading import Line, Reading
+from pausedesk.refunds.files.reading import FileReading, Line
 
 _BACK: dict[str, Kind] = {"chargeback": "chargeback", "refund": "refund"}
 _REFUNDED = ("refunded", "received-less-refunds")
@@ -42,13 +42,13 @@ Find = Callable[[str], Payment | None]
 
 
 def payments_in(
-    reading: Reading, in_ledger: Find = lambda name: None, ledger_ids: Callable[[], Iterable[str]] = tuple
+    reading: FileReading, in_ledger: Find = lambda name: None, ledger_ids: Callable[[], Iterable[str]] = tuple
 ) -> Sheet[Payment]:
     return _Payments(reading, in_ledger, ledger_ids).read()
 
 
 class _Payments:
-    def __init__(self, reading: Reading, in_ledger: Find, ledger_ids: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, reading: FileReading, in_ledger: Find, ledger_ids: Callable[[], Iterable[str]]) -> None:
         self.reading, self.in_ledger, self.ledger_ids, self.lines = reading, in_ledger, ledger_ids, reading.lines()
         self.sheet = Sheet[Payment]([], [], [*reading.notes()], read_as=reading.read_as)
         self.alike, self.doubted = Counter[tuple[str, str]](), dict[str, str]()

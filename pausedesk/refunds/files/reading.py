@@ -33,7 +33,7 @@ class Line:
     """Why it is not known what the row says."""
 
 
-class Reading:
+class FileReading:
     def __init__(
         self, table: Table, options: ReadOptions, saved: Sequence[Layout] = (), masked: frozenset[str] = frozenset()
     ) -> None:

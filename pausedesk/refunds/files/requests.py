@@ -8,10 +8,10 @@ from pausedesk.models.data import MAX_REASON_LENGTH
 from pausedesk.models.refunds import RefundRequest
 from pausedesk.refunds.files.cells import Sheet, quoted
 from pausedesk.refunds.files.fields import MADE_REFUND, Fields, names_in, read_lines, skipped
-from pausedesk.refunds.files.reading import Line, Reading
+from pausedesk.refunds.files.reading import FileReading, Line
 
 
-def requests_in(reading: Reading) -> Sheet[RefundRequest]:
+def requests_in(reading: FileReading) -> Sheet[RefundRequest]:
     lines, rows = reading.lines(), []
     wanted = [line for line in lines if line.says.keys() <= {"pay"}]
     others = [line for line in lines if line.fault or line.says.keys() - {"pay"}]
