@@ -16,10 +16,11 @@ from pausedesk.models.decisions import AuditEntry, Decision, Launch
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Thread
+from pausedesk.store.desk.columns import EPOCH, MICROSECOND
 from pausedesk.store.desk.database import OfStore, on_days, visible
 from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import EPOCH, MICROSECOND, audit
+from pausedesk.store.desk.tables import audit
 
 GENESIS = "0" * 64
 _LAST = Statement(sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1))

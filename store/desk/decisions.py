@@ -13,6 +13,7 @@ from pausedesk.models.people import Scope
 from pausedesk.models.runs import Failure
 from pausedesk.models.search import words_of
 from pausedesk.models.threads import DEFAULT_SOURCE, Pause, Thread
+from pausedesk.store.desk.columns import Moment
 from pausedesk.store.desk.database import Database, OfStore, record, visible
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.insights import asked_in
@@ -22,7 +23,6 @@ from pausedesk.store.desk.shelves import Shelf, sources_by_store
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import (
     STANDING,
-    Moment,
     attempts,
     claims,
     deadlines,

@@ -7,10 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from pausedesk.store.desk.columns import Moment
 from pausedesk.store.desk.database import Select
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.outbox import TO, WAITING, Outbox
-from pausedesk.store.desk.tables import Moment, audit, decisions, launches, notices, pauses, views
+from pausedesk.store.desk.tables import audit, decisions, launches, notices, pauses, views
 
 _STORE, _TARGET = sa.bindparam("in_store", type_=sa.Text), sa.bindparam("to", type_=sa.Text)
 _VIEW, _NOW = sa.bindparam("view", type_=sa.Integer), sa.bindparam("now", type_=Moment)

@@ -2,7 +2,8 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
-from pausedesk.store.desk.tables import JSON, Moment, metadata, optional, required
+from pausedesk.store.desk.columns import JSON, Moment, optional, required
+from pausedesk.store.desk.tables import metadata
 
 payments = Table(
     "ledger_payments",
