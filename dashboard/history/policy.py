@@ -6,7 +6,7 @@ from itertools import islice
 
 import streamlit as st
 
-from pausedesk.dashboard import downloads, render, session, sources
+from pausedesk.dashboard import browser, downloads, render, session, sources
 from pausedesk.dashboard.history import policy_terms, threads
 from pausedesk.dashboard.identity import sight, who
 from pausedesk.dashboard.render import tag
@@ -26,14 +26,6 @@ tool = "transfer"
 field = "args.amount"
 at_most = 50
 automatic = true"""
-# The tab keeps the text. It can be a whole pausedesk.toml, which is too long and too secret for the URL.
-_KEEP = """let key;
-const keep = ({ target }) => target.matches(".st-key-toml textarea") && sessionStorage.setItem(key, target.value);
-export default ({ data, setTriggerValue }) => {
-  const kept = sessionStorage.getItem((key = data.key));
-  document.addEventListener("input", keep);
-  if (kept && data.isEmpty && !document.querySelector(".st-key-toml textarea")?.value) setTriggerValue("kept", kept);
-};"""
 
 
 def page() -> None:
@@ -95,9 +87,8 @@ def _trial(period: Period) -> None:
         with render.bar():
             is_asked = st.form_submit_button("Replay", type="primary")
             adds = st.checkbox("Together with the policy in force", True, key="adds", bind="query-params")
-    st.components.v2.component("pausedesk_draft", js=_KEEP)(
-        data={"key": f"trial of {person.name}", "isEmpty": not text}, key="hidden-draft", on_kept_change=_restore
-    )
+    # The text can be a whole pausedesk.toml, which is too long and too secret for the URL.
+    browser.mount("draft", {"box": ".st-key-toml textarea", "name": f"trial of {person.name}"}, key="hidden-draft")
     st.caption("Nothing is switched on here. A policy takes effect from pausedesk.toml.")
     asked = (sight(person), period, text, adds)
     if not (is_asked or st.session_state.get("trial-result", (None,))[0] == asked):
@@ -127,10 +118,6 @@ def _trial(period: Period) -> None:
             )
     _misses(first, summary)
     _reviews(summary)
-
-
-def _restore() -> None:
-    st.session_state["toml"] = str(st.session_state["hidden-draft"]["kept"])
 
 
 def _misses(first: list[Miss], summary: Summary) -> None:

@@ -71,6 +71,26 @@ def test_a_trial_shows_an_edit_and_its_text_outlasts_a_reload_outside_the_url(sa
         expect(box).to_have_value("# not yet replayed")
 
 
+def test_a_trials_text_is_kept_though_typed_before_the_pages_scripts_arrive_and_can_be_emptied(url, new_page):
+    page, held = new_page(f"{url}/audit"), []
+    page.route("**/BidiComponent.*.js", lambda route: held.append(route))
+    page.goto(f"{url}/policy")
+    (box := page.get_by_role("textbox", name="Tiers and rules")).fill("[[rules")
+    click(page, "Replay")
+    sees(page, "not valid TOML")
+    assert held
+    page.unroute("**/BidiComponent.*.js")
+    page.wait_for_function("Object.values(sessionStorage).some(kept => kept.includes('[[rules'))", timeout=20_000)
+    page.reload()
+    expect(box).to_have_value("[[rules")
+    click(page, "Replay")
+    sees(page, "not valid TOML")
+    box.fill("")
+    page.reload()
+    click(page, "Replay")
+    sees(page, "only an example")
+
+
 def test_a_double_click_makes_one_rerun_and_shows_it_beside_its_original(desk, url, new_page):
     thread = launch(desk, "editorial")
     first = list(desk.history.checkpoints(ADMIN, thread.id))[1]["checkpoint_id"]
