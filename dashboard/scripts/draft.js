@@ -7,8 +7,9 @@ let draft = { box: ":not(*)", name: "" };
 /** The box can appear, or be typed in, before this script arrives or after. So compare, and rely on no event. */
 function compare() {
   const [box] = inputs(document, draft.box);
+  if (!box) return;
   const text = kept.get(draft.name);
-  if (!box || box.value === (text ?? "")) return;
+  if (box.value === (text ?? "")) return;
   if (box.value) return kept.set(draft.name, box.value);
   // React notices a new value only if it is set past its own setter.
   Reflect.set(HTMLTextAreaElement.prototype, "value", text, box);
