@@ -9,6 +9,20 @@ from tests.support.paths import ROOT
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
 
+# Buttons fade while they take no clicks, and colours that are read half-way through a fade are nobody's colours.
+# So fades are ended first, and a reading during which another began is taken again.
+AXE_AT_REST = """async selector => {
+  for (;;) {
+    let hasFaded = false;
+    const watcher = new MutationObserver(() => { hasFaded = true; });
+    watcher.observe(document.body, {subtree: true, attributeFilter: ['aria-disabled', 'aria-busy', 'inert']});
+    document.getAnimations().forEach(each => each.effect.getTiming().iterations > 9 || each.finish());
+    const found = await axe.run(selector, {resultTypes: ['violations']});
+    watcher.disconnect();
+    if (!hasFaded) return found.violations;
+  }
+}"""
+
 
 def sidebar(page):
     return page.get_by_test_id("stSidebar")
@@ -84,8 +98,8 @@ def serious_faults(page, selector):
     """What axe-core finds in those elements, of the two highest grades."""
     if not page.evaluate("'axe' in window"):
         page.evaluate((ROOT / "node_modules/axe-core/axe.min.js").read_text())
-    page.evaluate("document.getAnimations().forEach(each => each.effect.getTiming().iterations > 9 || each.finish())")
-    found = page.evaluate("selector => axe.run(selector, {resultTypes: ['violations']})", selector)["violations"]
+    page.wait_for_function("!document.querySelector('[data-decides][aria-disabled]')")
+    found = page.evaluate(AXE_AT_REST, selector)
     serious = (fault for fault in found if fault["impact"] in ("serious", "critical"))
     return [(fault["id"], node["html"][:120], node["failureSummary"]) for fault in serious for node in fault["nodes"]]
 
