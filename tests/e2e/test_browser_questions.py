@@ -205,8 +205,6 @@ def test_every_page_fits_every_width_and_axe_finds_nothing_serious(served, new_p
     page = new_page(f"{url}/?search=large-{scheme}", color_scheme=scheme)
 
     def check(selector):
-        # A request that has just opened takes no decision, and its buttons are faded meanwhile.
-        expect(page.locator("[data-decides][aria-disabled]")).to_have_count(0)
         for width in (1440, 900, PHONE["viewport"]["width"]):
             page.set_viewport_size({"width": width, "height": 800})
             page.wait_for_function(FITS)

@@ -98,7 +98,8 @@ def serious_faults(page, selector):
     """What axe-core finds in those elements, of the two highest grades."""
     if not page.evaluate("'axe' in window"):
         page.evaluate((ROOT / "node_modules/axe-core/axe.min.js").read_text())
-    page.wait_for_function("!document.querySelector('[data-decides][aria-disabled]')")
+    # A request that has just opened takes no decision, and its buttons are faded meanwhile.
+    expect(page.locator("[data-decides][aria-disabled]")).to_have_count(0)
     found = page.evaluate(AXE_AT_REST, selector)
     serious = (fault for fault in found if fault["impact"] in ("serious", "critical"))
     return [(fault["id"], node["html"][:120], node["failureSummary"]) for fault in serious for node in fault["nodes"]]
