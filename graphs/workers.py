@@ -84,7 +84,8 @@ def worker_node(
             raise
         except Exception as exception:
             error = _error_of(exception)
-            log.warning("%s failed: %s: %s", worker.name, error.kind, error.detail)
+            # Its detail can quote the state, and a log can be neither erased nor encrypted.
+            log.warning("%s failed: %s", worker.name, error.kind)
             result = dict(output("failed", error.detail, 0.0, error=error.model_dump()))
         finally:
             request_id.reset(token)
