@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from pausedesk.dashboard import graph_page, identity, launcher, render, session, sessions_page, sources
+from pausedesk.dashboard import erasure_page, graph_page, identity, launcher, render, session, sessions_page, sources
 from pausedesk.dashboard.extension import PageSpec
 from pausedesk.dashboard.history import audit, insights, policy, rerun, thread, threads
 from pausedesk.dashboard.workspace import page as workspace
@@ -43,6 +43,7 @@ def main() -> None:
         "policy": (policy.page, "gavel", "read"),
         "audit": (audit.page, "verified", "read"),
         "graphs": (graph_page.page, "account_tree", "read"),
+        "erasure": (erasure_page.page, "ink_eraser", "administer"),
         **({"sessions": (sessions_page.page, "badge", "administer")} if desk.settings.oidc else {}),
     }
     pages = st.session_state["pages"] = {

@@ -1,7 +1,7 @@
 """Errors that a person can act on. Each carries the command line's exit status and the API's code."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -77,6 +77,16 @@ class BadInput(DeskError):
     code = "bad_input"
 
 
+class Ambiguous(BadInput):
+    """More than one source could be meant."""
+
+    def __init__(self, what: str, sources: Sequence[str] = ()) -> None:
+        super().__init__(
+            f"{what}: {', '.join(sources)}. Name one as `source`, or with --source in a command" if sources else what
+        )
+        self.sources = sources
+
+
 class Refused(DeskError):
     """The request was understood and turned down."""
 
@@ -88,6 +98,12 @@ class NotFound(Refused):
     """There is no such thing, or this person may not know of it."""
 
     code = "not_found"
+
+
+class Erased(NotFound):
+    """The thread's text is gone for good."""
+
+    code = "erased"
 
 
 class NotAllowed(Refused):

@@ -139,6 +139,7 @@ class SourceKeys(BaseModel):
         Annotated[GraphSettings, BeforeValidator(lambda given: {"target": given} if isinstance(given, str) else given)],
     ] = {}
     stuck_after: Duration = timedelta(minutes=10)
+    retain: Annotated[Duration | None, BeforeValidator(lambda it: None if str(it).lower() == "false" else it)] = None
     owner_key: str = "user_id"
     team_key: str = "team"
 
@@ -168,6 +169,11 @@ class SourceSettings(SourceKeys):
     def owns_store(self) -> bool:
         """Whether the desk may make the checkpoint store's tables."""
         return self.checkpoints is None or bool(self.create_tables)
+
+    @property
+    def has_store_to_itself(self) -> bool:
+        """Whether every thread in the store is the desk's own, or its copy of a reported one."""
+        return self.checkpoints is None or (self.owns_store and self.resume == "application")
 
     def asks_the_same(self, graph: str | None) -> bool:
         """If not, the graph's nodes get their answer however they word the question when they run again."""

@@ -47,7 +47,7 @@ from pausedesk.sections import (
 
 FILE, HOME = "pausedesk.toml", ".pausedesk"
 # A source that does not set these has the values at the top.
-_INHERITED = {"stuck_after", "owner_key", "team_key"}
+_INHERITED = {"stuck_after", "retain", "owner_key", "team_key"}
 LOCAL_PEOPLE = {f"reviewer-{number}": "reviewer" for number in (1, 2, 3)} | {
     "developer": "developer",
     "analyst": "analyst",

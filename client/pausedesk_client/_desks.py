@@ -65,6 +65,7 @@ class Desk(_Client):
     def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
         """Send the thread's new checkpoints to a desk that cannot read the store. Call it after each run.
 
+        Call it after deleting a thread too, which then leaves the desk.
         If the desk has another thread under this id, it refuses. With `replace`, it drops that one instead.
         """
         self._run(self._flows.report(checkpointer, str(thread_id), replace))

@@ -69,11 +69,12 @@ class Flows:
         self._kept = checkpointer
         """Those that have been reported from. A thread is reported again around each of its decisions."""
 
-    def report(self, checkpointer: Any, thread_id: str, replacing: bool = False) -> Flow[None]:
+    def report(self, checkpointer: Any, thread_id: str, replacing: bool = False, *, asked: bool = True) -> Flow[None]:
+        """Only the application's own call is `asked`, and may say that the thread is deleted."""
         # Even if the report is refused: this client must then not take the decision of the thread that the desk has.
         self._checkpointers.add(checkpointer)
         yield from self._wait_for_rows(thread_id)
-        if not (yield from self._report(checkpointer, thread_id, replacing)):
+        if not (yield from self._report(checkpointer, thread_id, replacing, asked)):
             raise DeskError("not_found", f"The checkpointer has no thread {thread_id!r}")
 
     def breakpoint(self, thread_id: str) -> Flow[None]:
@@ -172,15 +173,15 @@ class Flows:
         failure: Exception | None = None
         for checkpointer in list(self._checkpointers):
             try:
-                return (yield from self.report(checkpointer, thread_id))
+                return (yield from self.report(checkpointer, thread_id, asked=False))
             except Exception as error:
                 failure = error
         if failure:
             raise failure
         return None
 
-    def _report(self, checkpointer: Any, thread_id: str, replacing: bool) -> Flow[bool]:
-        """False if the checkpointer has no such thread."""
+    def _report(self, checkpointer: Any, thread_id: str, replacing: bool, asked: bool) -> Flow[bool]:
+        """False if the checkpointer has no such thread, and that was not reported."""
         forget = False
         while True:
             try:
@@ -188,7 +189,10 @@ class Flows:
                 position = yield from call("reports", self._patience, {"thread_id": thread_id, "forget": forget})
                 forget = False
                 if not (saved := (yield from read(checkpointer, thread_id, position))):
-                    return False
+                    if asked:
+                        deletion = {"thread_id": thread_id, "after": position["position"], "deleted": True}
+                        yield from call("reports", self._patience, deletion)
+                    return asked
                 for batch in list(batches(saved, position)):
                     report = {"thread_id": thread_id, "after": position["position"], "checkpoints": batch}
                     position = yield from call("reports", self._patience, report | {"base": base(saved, position)})

@@ -45,7 +45,7 @@ def page() -> None:
 def _verify(kept: str) -> None:
     with session.showing_errors(), st.spinner("Recomputing the chain"):
         result = session.desk().audit.verify(who(), kept or None)
-        render.notice(result.summary, "red" if result.problem else "green")
+        render.notice(result.summary, "red" if result.problem else "orange" if result.unproven else "green")
         if not result.problem:
             st.caption("Keep this head where the desk's administrators cannot change it.")
             st.code(result.head, None, wrap_lines=True)
@@ -84,5 +84,5 @@ def _details(entry: AuditEntry, read_with: str) -> None:
         "Hash": tag("div.mono", entry.hash),
     }
     render.html(render.facts(facts))
-    st.subheader("As recorded, but masked" if entry.masked else "As recorded", anchor=False)
+    st.subheader("What is left" if entry.erased else "As recorded" + ", but masked" * entry.masked, anchor=False)
     values.show(entry.detail, f"entry-{entry.seq}")

@@ -10,7 +10,8 @@ from pausedesk.dashboard.history import checkpoint, steps
 from pausedesk.dashboard.history.steps import ThreadAddress
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
-from pausedesk.desk.sources import Ambiguous, Source
+from pausedesk.desk.sources import Source
+from pausedesk.errors import Ambiguous
 from pausedesk.history.export import Rows
 from pausedesk.history.thread import Story
 from pausedesk.history.timeline import Branch

@@ -13,7 +13,7 @@ from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import states
 from pausedesk.dashboard.render import tag
 from pausedesk.errors import BadInput, DeskError
-from pausedesk.models.data import DISPLAY_LIMIT, MASK
+from pausedesk.models.data import DISPLAY_LIMIT, ERASED, MASK
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.money import show
 from pausedesk.models.people import Person
@@ -167,7 +167,7 @@ def _vote(vote: AuditEntry, voided: str | None) -> Markup:
             "History shown": _history(question),
         }
     else:
-        facts["Shown"] = values.excerpt(question, DISPLAY_LIMIT)
+        facts["Shown"] = ERASED if vote.erased else values.excerpt(question, DISPLAY_LIMIT)
     mark = render.note(f"This vote did not count, because {voided}.", "orange") if voided else None
     title = f"{'Voided vote' if voided else 'Vote'} of {vote.actor}, {render.moment(vote.at)}"
     return _section(title, mark, render.facts(facts))

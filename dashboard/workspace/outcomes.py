@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
-from pausedesk.errors import NotFound, Unavailable
+from pausedesk.errors import Erased, NotFound, Unavailable
 from pausedesk.history.consequences import Call, Ruling
 from pausedesk.models.decisions import PAST_TENSE, Decision
 from pausedesk.models.threads import Thread
@@ -62,8 +62,9 @@ def _of(decision: Decision) -> OutcomeLine:
     source, tone = sources.ready(decision.source), "gray" if decision.verdict in REFUSALS else "green"
     try:
         thread, text = source.history.thread(who(), decision.thread_id), source.results.of_decision(who(), decision)
-    except NotFound:
-        return OutcomeLine(text=f"{opening}. Its thread has since been deleted.", tone=tone, pending=False)
+    except NotFound as error:
+        fate = "erased" if isinstance(error, Erased) else "deleted"
+        return OutcomeLine(text=f"{opening}. Its thread has since been {fate}.", tone=tone, pending=False)
     standing = source.results.standing(who(), thread.id)
     is_well = standing.is_well if standing else worker_status(thread) not in ("failed", "refused")
     if tone == "green" and (thread.status == "failed" or not is_well):

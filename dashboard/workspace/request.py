@@ -70,7 +70,7 @@ def _decided(decision: Decision) -> Markup:
     }
     calls = outcomes.calls(decision)
     body = [note(outcome["text"], outcome["tone"]), *map(_call, calls), render.facts(facts)]
-    body.append(edits.html(decision.edits or []))
+    body.append(edits.html([] if decision.is_erased else decision.edits or []))
     if decision.verdict == "answer" and not calls:
         body.append(content.section("The answer", content.drawn(decision.answer)))
     comments = tag("div.part", content.comments(decision.pause_id), id="pd-comments")

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute, Mount
 
-from pausedesk.api import documents, hand_off, history, launches, pauses
+from pausedesk.api import documents, erasures, hand_off, history, launches, pauses
 from pausedesk.api.answers import problem
 from pausedesk.api.callers import PERSON_HEADER, admitting
 from pausedesk.api.monitoring import monitoring_routes
@@ -48,6 +48,6 @@ def routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[BaseRout
         exception_handlers=dict.fromkeys((DeskError, RequestValidationError, HTTPException, Exception), on_error),
     )
     app.state.waiting_rooms = {}
-    for module in (pauses, hand_off, launches, history):
+    for module in (pauses, hand_off, launches, history, erasures):
         app.include_router(module.router, prefix="/v1")
     return [Mount("/api", app), *monitoring_routes(desk, loops)]

@@ -64,7 +64,6 @@ class Outcomes:
     def _shown(self, failure: Failure | None, threads: list[Thread], given: Any) -> Failure | None:
         if failure is None:
             return None
-        # It is masked before it is stored, because the audit trail can never be cleaned.
         failure = (threads[0].shown if threads else self.indexer.reader.shown)(failure, beside=given)
         # The ellipsis lets a later mask find a quote that was cut.
         traceback = failure.traceback and cut(failure.traceback[::-1], TRACEBACK_LIMIT)[::-1]

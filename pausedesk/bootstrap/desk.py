@@ -17,13 +17,16 @@ from pausedesk.desk.monitor import Monitor
 from pausedesk.errors import BadInput
 from pausedesk.graphs.attached import Attached
 from pausedesk.history.directory import ThreadDirectory
+from pausedesk.history.erasure import Erasures
 from pausedesk.history.insights import Insights
 from pausedesk.history.record import Record
 from pausedesk.history.replay import Replays
 from pausedesk.history.suggestions import Suggestions
 from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.people.permits import Permits
 from pausedesk.settings import Settings
 from pausedesk.store.desk.notices import TOPICS
+from pausedesk.store.refunds.erasing import LedgerErasing
 
 
 class Desk(Records):
@@ -39,6 +42,14 @@ class Desk(Records):
         self.record = Record(access, shelves, rulebook, sources.with_masks, lambda name: sources[name].history)
         self.replays = Replays(self.record, rulebook, self.mask, self.settings.url)
         self.suggestions = Suggestions(self.record, rulebook)
+        self.erasures = Erasures(
+            Permits(access, self.live.trail, self.mask),
+            self.database,
+            shelves,
+            partial(LedgerErasing, self.database),
+            lambda name: sources[name].eraser,
+            lambda name: sources[name].indexer.catch_up(),
+        )
         self.monitor = Monitor(access, shelves, sources, self.database)
         self.background = Background(sources, self.live)
 

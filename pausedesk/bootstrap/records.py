@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from pausedesk.bootstrap.keys import open_database, use_key
 from pausedesk.bootstrap.naming import identify
 from pausedesk.connections.kinds import Site
 from pausedesk.connections.stores import make_home
@@ -57,7 +58,9 @@ class Records:
         """A copy, which `live` keeps up to date."""
         self.stack, self.graphs, self.pool, self.in_runner = stack, list(graphs), pool, in_runner
         self._wire = wire
-        self.database = database = stack.enter_context(closing(_open_database(settings)))
+        self.sites = {name: Site(each) for name, each in settings.each_source.items()}
+        self.database = database = stack.enter_context(closing(_open_database(settings, self.sites)))
+        use_key(database, self.sites.values())
         self.known = identify(settings, database)
         self.live = LiveSettings(settings, database, list(self.known.values()), only_follows=only_follows)
         self.live.follow()
@@ -110,9 +113,8 @@ def _access_for(settings: Settings) -> Access:
     return Access(policy.roles, escalation_roles, of_refunds if settings.has_refunds else {})
 
 
-def _open_database(settings: Settings) -> Database:
+def _open_database(settings: Settings, sites: dict[str, Site]) -> Database:
     """A desk of one source makes its home only once that has opened, since a wrong path is the usual mistake."""
-    sites = {name: Site(each) for name, each in settings.each_source.items()}
     if len(sites) == 1:
         next(iter(sites.values())).require()
     by_address = {site.address: name for name, site in sites.items()}
@@ -125,4 +127,4 @@ def _open_database(settings: Settings) -> Database:
     url = parse_url(location := settings.database or str(make_home(settings.home) / "desk.sqlite"))
     if url.get_backend_name() == "sqlite" and address_of(url) in by_address:
         raise BadInput("The desk database must be another file than the checkpoint store")
-    return Database(location)
+    return open_database(location, sites.values())

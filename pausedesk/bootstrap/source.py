@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from pausedesk.applying.outcomes import Outcomes
+from pausedesk.bootstrap.keys import use_key
 from pausedesk.bootstrap.records import Records
 from pausedesk.bootstrap.refunds import RefundServices
 from pausedesk.channels.notices import Notices
@@ -33,6 +34,8 @@ from pausedesk.graphs.demos.code_change import attach_code_change
 from pausedesk.graphs.demos.editorial import attach_editorial
 from pausedesk.graphs.demos.sticker import attach_sticker
 from pausedesk.history.consequences import Consequences
+from pausedesk.history.eraser import Eraser
+from pausedesk.history.retention import Retention
 from pausedesk.history.thread import ThreadHistory
 from pausedesk.models.data import digest
 from pausedesk.models.threads import DEFAULT_SOURCE
@@ -43,10 +46,12 @@ from pausedesk.refunds.chores import finish_threads
 from pausedesk.refunds.plugin import RefundPlugin
 from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints import marks
-from pausedesk.store.checkpoints.decode import KEY_VARIABLE
+from pausedesk.store.cipher import KEY_VARIABLE
+from pausedesk.store.desk.encrypting import once
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import Listing
 from pausedesk.store.desk.notices import TOPICS, Topics
+from pausedesk.store.refunds.erasing import LedgerErasing
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.run_records import RunRecords
@@ -55,7 +60,7 @@ from pausedesk.threads.state import StateReader
 from pausedesk.threads.tables import Tables
 
 # Raise this when a release changes what the index holds, so that it is read again.
-INDEX_FORMAT = 8
+INDEX_FORMAT = 9
 DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 
@@ -80,6 +85,10 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         in_runner=desk.in_runner,
     )
     connection = connect(opening)
+    # Loading its graphs may have brought the key.
+    use_key(database, desk.sites.values())
+    if connection.own:
+        once(database, f"store {store}", connection.own.encrypt)
     registry = connection.registry
     # A user's graph replaces a built-in one of the same name, and the plug-in has no say in it.
     owners: dict[str | None, Plugin] = {g.name: p for p in plugins for g in p.graphs if registry.graphs[g.name] is g}
@@ -108,10 +117,12 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     notices = Notices(settings.notify, settings.url, topics, indexer, connection.graphs)
     webhooks = Webhooks(tables.events)
     staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
+    eraser = Eraser(tables, reader, LedgerErasing(database, store), connection.own, custody.objection)
     chores = {
         "automatic rules": Chore(1, automatic.enforce),
         "deadlines": Chore(5, Deadlines(listing, pauses, rulebook, box, tables).enforce),
         "notifications": Chore(2, notices.deliver),
+        "retention": Chore(0.5, Retention(eraser, indexer, topics, own.retain).step),
         **applier.chores,
         **webhooks.chores,
     }
@@ -137,6 +148,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         reruns=Reruns(permits, registry, reader, tables, recorded, connection.no_reruns),
         history=ThreadHistory(access, reader, states, tables),
         consequences=Consequences(access, shelf, reader, states),
+        eraser=eraser,
         automatic=automatic,
         doctor=Doctor(connection, pauses, webhooks, notices, staffing),
         custody=custody,

@@ -99,9 +99,9 @@ def _settings(
     return settings.model_copy(update={"graphs": graphs})
 
 
-def _one_source(names: list[str]) -> str | None:
+def only_one(option: str, names: list[str]) -> str | None:
     if len(set(names)) > 1:
-        raise BadInput("--source takes one source. Run the command once for each")
+        raise BadInput(f"{option} takes one {option.lstrip('-')}. Run the command once for each")
     return names[0] if names else None
 
 
@@ -123,7 +123,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             # Send whatever a user's graph prints to standard error, so that it cannot corrupt JSON output.
             with redirect_stdout(sys.stderr):
                 arguments |= {name: each.absolute() for name, each in arguments.items() if isinstance(each, Path)}
-                arguments |= {name: _one_source(arguments[name] or []) for name in sources}
+                arguments |= {name: only_one("--source", arguments[name] or []) for name in sources}
                 function(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
             _STDOUT.flush()
         except DeskError as error:

@@ -19,9 +19,15 @@ from pausedesk.sections import GraphSettings, SourceSettings
 
 
 def load_registry(opening: Opening, portal: BlockingPortal, *, to_run: bool) -> Registry:
-    with imported_apart(opening.settings.name) if to_run or opening.settings.graphs else nullcontext():
-        attached, problems = _load(opening.settings, opening.stack, portal, to_run=to_run)
+    attached, problems = load(opening.settings, opening.stack, portal, to_run=to_run)
     return Registry([*opening.built_in, *attached, *opening.given], problems)
+
+
+def load(
+    settings: SourceSettings, stack: ExitStack, portal: BlockingPortal, *, to_run: bool
+) -> tuple[list[Attached], Mapping[str, str]]:
+    with imported_apart(settings.name) if to_run or settings.graphs else nullcontext():
+        return _load(settings, stack, portal, to_run=to_run)
 
 
 def _load(

@@ -19,6 +19,7 @@ from pausedesk.models.threads import Pause, Thread
 from pausedesk.rules.access import Access
 from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints.marks import MarkPlace
+from pausedesk.store.checkpoints.own import OwnThreads
 from pausedesk.store.room import Engine
 from pausedesk.threads.backend import Backend
 from pausedesk.threads.indexer import Indexer
@@ -77,6 +78,8 @@ class Connection(ABC):
     """What `doctor` says before it counts the graphs."""
     mark: MarkPlace | None = None
     """Where, in the source itself, a desk leaves word that it decides for it."""
+    own: OwnThreads | None = None
+    """Set if the desk keeps checkpoints of its own for this source."""
     least_poll = timedelta()
     engines: Collection[Engine] = ()
     """Those of its databases that limit how many connections there can be."""

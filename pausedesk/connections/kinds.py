@@ -1,10 +1,10 @@
 """Chooses a source's kind of connection. Each is imported only when it is needed, since LangGraph is slow to load."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from pausedesk.connections.stores import open_store
-from pausedesk.errors import Finding
+from pausedesk.errors import DeskError, Finding
 from pausedesk.models.threads import Thread
 from pausedesk.sections import SourceSettings
 from pausedesk.store.connections import address_of, parse_url
@@ -40,6 +40,23 @@ class Site:
         """Raise unless the store opens. No server is asked, so that a desk opens while its server is down."""
         if not self._server:
             open_store(self._settings, to_run=False).close()
+
+    def load_graphs(self) -> None:
+        """Only for what that puts into the environment."""
+        if not self._server:
+            from anyio.from_thread import start_blocking_portal
+
+            from pausedesk.connections.graphs import load
+
+            with suppress(DeskError), start_blocking_portal() as portal, ExitStack() as stack:
+                load(self._settings, stack, portal, to_run=self.runs_graphs)
+
+    def fits_key(self) -> bool | None:
+        """Whether the environment's key opens the store. None if it has no encrypted row, or cannot be asked."""
+        if not self._server:
+            with suppress(DeskError), closing(open_store(self._settings, to_run=False)) as store:
+                return store.fits_key()
+        return None
 
     def check(self) -> list[Finding]:
         """Of the privileges that the connection will need."""

@@ -18,8 +18,9 @@ from pausedesk.models.data import now
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.people.staffing import Staffing
-from pausedesk.store.checkpoints.decode import KEY_VARIABLE, PICKLED
+from pausedesk.store.checkpoints.decode import PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
+from pausedesk.store.cipher import KEY_VARIABLE
 from pausedesk.threads.isolation import isolated
 
 BATCH = 200

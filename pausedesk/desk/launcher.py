@@ -10,7 +10,7 @@ from pausedesk.errors import BadInput, KeyReused, NotFound, Refused
 from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.inputs import checked_input
 from pausedesk.graphs.registry import Registry
-from pausedesk.models.data import MAX_NAME_LENGTH, cut, digest, storable
+from pausedesk.models.data import ERASED, MAX_NAME_LENGTH, cut, digest, storable
 from pausedesk.models.decisions import Launch
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
@@ -97,6 +97,8 @@ class LaunchRecorder:
             raise Refused(f"The thread {draft.thread_id!r} is already being launched")
         # A thread that handles one request runs again only for that request, which its plug-in has let through.
         name_thread = draft.graph.name_thread
+        if (thread and thread.is_erased) or (name_thread and any(launch.input == ERASED for launch in launches)):
+            raise Refused(f"The thread id {draft.thread_id!r} is taken")
         is_another = name_thread and (not launches or name_thread(launches[0].input) != name_thread(draft.payload))
         if thread and (
             not covers(scope, thread) or thread.graph != (draft.graph.served_as or draft.graph.name) or is_another

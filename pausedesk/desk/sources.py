@@ -1,12 +1,12 @@
 """A desk's sources: finds the one that something belongs to, and opens each when it is first needed."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from pausedesk.errors import BadInput, DeskError, NotFound, Refused, Unavailable
+from pausedesk.errors import Ambiguous, DeskError, NotFound, Refused, Unavailable
 from pausedesk.models.data import cut
 from pausedesk.models.people import Person
 from pausedesk.models.threads import DEFAULT_SOURCE, Shows
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pausedesk.desk.voting import Voting
     from pausedesk.graphs.registry import Registry
     from pausedesk.history.consequences import Consequences
+    from pausedesk.history.eraser import Eraser
     from pausedesk.history.thread import ThreadHistory
     from pausedesk.plugin import Chore, Plugin
     from pausedesk.threads.indexer import Indexer
@@ -40,16 +41,6 @@ if TYPE_CHECKING:
 # How long a caller waits for a source that another is opening.
 OPENING_SECONDS = 10
 BATCH = 200
-
-
-class Ambiguous(BadInput):
-    """More than one source could be meant."""
-
-    def __init__(self, what: str, sources: Sequence[str] = ()) -> None:
-        super().__init__(
-            f"{what}: {', '.join(sources)}. Name one as `source`, or with --source in a command" if sources else what
-        )
-        self.sources = sources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +62,7 @@ class Source:
     reruns: "Reruns"
     history: "ThreadHistory"
     consequences: "Consequences"
+    eraser: "Eraser"
     automatic: "AutomaticRules"
     doctor: "Doctor"
     custody: "Custody"

@@ -14,7 +14,8 @@ from pausedesk.models.inbox import Page
 from pausedesk.models.people import Person, same_name
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import WithMasks
-from pausedesk.store.desk.audit import AuditQuery, AuditTrail, Verification
+from pausedesk.store.desk.audit import AuditQuery, AuditTrail
+from pausedesk.store.desk.chain import Verification
 from pausedesk.store.desk.shelves import Shelves, sources_by_store
 
 _EXPORTED = list(dict.fromkeys(("seq", "at", "actor", "action", "summary", *AuditEntry.__dataclass_fields__)))
@@ -60,7 +61,7 @@ class Audit:
         return (
             result
             if scope is None or result.problem
-            else replace(result, entries=self.trail.page(AuditQuery(), scope, limit=0).total)
+            else replace(result, entries=self.trail.page(AuditQuery(), scope, limit=0).total, erased=0)
         )
 
     def shown(self, entries: Iterable[AuditEntry], *, skipping: bool = False) -> Iterator[AuditEntry]:

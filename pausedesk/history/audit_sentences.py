@@ -1,11 +1,12 @@
 """An audit entry in one line of words."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pausedesk.errors import BadInput
 from pausedesk.formats.tools import edits_in_words
-from pausedesk.models.data import as_text, cut
+from pausedesk.models.data import ERASED, as_text, cut
 from pausedesk.models.decisions import PAST_TENSE, AuditEntry
 from pausedesk.models.money import show
 
@@ -14,6 +15,8 @@ Describer = Callable[[AuditEntry], str | None]
 
 
 def describe(entry: AuditEntry, describers: Sequence[Describer]) -> str:
+    if entry.erased:
+        return _joined(describe(_what_is_left(entry), describers).removesuffix("."), "Its content is erased")
     try:
         words = _words(entry.action, entry.detail) or next(filter(None, (each(entry) for each in describers)), None)
     except (LookupError, TypeError, AttributeError, ArithmeticError, BadInput):
@@ -21,6 +24,13 @@ def describe(entry: AuditEntry, describers: Sequence[Describer]) -> str:
         words = None
     listed = (f"{key}: {as_text(value)}" for key, value in entry.detail.items() if value not in (None, "", [], {}))
     return cut(words or "; ".join(listed), 500)
+
+
+def _what_is_left(entry: AuditEntry) -> AuditEntry:
+    detail = {key: None if value == ERASED else value for key, value in entry.detail.items()}
+    # Without its text, only this says that the run did not end well.
+    detail |= {"detail": "The error is not kept"} if entry.action == "applied" and entry.detail.get("detail") else {}
+    return replace(entry, erased=False, detail=detail)
 
 
 def _words(action: str, detail: dict[str, Any]) -> str | None:
@@ -75,13 +85,18 @@ def _words(action: str, detail: dict[str, Any]) -> str | None:
             return _joined(
                 "Had the desk drop the thread", detail["open"] and f"It stood at {', '.join(detail['open'])}"
             )
+        case "erased":
+            whose = {"thread": "by its id", "retention": "since it was past its time"}.get(detail["by"])
+            return (
+                f"Erased {whose or 'by ' + detail['by']}. Entries that lost their content: {len(detail['entries']):,}"
+            )
         case "launch":
             return f"Started the graph {detail['graph']}"
         case "rerun":
             edited = f", with {', '.join(detail['update'])} edited" if detail["update"] else ""
-            return f"Re-ran the thread {detail['from']} from its checkpoint {detail['checkpoint_id']}{edited}"
+            return f"Re-ran the thread {detail['from']} from its checkpoint {detail['checkpoint_id'] or ERASED}{edited}"
         case "comment":
-            return as_text(detail["text"])
+            return detail["text"] and as_text(detail["text"])
         case "refused":
             return _joined(f"Tried to {detail['tried']}", detail["because"])
     return None
@@ -98,7 +113,7 @@ def _differences(was: Any, new: Any) -> Iterator[str]:
 
 
 def _amount(vote: dict[str, Any]) -> str:
-    answer, question = vote["answer"], vote["shown"]["value"]
+    answer, question = vote["answer"], vote["shown"] and vote["shown"]["value"]
     is_money = isinstance(question, dict) and question.get("type") == "pausedesk.approval" and answer["amount"]
     return f" {show(answer['amount'], question['currency'])}" if is_money else ""
 

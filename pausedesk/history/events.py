@@ -95,7 +95,7 @@ class EventReader:
 
     def _people_events(self, since: datetime, checkpoint_ids: Collection[str]) -> dict[str, list[Event]]:
         query = AuditQuery(thread_id=self.thread.id, since=since, actions=("vote", "comment", "decision"))
-        entries = list(self.tables.trail.entries(query, None))
+        entries = [entry for entry in self.tables.trail.entries(query, None) if not entry.erased]
         places = {pause.id: pause.checkpoint_id for pause in self.thread.pauses}
         places |= {e.pause_id or "": e.detail["shown"]["checkpoint_id"] for e in entries if e.action == "vote"}
         decisions = {decision.id: decision for decision in self.decisions}

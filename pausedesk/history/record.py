@@ -11,6 +11,7 @@ from pausedesk.formats import format_of
 from pausedesk.history.export import Export
 from pausedesk.history.thread import ThreadHistory
 from pausedesk.models.cases import Case
+from pausedesk.models.data import ERASED
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Shows
 from pausedesk.plugin import Rulebook
@@ -53,7 +54,7 @@ class Record:
         try:
             state = self.history_of(case.source).state(who, case.thread_id, pause.checkpoint_id)
         except (NotFound, Unreadable):
-            state = None
+            state = ERASED if pause.value == ERASED else None
         return {
             "thread_id": case.thread_id,
             "pause_id": pause.id,

@@ -15,6 +15,8 @@ DISPLAY_LIMIT = 20_000
 UNKNOWN = "unknown"
 # What people see in place of a hidden value.
 MASK = "••••••"
+# What stands in the place of a value that is erased.
+ERASED = "(erased)"
 MAX_REASON_LENGTH = 2000
 # A longer thread id, team or key that someone gives the desk is refused.
 MAX_NAME_LENGTH = 255

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from pausedesk.models.data import ERASED
 from pausedesk.models.runs import Cause
 
 Action = Literal["approve", "reject", "value", "continue", "ask_again"]
@@ -145,6 +146,10 @@ class Decision:
     """Set if the pause was overdue, so that this role goes on seeing what it could decide."""
 
     @property
+    def is_erased(self) -> bool:
+        return self.title == ERASED and not self.place
+
+    @property
     def edited(self) -> bool:
         return bool(self.edits)
 
@@ -248,3 +253,5 @@ class AuditEntry:
     """Whether the mask hides anything in it, as it is shown."""
     source: str | None = None
     """The desk's name for its store now. It is not stored either."""
+    erased: bool = False
+    """If so, it has no owner, and its detail is what is kept of that."""

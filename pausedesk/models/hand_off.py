@@ -89,6 +89,10 @@ class Report(BaseModel, extra="forbid"):
         "`heads` or, if the saver lacks that, its oldest. It needs no values or writes, and is not stored.",
     )
     forget: bool = Field(False, description="First deletes the desk's rows of the thread, with any open question.")
+    deleted: bool = Field(
+        False,
+        description="Says that the application has deleted the thread, which then leaves the desk. It needs `after`.",
+    )
     breakpoint: bool = Field(False, description="Says that the thread stands at a static breakpoint.")
 
 

@@ -164,12 +164,18 @@ class Thread:
     """The keys that its first run had are gone, as after pruning, or cannot be read."""
     neglected: dict[str, str] = field(default_factory=dict)
     """The pauses whose decision nobody has taken up for `stuck_after`, by id, each with that in a sentence."""
+    is_erased: bool = False
+    """Its source still has it, and the reader has left out its state, its pauses and its owner."""
     shown: Shows = field(init=False, repr=False, compare=False)
     """Gives any value, pause or record of this thread as people may see it.
 
     The reader sets it. It has no default, so a thread that came by another way raises, and shows nothing.
     """
     read_at: datetime = field(default_factory=now)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in ("done", "refused", "given up")
 
     def salted(self, pauses: list[Pause]) -> list[Pause]:
         """Pauses as a back end has found them, with the ids that they have on the desk."""

@@ -21,7 +21,7 @@ def describe(entry: AuditEntry) -> str | None:
     if entry.action == "payment looked up":
         return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}, from the provider"
     if entry.action in ("payment held", "hold lifted"):
-        return f"Payment {detail['payment_id']}: {detail['reason']}"
+        return ": ".join(filter(None, (f"Payment {detail['payment_id']}", detail["reason"])))
     if entry.action == "refunded elsewhere":
         before, amount = (show(detail[key], detail["currency"]) for key in ("before", "amount"))
         return f"Payment {detail['payment_id']}: {amount} refunded outside the desk, where the ledger had {before}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pausedesk.graphs.refund.worker import title_of
 from pausedesk.models.cases import Case
+from pausedesk.models.data import ERASED
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause
 from pausedesk.store.desk.database import Database
@@ -34,7 +35,7 @@ def automatic_cases(database: Database, store: str, scope: Scope | None, period:
             owner=row.owner,
             title=f"Refund {row.request_id}",
             pause=Pause(id="", kind="question", path=("refund", "approve"), since=row.at, value=value, **place),
-            is_whole=True,
+            is_whole=row.requested_by != ERASED,
             verdict="approve",
             answer={"approved": True, "amount": row.requested},
             reason="",

@@ -51,6 +51,9 @@ class Receipts:
         skipped, their_pauses = {entry.seq for entry in others}, {entry.pause_id for entry in others} - {None}
         own = [entry for entry in entries if entry.seq not in skipped and entry.pause_id not in their_pauses]
         asked = {entry.pause_id for entry in own if entry.action == "vote" and _request_of(entry)}
+        # An erased vote no longer says what it was on. A thread's only refund is all that it can have approved.
+        erased = (entry for entry in own if entry.action == "vote" and entry.erased and not others)
+        asked |= {entry.pause_id for entry in erased if entry.detail["verdict"] in ("approve", "reject")}
         own = list(self.audit.shown(own))
         decisions = [entry for entry in own if entry.action == "decision" and entry.pause_id in asked]
         votes = [entry for entry in own if entry.action == "vote" and entry.pause_id in asked]

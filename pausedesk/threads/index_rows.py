@@ -13,13 +13,15 @@ from pausedesk.models.money import to_major
 from pausedesk.models.search import folded
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
+from pausedesk.store.cipher import OVERHEAD
 from pausedesk.store.desk.listing import NEVER, amount_columns
 
 _DATA_URL = re.compile(r"data:\w+/")
 SEARCH_LIMIT = 400
 # A chat is found by its user's latest messages, up to this many characters.
 CHAT_LIMIT = 100_000
-# A pause's search text shares an index with its owner and team, and PostgreSQL limits an entry to 2,704 bytes.
+# A pause's search text shares an index with its owner and team, and PostgreSQL limits an entry to 2,704 bytes. It must
+# fit when it is encrypted too.
 SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 
@@ -66,7 +68,7 @@ def pause_row(
     # Apart from its title, an approval request is mostly keys that every other one has too.
     words += [] if shown.value is None or isinstance(question, Approval) else [text]
     search = folded(storable(" ".join(word[:TITLE_LIMIT] for word in dict.fromkeys(words) if word)))
-    room = min(SEARCH_BYTES, ENTRY_BYTES - len(f"{thread.owner}{thread.team}".encode()))
+    room = min(SEARCH_BYTES, (ENTRY_BYTES - len(f"{thread.owner}{thread.team}".encode())) * 3 // 4 - OVERHEAD)
     asks = pause.kind in ("question", "breakpoint")
     row = {
         "id": pause.id,

@@ -147,8 +147,10 @@ class Indexer:
                         also(threads)
                     except Exception as error:
                         raise _CallersOwn(error) from error
-                    self.tables.owners.remember(list(current), threads)
                     shown = [stand_in(it.id, it) for it in threads] if odd else self.reader.records.add_to(threads)
+                    shown = [thread for thread in shown if not thread.is_erased]
+                    self.tables.owners.remember(list(current), threads)
+                    self.tables.erasures.lift([thread.id for thread in shown if _is_in_use(thread)])
                     self.index.replace(since.view, version, list(current), *self._rows(shown))
             batch = overtaken
         return []
@@ -217,6 +219,11 @@ class Indexer:
         ]
         self.tables.events.add("pause.opened", _opened(pause_rows, latest))
         return [*map(thread_row, threads)], pause_rows
+
+
+def _is_in_use(thread: Thread) -> bool:
+    """Whether a thread that is not hidden ends an erasure of its id. One that only runs may yet finish unasked."""
+    return thread.is_finished or any(pause.kind in ("question", "breakpoint", "error") for pause in thread.pauses)
 
 
 def _opened(pause_rows: list[dict[str, Any]], latest: dict[str, Decision]) -> dict[str, dict[str, str]]:

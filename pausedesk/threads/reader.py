@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from pausedesk.errors import NotFound
+from pausedesk.errors import Erased, NotFound, Sentence
 from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.people import Scope, covers, same_name
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Shows, T, Thread
@@ -37,7 +38,11 @@ class ThreadReader:
 
     def visible(self, scope: Scope | None, thread_id: str) -> Thread:
         """The same, but a thread that is missing and one that the scope does not cover both raise `NotFound`."""
-        thread = self.thread(storable(thread_id))
+        thread = self.thread(thread_id := storable(thread_id))
+        if thread is None or thread.is_erased:
+            for erased in filter(partial(covers, scope), self.records.tables.erasures.of([thread_id]).values()):
+                raise Erased(Sentence(f"The thread {thread_id!r} was erased at ", erased.at))
+            thread = None
         if thread is None or not (covers(scope, thread) or self.is_escalated(scope, thread)):
             raise NotFound(f"The thread {thread_id!r} is not found, or not yours")
         return thread

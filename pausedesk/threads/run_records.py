@@ -40,7 +40,14 @@ class RunRecords:
         for decision in self.tables.decisions.neglected(list(old), since):
             why = "no application has taken it" if decision.for_application else "no worker has applied it"
             old[decision.thread_id].neglected[decision.pause_id] = f"It was {decision.summary}, but {why}"
+        self._hide_erased({thread.id: thread for thread in threads if thread.is_finished})
         return threads
+
+    def _hide_erased(self, finished: dict[str, Thread]) -> None:
+        """An erased thread that goes on to pause is shown again, since every pause must be found."""
+        for thread_id, erased in self.tables.erasures.of(list(finished)).items():
+            if ids.made_at((thread := finished[thread_id]).first) <= erased.until:
+                thread.is_erased, thread.owner, thread.values, thread.pauses = True, None, {}, []
 
     def _add_doubts(self, thread: Thread, latest: dict[str, Decision], doubts: list[Decision]) -> None:
         """A question whose node may have acted is shown as a failure, until a person asks again, retries or gives up.

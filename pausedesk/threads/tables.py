@@ -6,6 +6,7 @@ from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.comments import Comments
 from pausedesk.store.desk.database import Database
 from pausedesk.store.desk.decisions import Decisions
+from pausedesk.store.desk.erasures import Erasures
 from pausedesk.store.desk.events import Events
 from pausedesk.store.desk.keys import IdempotencyKeys
 from pausedesk.store.desk.launches import Launches
@@ -29,4 +30,5 @@ class Tables:
         self.owners = Owners(
             database, store_name, names_teams=lambda: settings.gives_teams or any(it.teams for it in settings.notify)
         )
+        self.erasures = Erasures(database, store_name)
         self.suspensions = Suspensions(database, store_name)

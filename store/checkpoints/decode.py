@@ -11,11 +11,11 @@ import ormsgpack
 
 from pausedesk.errors import BadInput, Unreadable
 from pausedesk.models.data import MASK
+from pausedesk.store.cipher import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import CipherProtocol
 
-KEY_VARIABLE = "LANGGRAPH_AES_KEY"
 PICKLED = "a value in it is pickled (the saver has pickle_fallback=True), and Pausedesk never unpickles"
 
 # LangGraph's msgpack extension codes. Those up to 5 hold (module, class name, arguments, ...).
@@ -45,7 +45,7 @@ class Decoder:
         kind, payload = data
         if kind and "+" in kind:
             kind, _, cipher_name = kind.partition("+")
-            payload = self._decrypt(cipher_name, payload)
+            payload = self.decrypt(cipher_name, payload)
         try:
             if kind == "msgpack":
                 return _unpack(payload)
@@ -62,7 +62,7 @@ class Decoder:
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         raise TypeError("Decoded data is for looking at, and is never stored")
 
-    def _decrypt(self, cipher_name: str, payload: bytes) -> bytes:
+    def decrypt(self, cipher_name: str, payload: bytes) -> bytes:
         if cipher_name != "aes":
             raise Unreadable(f"it is encrypted with {cipher_name!r}, and only LangGraph's AES is supported")
         if self.cipher is None:

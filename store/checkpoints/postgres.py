@@ -6,19 +6,23 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
-from langgraph.checkpoint.serde.base import SerializerProtocol
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint
+from langgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from pausedesk.errors import BadInput, Unavailable
 from pausedesk.store.advisory import AdvisoryLocks, Confirm
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.connections import outages, postgres_engine
 from pausedesk.store.privileges import TO_RESUME, lacking
-from pausedesk.store.transactions import POOLED, fetch, flush, transaction
+from pausedesk.store.transactions import POOLED, fetch, flush, send, transaction
 
 try:
     import psycopg
     from langgraph.checkpoint.postgres import PostgresSaver as PostgresSaver
     from psycopg.rows import tuple_row
+    from psycopg.types.json import Jsonb
     from psycopg_pool import ConnectionPool
 except ImportError:
     raise BadInput("PostgreSQL needs the postgres extra: install pausedesk with [postgres]") from None
@@ -64,6 +68,18 @@ class _Lender(ConnectionPool[Any]):
 class PostgresDeskSaver(DeskSaver, PostgresSaver):
     outage = (psycopg.OperationalError, psycopg.InterfaceError, *_READ_ONLY)
     conn: _Lender
+
+    def put(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: Any, new_versions: Any) -> RunnableConfig:
+        """The saver would keep a state's texts and numbers in the checkpoint's own JSON, which it never encrypts."""
+        if isinstance(self.serde, EncryptedSerializer):
+            values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
+            inline = {key: versions[key] for key in values if _is_inline(values[key]) and key in versions}
+            place = config["configurable"]
+            with self._outages(), self._cursor() as cursor:
+                blobs = self._dump_blobs(place["thread_id"], place["checkpoint_ns"], values, inline)
+                cursor.executemany(self.UPSERT_CHECKPOINT_BLOBS_SQL, blobs)
+            checkpoint = {**checkpoint, "channel_values": {key: values[key] for key in values if key not in inline}}
+        return super().put(config, checkpoint, metadata, new_versions)
 
     def task_paths(self, thread_id: str) -> dict[str, str]:
         query = "SELECT task_id, task_path FROM checkpoint_writes WHERE thread_id = %s"
@@ -125,6 +141,29 @@ def create_tables(url: sa.URL) -> None:
                 time.sleep(0.1)
     finally:
         engine.dispose()
+
+
+def encrypt_rows(engine: sa.Engine, cipher: CipherProtocol, thread_ids: list[str]) -> None:
+    """These threads' rows become what `PostgresDeskSaver` would have written with the key, in one transaction."""
+    serializer, own = EncryptedSerializer(cipher), "thread_id = ANY(%s)"
+    with outages(_STORE), transaction(engine) as connection:
+        for table in ("checkpoint_blobs", "checkpoint_writes"):
+            plain = f"SELECT ctid::text, blob FROM {table} WHERE {own} AND type NOT LIKE '%%+%%' AND type != 'empty'"
+            for row, content in fetch(connection, f"{plain} FOR UPDATE", [thread_ids]):
+                change = f"UPDATE {table} SET type = type || '+aes', blob = %s WHERE ctid = %s::tid"
+                send(connection, change, [cipher.encrypt(content or b"")[1], row])
+        saved = f"SELECT ctid::text, thread_id, checkpoint_ns, checkpoint FROM checkpoints WHERE {own} FOR UPDATE"
+        for row, *place, checkpoint in fetch(connection, saved, [thread_ids]):
+            values, versions = checkpoint.get("channel_values", {}), checkpoint["channel_versions"]
+            for key in [key for key in values if _is_inline(values[key]) and key in versions]:
+                blob = [*place, key, str(versions[key]), *serializer.dumps_typed(values.pop(key))]
+                send(connection, PostgresSaver.UPSERT_CHECKPOINT_BLOBS_SQL, blob)
+            send(connection, "UPDATE checkpoints SET checkpoint = %s WHERE ctid = %s::tid", [Jsonb(checkpoint), row])
+
+
+def _is_inline(value: Any) -> bool:
+    """Whether the saver keeps it in the checkpoint's JSON. It has its own uses for true and null there, which stay."""
+    return isinstance(value, str | int | float) and not isinstance(value, bool)
 
 
 def _is_current(engine: sa.Engine) -> bool:

@@ -77,9 +77,17 @@ class ReportedRows:
             except (TypeError, ValueError, RecursionError) as error:
                 raise BadInput(f"The report holds a value that a checkpoint cannot: {error}") from None
 
-    def forget(self, thread_id: str) -> None:
-        with self._hold(thread_id) as saver, saver.all_or_nothing():
-            saver.delete_thread(thread_id)
+    def require_at(self, thread_id: str, position: str | None) -> bool:
+        if position != self.position(thread_id).position:
+            raise OutOfOrder(_REPORTED_SINCE)
+        return True
+
+    def forget(self, thread_id: str, is_due: Callable[[], bool] = lambda: True) -> None:
+        """`is_due` is asked while the thread is held."""
+        with self._hold(thread_id) as saver:
+            if is_due():
+                with saver.all_or_nothing():
+                    saver.delete_thread(thread_id)
 
     @contextmanager
     def _hold(self, thread_id: str) -> Iterator[DeskSaver]:

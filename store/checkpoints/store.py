@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from pausedesk.errors import BadInput, Unavailable
+from pausedesk.errors import BadInput, Unavailable, Unreadable
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import POSTGRES, SQLITE
 from pausedesk.store.checkpoints.snapshot import Snapshot
@@ -76,6 +76,16 @@ class CheckpointStore:
             return os.path.isfile(address) and not self.path.samefile(address)
         names = [row[0] for row in self.rows("SELECT datname FROM pg_database")]
         return address.partition(" ")[0] in (address_of(self.url.set(database=name, query={})) for name in names)
+
+    def fits_key(self) -> bool | None:
+        """Whether the decoder's key opens any of the latest encrypted rows. None if there is no such row."""
+        latest = "SELECT {value} FROM {writes} w WHERE type LIKE ? ORDER BY checkpoint_id DESC LIMIT 20"
+        rows = self.rows(latest, "%+aes")
+        for (content,) in rows:
+            with suppress(Unreadable):
+                self.decoder.decrypt("aes", content)
+                return True
+        return False if rows else None
 
     def inode(self) -> int:
         """Which file is at the path now. If it is another, this drops the connections, which still read the old one."""

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
-from pausedesk.errors import BadInput
+from pausedesk.errors import BadInput, Unavailable, Unreadable
 from pausedesk.models.days import Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.store.cipher import KEY_VARIABLE, Cipher, KeyMissing, desk_cipher
 from pausedesk.store.connections import BUSY_SECONDS, address_of, outages, parse_url, postgres_engine, sqlite_engine
+from pausedesk.store.desk.columns import cipher_of
 from pausedesk.store.desk.statements import Call, Statement, run
-from pausedesk.store.transactions import fetch, transaction
+from pausedesk.store.transactions import fetch_each, transaction
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -26,14 +28,19 @@ Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 Select = sa.Select[*tuple[Any, ...]]
 
-REVISION = "0020"
+REVISION = "0021"
 VERSION_TABLE = "desk_version"
 BATCH = 1000
 _WRITER_LOCK = 0x70617573_65646B31
+_TURN, _ENCRYPTED = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})", "SELECT proof FROM desk_encrypted LIMIT 1"
+
+
+class EncryptedMeanwhile(Unavailable):
+    """Another process has encrypted the database since this one opened it."""
 
 
 class Database:
-    """The desk database. It is migrated when opened."""
+    """The desk database. It is migrated when opened. If it is encrypted, the environment must have its key."""
 
     def __init__(self, location: str) -> None:
         self.url = parse_url(location)
@@ -43,14 +50,12 @@ class Database:
         """Each is called after every transaction of this process."""
         # Writing threads wait on this lock. SQLite's busy handler would make them sleep and poll, which is slower.
         self._writer = threading.Lock()
-        codec: dict[str, Any] = {"json_serializer": json.dumps, "json_deserializer": json.loads}
-        if self.is_postgres:
-            self.engine = postgres_engine(self.url, **codec)
-        else:
-            self.engine = sqlite_engine(self.url, connect_args={"timeout": BUSY_SECONDS}, **codec)
+        self.engine, self._is_migrated = self._engine(None), False
         try:
             if self._revision() != REVISION:
                 self._migrate()
+            self._is_migrated = True
+            self.unlock()
         except sa.exc.DatabaseError as error:
             raise BadInput(f"{self.url} cannot be the desk database: {error.orig}") from error
 
@@ -58,6 +63,23 @@ class Database:
     def place(self) -> str:
         """Where it is, without credentials."""
         return address_of(self.url)
+
+    @property
+    def cipher(self) -> Cipher | None:
+        return cipher_of(self.engine.dialect)
+
+    def unlock(self) -> None:
+        """If the database is encrypted, go on with the environment's key."""
+        if self.cipher or not (proofs := self.rows(sa.text(_ENCRYPTED))):
+            return
+        self.engine.dispose()
+        if (cipher := desk_cipher()) is None:
+            raise KeyMissing(f"The desk database is encrypted: set {KEY_VARIABLE}")
+        try:
+            cipher.open(proofs[0].proof)
+        except Unreadable:
+            raise BadInput(f"The desk database is encrypted, and {KEY_VARIABLE} is not its key") from None
+        self.engine = self._engine(cipher)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -80,8 +102,10 @@ class Database:
         turn = self._writer if in_turn or not self.is_postgres else nullcontext()
         begin = "BEGIN" if self.is_postgres else "BEGIN IMMEDIATE"
         with turn, outages("desk database"), transaction(self.engine, begin) as connection:
-            if in_turn and self.is_postgres:
-                fetch(connection, f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            is_plain = self._is_migrated and not cipher_of(connection.dialect)
+            first = [(_TURN, ())] * (in_turn and self.is_postgres) + [(_ENCRYPTED, ())] * is_plain
+            if first and fetch_each(connection, first)[-1] and is_plain:
+                raise EncryptedMeanwhile(f"The desk database has been encrypted: restart with {KEY_VARIABLE}")
             self._open.connection = connection
             try:
                 yield connection
@@ -102,21 +126,40 @@ class Database:
         with self.write() as connection:
             return run(connection, [(statement, arguments)])[0]
 
-    def stream(self, select: Select, key: sa.Column[Any]) -> Iterator[sa.Row[Any]]:
-        """Every row, in the order of a unique column. No connection stays open between two batches."""
-        batch = select.order_by(key).limit(BATCH)
+    def stream(self, select: Select, *key: sa.ColumnElement[Any]) -> Iterator[sa.Row[Any]]:
+        """Every row, in the order of a unique key. No connection stays open between two batches."""
+        batch = select.order_by(*key).limit(BATCH)
         rows = self.rows(batch)
         while rows:
             yield from rows
-            rows = self.rows(batch.where(key > getattr(rows[-1], key.name))) if len(rows) == BATCH else ()
+            last = tuple(getattr(rows[-1], column.name) for column in key)
+            rows = self.rows(batch.where(sa.tuple_(*key) > last)) if len(rows) == BATCH else ()
 
     def page(self, select: Select, make: Callable[[sa.Row[Any]], T], *, limit: int, offset: int) -> Page[T]:
         """One numbered page of an ordered query, with the total."""
         [(total,)] = self.rows(select.order_by(None).with_only_columns(sa.func.count(), maintain_column_froms=True))
         return Page(items=[*map(make, self.rows(select.limit(limit).offset(min(offset, total))))], total=total)
 
+    @property
+    def file(self) -> Path | None:
+        return None if self.is_postgres else Path(self.url.database or "")
+
     def close(self) -> None:
         self.engine.dispose()
+
+    def _engine(self, cipher: Cipher | None) -> sa.Engine:
+        # A statement's parameters would get into the log with its error.
+        options: dict[str, Any] = {
+            "json_serializer": json.dumps,
+            "json_deserializer": json.loads,
+            "hide_parameters": True,
+        }
+        if self.is_postgres:
+            engine = postgres_engine(self.url, **options)
+        else:
+            engine = sqlite_engine(self.url, connect_args={"timeout": BUSY_SECONDS}, **options)
+        vars(engine.dialect)["cipher"] = cipher
+        return engine
 
     def _revision(self) -> str | None:
         with self.read() as connection:

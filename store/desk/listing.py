@@ -13,7 +13,10 @@ from pausedesk.models.data import now
 from pausedesk.models.inbox import RISK_LEVELS, Listed, Page, PauseQuery
 from pausedesk.models.money import MAX_MINOR_UNITS
 from pausedesk.models.people import Scope
+from pausedesk.models.search import words_of
 from pausedesk.store.desk import pause_queries
+from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.searching import rows_with
 from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import AUTOMATIC, audit, deadlines, pauses, views
@@ -100,8 +103,16 @@ class Listing:
         return int(self._database.rows(pause_queries.page(shape, scope)[1], **arguments)[0][0])
 
     def _shape_of(self, query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
-        shape, arguments = pause_queries.shape_of(query)
+        is_sealed = self._database.cipher and query.search
+        found = _rows_with(self._database, self._shelf.view, query.search, self.revision()) if is_sealed else None
+        shape, arguments = pause_queries.shape_of(query, found)
         return shape, arguments | {"view": self._shelf.view, "store": self._store, "now": now()}
+
+
+@lru_cache(maxsize=8)
+def _rows_with(database: Database, view: int, search: str, _revision: str) -> list[str]:
+    """One page asks several queries with the same search."""
+    return rows_with(database, words_of(search), pauses.c.search, pauses.c.view == view)
 
 
 def merged(listings: Sequence[Listing], query: PauseQuery, scope: Scope | None) -> Page[Listed]:

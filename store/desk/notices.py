@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from pausedesk.store.desk.columns import Moment
+from pausedesk.store.desk.columns import MICROSECOND, Moment
 from pausedesk.store.desk.database import Select
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.outbox import TO, WAITING, Outbox
-from pausedesk.store.desk.tables import audit, decisions, launches, notices, pauses, views
+from pausedesk.store.desk.outbox import KEPT, TO, WAITING, Outbox
+from pausedesk.store.desk.tables import audit, decisions, erasures, launches, notices, pauses, views
 
 _STORE, _TARGET = sa.bindparam("in_store", type_=sa.Text), sa.bindparam("to", type_=sa.Text)
 _VIEW, _NOW = sa.bindparam("view", type_=sa.Integer), sa.bindparam("now", type_=Moment)
@@ -61,7 +61,10 @@ _FAILED = sa.union(
         pauses.c.view == _VIEW, pauses.c.lane == "trouble", pauses.c.status == "failed"
     ),
     sa.select(decisions.c.pause_id, decisions.c.team).where(
-        decisions.c.store == _STORE, decisions.c.status == "failed"
+        decisions.c.store == _STORE,
+        decisions.c.status == "failed",
+        sa.type_coerce(_NOW - decisions.c.finished_at, sa.BigInteger) < KEPT // MICROSECOND,
+        ~sa.exists().where(erasures.c.store == _STORE, erasures.c.thread_id == decisions.c.thread_id),
     ),
 )
 _UNAPPLIED = (

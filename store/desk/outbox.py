@@ -1,4 +1,4 @@
-"""What one source has to tell others: a row for each target and item, which is kept once it is sent."""
+"""What one source has to tell others: a row for each target and item, which outlasts its sending."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,10 @@ from pausedesk.store.desk.tables import UNSENT, notices, stores
 
 SENDING = timedelta(minutes=2)
 """How long a process has to send what it took. After that it is presumed dead, and another may send it."""
+KEPT = timedelta(days=90)
+"""How long a row is kept once it is sent, unless its item is still open."""
+ITS_PAUSE = sa.func.substr(notices.c.pause_id, 1, 24)
+"""The key of an item that is about a pause starts with that pause's id."""
 
 _OF_TARGET = notices.c.target == sa.bindparam("to", type_=sa.Text)
 TO = sa.and_(notices.c.store == sa.bindparam("in_store", type_=sa.Text), _OF_TARGET)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
+from pausedesk.models.data import digest
+from pausedesk.models.erasure import customers_at_top, customers_in
 from pausedesk.models.threads import UNKNOWN_TEAM, Thread
 from pausedesk.store.desk.database import Database, OfStore
 from pausedesk.store.desk.statements import Statement
@@ -12,7 +14,8 @@ from pausedesk.store.desk.tables import threads as indexed
 
 # The team of a thread that is known to have none. NULL is a team that was lost before the desk could see it.
 _NO_TEAM = ""
-_KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team)
+_NOTHING = (None, None, None)
+_KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team, owners.c.customers)
 _THESE = sa.and_(
     owners.c.store == sa.bindparam("in_store"), owners.c.thread_id.in_(sa.bindparam("threads", expanding=True))
 )
@@ -44,15 +47,21 @@ class Owners(OfStore):
         unsure = [thread for thread in threads if thread.lacks_start and not (thread.owner and thread.team)]
         known = self._known([thread.id for thread in unsure])
         for thread in unsure:
-            owner, team = known.get(thread.id, (None, None))
+            owner, team, _ = known.get(thread.id, _NOTHING)
             thread.owner, thread.lacks_start = thread.owner or owner, team is None
             thread.team = thread.team or team or (UNKNOWN_TEAM if team is None and self.has_teams else None)
         return threads
 
     def remember(self, thread_ids: Sequence[str], threads: Sequence[Thread]) -> None:
         """Part of the open transaction. An id that has no thread is forgotten, since another thread may get it."""
-        self.database.change(_FORGET, in_store=self.store, threads=thread_ids)
-        rows = [{"store": self.store, "thread_id": it.id, "owner": it.owner, "team": _team(it)} for it in threads]
+        known, rows = self._known(list(thread_ids)), []
+        for thread in threads:
+            was = known.pop(thread.id, None)
+            row = {"owner": thread.owner, "team": _team(thread), "customers": _marks(thread, (was or _NOTHING)[2])}
+            if was != tuple(row.values()):
+                rows.append(row | {"store": self.store, "thread_id": thread.id})
+        if outdated := [*known, *(row["thread_id"] for row in rows)]:
+            self.database.change(_FORGET, in_store=self.store, threads=outdated)
         if len(rows) == 1:
             self.database.change(_ADD, **rows[0])
         elif rows:
@@ -65,9 +74,19 @@ class Owners(OfStore):
         listed = lost.join(indexed, indexed.c.thread_id == owners.c.thread_id)
         return [row[0] for row in self.database.rows(listed.where(indexed.c.view == view, indexed.c.team.is_(None)))]
 
-    def _known(self, thread_ids: list[str]) -> dict[str, tuple[str | None, str | None]]:
+    def _known(self, thread_ids: list[str]) -> dict[str, tuple[str | None, ...]]:
         rows = self._rows(_READ, threads=thread_ids) if thread_ids else ()
-        return {thread_id: (owner, team) for thread_id, owner, team in rows}
+        return {row.thread_id: tuple(row[1:]) for row in rows}
+
+
+def customer_mark(thread_id: str, customer: str) -> str:
+    """The name itself may be masked, and is then kept out of the index."""
+    return digest([thread_id, customer])
+
+
+def _marks(thread: Thread, earlier: str | None) -> str:
+    named = {*customers_at_top(thread.values), *customers_in([pause.value for pause in thread.pauses])}
+    return " ".join(sorted({*(earlier or "").split(), *(customer_mark(thread.id, name) for name in named)}))
 
 
 def _team(thread: Thread) -> str | None:

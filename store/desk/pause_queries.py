@@ -6,6 +6,7 @@ and positions that differ from one query to the next are its arguments.
 
 import base64
 import json
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,7 @@ from pausedesk.models.money import as_shown
 from pausedesk.models.people import Scope
 from pausedesk.models.search import words_of
 from pausedesk.store.desk.database import visible
+from pausedesk.store.desk.searching import among
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import IN_A_TEAM, claims, counts, pauses, votes
 
@@ -58,11 +60,14 @@ def _spell_position(element: _Position, compiler: Any, **options: Any) -> str:
     return f"{name}({compiler.process(element.clauses, **options)})"
 
 
-def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
-    """What the functions below take in the place of the query, and the arguments for their statements."""
-    words = {f"word{at}": word for at, word in enumerate(words_of(query.search))}
+def shape_of(query: PauseQuery, found: Sequence[str] | None = None) -> tuple[PauseQuery, dict[str, Any]]:
+    """What the functions below take in the place of the query, and the arguments for their statements.
+
+    In an encrypted database, `found` has the `rows_with` each word, which are then the arguments in their place.
+    """
+    words = {f"{'found' if found else 'word'}{at}": word for at, word in enumerate(words_of(query.search))}
     # An amount is rare, and is written into its statement.
-    search = " ".join(word if as_shown(word) else name for name, word in words.items())
+    search = " ".join(f"{name}={word * bool(as_shown(word))}" for name, word in words.items())
     shape = replace(
         query,
         source=None,
@@ -71,6 +76,7 @@ def shape_of(query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
         after=query.after and "last",
         offset=0,
     )
+    words = dict(zip(words, found, strict=True)) if found else words
     return shape, words | {"thread": storable(query.thread_id or ""), "skipped": query.offset} | _last(query)
 
 
@@ -175,12 +181,11 @@ def _of_kind(table: sa.Table, query: PauseQuery, *, by_lane: bool = True) -> lis
 
 def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
     """The conditions that only a pause's own row can answer."""
-    conditions: list[sa.ColumnElement[bool]] = [
-        sa.or_(_Position(pauses.c.search, word) > 0, has_amount(pauses, word))
-        if as_shown(word)
-        else _Position(pauses.c.search, _text(word)) > 0
-        for word in query.search.split()
-    ]
+    conditions: list[sa.ColumnElement[bool]] = []
+    for name, _, amount in (each.partition("=") for each in query.search.split()):
+        is_found = name.startswith("found")
+        has_word = among(pauses.c.search, _text(name)) if is_found else _Position(pauses.c.search, _text(name)) > 0
+        conditions.append(has_word | has_amount(pauses, amount))
     if query.thread_id:
         conditions.append(pauses.c.thread_id == _text("thread"))
     if query.overdue:

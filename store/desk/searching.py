@@ -1,16 +1,21 @@
 """Finds a word in columns that are stored as they were written.
 
 Neither database folds as `models.search` does: SQLite knows only ASCII's letter case, and PostgreSQL its locale's.
+Neither can search what is encrypted, so that is read and searched here.
 """
 
+import json
 import unicodedata
+from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.ext.compiler import compiles
 
 from pausedesk.models.search import ACCENTS, folded
+from pausedesk.store.desk.columns import Written
 from pausedesk.store.desk.database import Database
 
 Text = sa.ColumnElement[Any]
@@ -18,7 +23,48 @@ Text = sa.ColumnElement[Any]
 
 def has_word(database: Database, word: str, *columns: Text) -> sa.ColumnElement[bool]:
     """Whether any of the columns has this word of `words_of`."""
-    return sa.or_(sa.false(), *(_folded(database, each, word).contains(word, autoescape=True) for each in columns))
+    tests = (
+        among(each, sa.literal(rows_with(database, [word], each)[0]))
+        if database.cipher and isinstance(each.type, Written)
+        else _folded(database, each, word).contains(word, autoescape=True)
+        for each in columns
+    )
+    return sa.or_(sa.false(), *tests)
+
+
+def rows_with(database: Database, words: Sequence[str], column: Text, *where: sa.ColumnElement[bool]) -> list[str]:
+    """For each word, the rows whose encrypted column has it, as a list for `among`. It decrypts each row."""
+    found: list[list[str]] = [[] for _ in words]
+    rows: Iterator[Any] = database.stream(sa.select(_key(column), column).where(*where), _key(column))
+    for key, stored in rows:
+        text = folded(stored or "")
+        for word, keys in zip(words, found, strict=True):
+            if word in text:
+                keys.append(str(key))
+    return [*map(json.dumps, found)]
+
+
+def among(column: Text, rows: Text) -> sa.ColumnElement[bool]:
+    return sa.cast(_key(column), sa.Text).bool_op("IN")(_Items(rows))
+
+
+class _Items(sa.sql.functions.FunctionElement[str]):
+    """The texts of a JSON list. Unlike a list of parameters, it can have any length."""
+
+    inherit_cache = True
+
+
+@compiles(_Items)
+def _spell_items(element: _Items, compiler: Any, **options: Any) -> str:
+    items = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "postgresql":
+        return f"(SELECT jsonb_array_elements_text(CAST({items} AS jsonb)))"
+    return f"(SELECT value FROM json_each({items}))"
+
+
+def _key(column: Any) -> Any:
+    """A table of the index is searched one view at a time."""
+    return next(each for each in column.table.primary_key if each.name != "view")
 
 
 def items_of(database: Database, column: Text) -> Text:

@@ -10,7 +10,7 @@ from pausedesk.models.data import cut, storable
 from pausedesk.models.people import Person, Scope
 from pausedesk.store.desk.database import Database, visible
 from pausedesk.store.desk.index import Index
-from pausedesk.store.desk.tables import decisions, launches, pauses, threads, views
+from pausedesk.store.desk.tables import decisions, erasures, launches, pauses, threads, views
 
 _NEWEST = sa.select(views.c.id).where(views.c.store == sa.bindparam("store")).order_by(views.c.opened_at.desc())
 
@@ -36,13 +36,15 @@ class Shelf:
         return self._any(listed, sa.exists().where(decisions.c.store == self.store, decisions.c.pause_id == pause_id))
 
     def has_thread(self, thread_id: str, scope: Scope | None) -> bool:
-        """A thread that is only being launched counts too."""
+        """A thread that is only being launched counts too, and so does an erased one."""
         places = {threads: threads.c.view == self.view} | {it: it.c.store == self.store for it in (launches, decisions)}
+        erased = sa.select(erasures, sa.null().label("owner")).filter_by(store=self.store).subquery()
         return self._any(
+            sa.exists().where(erased.c.thread_id == storable(thread_id), visible(erased, scope)),
             *(
                 sa.exists().where(here, table.c.thread_id == storable(thread_id), visible(table, scope))
                 for table, here in places.items()
-            )
+            ),
         )
 
     def has_launch(self, launch_id: int) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from pausedesk.store.desk.columns import cipher_of
 from pausedesk.store.transactions import Query, fetch_each, send
 
 
@@ -23,13 +24,13 @@ class Statement:
             for element in sa.sql.visitors.iterate(source)
             if isinstance(element, sa.BindParameter) and element.expanding and element.required
         ]
-        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._plans: dict[tuple[object, ...], Plan] = {}
 
     def plan(self, dialect: sa.Dialect, arguments: Mapping[str, Any]) -> "Plan | None":
         """None for a batch. Each length of a list makes another text, and SQLAlchemy's time does not matter there."""
         if self._lists and any(len(arguments[name]) != 1 for name in self._lists):
             return None
-        if (plan := self._plans.get(key := (dialect.name, *arguments))) is None:
+        if (plan := self._plans.get(key := (dialect.name, cipher_of(dialect), *arguments))) is None:
             plan = self._plans[key] = Plan(self.source, dialect, arguments)
         return plan
 

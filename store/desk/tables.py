@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from pausedesk.store.desk.columns import JSON, Moment, flags, optional, primary, required
+from pausedesk.store.desk.columns import JSON, Moment, Written, WrittenJson, flags, optional, primary, required
 
 # The decisions that keep others off a pause which the checkpoint store still shows. Once a decision has reached the
 # graph, the store itself does that; if the same pause comes back, as after a rejected answer, it is open again.
@@ -11,6 +11,7 @@ STANDING = "(status = 'recorded' OR (status = 'applied' AND verdict = 'refuse'))
 UNSENT = sa.text("sent_at IS NULL")
 AUTOMATIC = sa.text("automatic")
 IN_A_TEAM = sa.text("team IS NOT NULL")
+IN_FILES = sa.text("in_files")
 UNFINISHED = sa.text("status != 'done'")
 
 
@@ -41,7 +42,8 @@ threads = Table(
     metadata,
     Column("view", Integer, primary_key=True),
     Column("thread_id", Text, primary_key=True),
-    *required(Text, "status", "summary", "search"),
+    *required(Text, "status"),
+    *required(Written, "summary", "search"),
     *optional(Text, "graph", "owner", "team"),
     *required(Moment, "created_at", "updated_at"),
     Column("version", BigInteger, nullable=False, server_default="0"),
@@ -55,13 +57,16 @@ pauses = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("view", Integer, primary_key=True),
-    *required(Text, "thread_id", "lane", "kind", "status", "checkpoint_ns", "checkpoint_id", "title", "search"),
-    *optional(Text, "interrupt_id", "graph", "owner", "team", "customer", "currency"),
+    *required(Text, "thread_id", "lane", "kind", "status", "checkpoint_ns", "checkpoint_id"),
+    *required(Written, "title", "search"),
+    *optional(Written, "customer"),
+    *optional(Text, "interrupt_id", "graph", "owner", "team", "currency"),
     *required(Integer, "risk", "needed"),
     *required(BigInteger, "amount"),
     *required(Moment, "since", "due_at"),
     *required(Boolean, "value_cut"),
-    *required(JSON, "path", "value"),
+    *required(JSON, "path"),
+    *required(WrittenJson, "value"),
     Column("lapsed_votes", Integer, nullable=False, server_default="0"),
     Column("amount_order", BigInteger, nullable=False, server_default="0"),
     *optional(Text, "escalate_to"),
@@ -101,8 +106,26 @@ owners = Table(
     metadata,
     *primary("store", "thread_id"),
     *optional(Text, "owner", "team"),
+    # A hash of each customer whom its questions or its state have named, by which an erasure finds it.
+    *optional(Written, "customers"),
     sqlite_with_rowid=False,
 )
+
+# The threads that are erased. One that began after `until` is another thread with the same id.
+erasures = Table(
+    "desk_erasures",
+    metadata,
+    *primary("store", "thread_id"),
+    *optional(Text, "team"),
+    *required(Moment, "at", "until"),
+    # Its checkpoints may yet have to be deleted, and the files to be rewritten.
+    *flags("in_files"),
+    Index("desk_erasures_in_files", "store", "thread_id", sqlite_where=IN_FILES, postgresql_where=IN_FILES),
+    sqlite_with_rowid=False,
+)
+
+# The parts of the desk whose rows have been encrypted. Each `proof` is its name, sealed, and shows whether a key fits.
+encrypted = Table("desk_encrypted", metadata, *primary("name"), *required(Text, "proof"))
 
 stores = Table(
     "desk_stores",
@@ -126,8 +149,9 @@ votes = Table(
     "desk_votes",
     metadata,
     Column("id", Integer, primary_key=True),
-    *required(Text, "store", "pause_id", "voter", "verdict", "reason"),
-    *required(JSON, "answer"),
+    *required(Text, "store", "pause_id", "voter", "verdict"),
+    *required(Written, "reason"),
+    *required(WrittenJson, "answer"),
     *required(Moment, "at"),
     *required(Boolean, "counts"),
     *optional(JSON, "roles"),
@@ -139,15 +163,19 @@ decisions = Table(
     "desk_decisions",
     metadata,
     Column("id", Integer, primary_key=True),
-    *required(Text, "store", "pause_id", "thread_id", "title", "verdict", "reason", "tier", "status"),
-    *optional(Text, "graph", "owner", "team", "currency", "detail"),
-    *required(JSON, "path", "answer", "decided_by", "policy"),
+    *required(Text, "store", "pause_id", "thread_id", "verdict", "tier", "status"),
+    *optional(Text, "graph", "owner", "team", "currency"),
+    *required(JSON, "path", "decided_by"),
+    *required(Written, "title", "reason"),
+    *optional(Written, "detail"),
+    *required(WrittenJson, "answer", "policy"),
     *optional(BigInteger, "amount"),
     *required(Integer, "attempts"),
     *required(Moment, "asked_at", "decided_at"),
     *optional(Moment, "finished_at"),
     *optional(Text, "cause", "taken_by", "escalated_to"),
-    *optional(JSON, "place", "edits"),
+    *optional(JSON, "place"),
+    *optional(WrittenJson, "edits"),
     *flags("may_have_acted", "forced", "for_application"),
     _unique_where("desk_decisions_once", STANDING, "store", "pause_id"),
     Index("desk_decisions_pause", "store", "pause_id"),
@@ -161,7 +189,8 @@ questions = Table(
     metadata,
     *primary("store", "pause_id"),
     *required(Text, "thread_id", "kind", "checkpoint_ns", "checkpoint_id"),
-    *required(JSON, "path", "value", "response_schema"),
+    *required(JSON, "path"),
+    *required(WrittenJson, "value", "response_schema"),
     *required(Boolean, "is_whole"),
     Index("desk_questions_thread", "store", "thread_id"),
 )
@@ -170,10 +199,12 @@ comments = Table(
     "desk_comments",
     metadata,
     Column("id", Integer, primary_key=True),
-    *required(Text, "store", "pause_id", "thread_id", "author", "text"),
+    *required(Text, "store", "pause_id", "thread_id", "author"),
+    *required(Written, "text"),
     *optional(Text, "owner", "team"),
     *required(Moment, "at"),
     Index("desk_comments_pause", "store", "pause_id"),
+    Index("desk_comments_thread", "store", "thread_id"),
 )
 
 keys = Table(
@@ -199,9 +230,11 @@ launches = Table(
     "desk_launches",
     metadata,
     Column("id", Integer, primary_key=True),
-    *required(Text, "store", "key", "fingerprint", "thread_id", "graph", "owner", "status"),
-    *optional(Text, "team", "base", "detail"),
-    *required(JSON, "input"),
+    *required(Text, "store", "key", "thread_id", "graph", "owner", "status"),
+    *optional(Text, "team", "base"),
+    *required(Written, "fingerprint"),
+    *optional(Written, "detail"),
+    *required(WrittenJson, "input"),
     *optional(JSON, "progress", "origin"),
     *required(Integer, "attempts"),
     *required(Moment, "created_at"),
@@ -219,7 +252,8 @@ attempts = Table(
     Column("number", Integer, primary_key=True),
     *required(Moment, "started_at"),
     *required(Boolean, "taken"),
-    *optional(Text, "cause", "error", "traceback"),
+    *optional(Text, "cause"),
+    *optional(Written, "error", "traceback"),
 )
 
 takes = Table(
@@ -227,10 +261,11 @@ takes = Table(
     metadata,
     Column("decision", Integer, primary_key=True, autoincrement=False),
     *required(Text, "receipt"),
-    *optional(Text, "key", "error"),
+    *optional(Text, "key"),
+    *optional(Written, "error"),
     *required(Moment, "taken_at"),
     *optional(Moment, "ended_at"),
-    *optional(JSON, "evidence"),
+    *optional(WrittenJson, "evidence"),
     *flags("reported"),
 )
 
@@ -249,15 +284,25 @@ claims = Table(
     *required(Moment, "until"),
 )
 
+# Triggers refuse to change or delete a row. `chain.py` says what the columns hold.
 audit = Table(
     "desk_audit",
     metadata,
     Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
     *required(Moment, "at"),
-    *required(Text, "actor", "action", "store", "detail", "hash"),
-    *optional(Text, "thread_id", "pause_id", "owner", "team"),
+    *required(Text, "actor", "action", "store", "kept", "hash"),
+    Column("digest", Text, nullable=False, server_default=""),
+    *optional(Text, "thread_id", "pause_id", "team", "first_hash"),
     Index("desk_audit_thread", "thread_id"),
     Index("desk_audit_pause", "pause_id"),
+)
+
+contents = Table(
+    "desk_audit_contents",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    *required(Written, "salt", "detail"),
+    *optional(Text, "owner"),
 )
 
 tokens = Table(
@@ -277,7 +322,8 @@ sessions = Table(
     "desk_sessions",
     metadata,
     Column("id", Text, primary_key=True),
-    *required(Text, "hash", "person", "no_groups", "id_token"),
+    *required(Text, "hash", "person", "no_groups"),
+    *required(Written, "id_token"),
     *required(JSON, "groups"),
     *required(Moment, "created_at", "expires_at"),
     *optional(Boolean, "verified"),

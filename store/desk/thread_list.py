@@ -14,6 +14,7 @@ from pausedesk.models.people import Scope, same_name
 from pausedesk.models.search import words_of
 from pausedesk.store.desk.database import on_days, record, visible
 from pausedesk.store.desk.escalations import escalated
+from pausedesk.store.desk.searching import among, rows_with
 from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.tables import threads
 
@@ -81,5 +82,14 @@ class ThreadList:
             self._seen,
             on_days(threads.c.updated_at, query.days),
             *(threads.c[name] == storable(value) for name, value in exact.items() if value),
-            *(threads.c.search.contains(word, autoescape=True) for word in words_of(query.search)),
+            self._has_words(words_of(query.search)),
         )
+
+    def _has_words(self, words: list[str]) -> sa.ColumnElement[bool]:
+        def in_view(here: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+            found = rows_with(self._database, words, threads.c.search, here)
+            return sa.and_(here, *(among(threads.c.search, sa.literal(rows)) for rows in found))
+
+        if words and self._database.cipher:
+            return sa.or_(*(in_view(threads.c.view == view) for view in self._shelves))
+        return sa.and_(sa.true(), *(threads.c.search.contains(word, autoescape=True) for word in words))

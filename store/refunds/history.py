@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from pausedesk.models.data import ERASED
 from pausedesk.models.refunds import UNRECORDED, CustomerHistory, Refund
 from pausedesk.store.desk.database import Database, record
 from pausedesk.store.desk.statements import Statement
@@ -45,7 +46,7 @@ def history_of(
         each.decided_by == [UNRECORDED] and each.amount == refund.requested for each in others
     )
     keys = {
-        "customer": payment.customer_id if payment else None,
+        "customer": payment.customer_id if payment and payment.customer_id != ERASED else None,
         "payment": refund.payment_id,
         "currency": refund.currency,
     }

@@ -115,7 +115,7 @@ class Ledger:
 
         One that asked for too much is not revived by being repeated, since importing a file again must pay nothing new.
         """
-        if earlier.decision != "refused":
+        if earlier.decision != "refused" or earlier.is_erased:
             return False
         return bool(arrival.differences(request, earlier, balance)) or not (
             earlier.detail.startswith(arrival.NOT_REVIVED) or self.refusal(request, balance) == earlier.detail

@@ -2,14 +2,14 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
-from pausedesk.store.desk.columns import JSON, Moment, optional, required
+from pausedesk.store.desk.columns import JSON, Moment, Written, optional, required
 from pausedesk.store.desk.tables import metadata
 
 payments = Table(
     "ledger_payments",
     metadata,
     Column("payment_id", Text, primary_key=True),
-    *optional(Text, "customer_id"),
+    *optional(Written(findable=True), "customer_id"),
     *required(BigInteger, "amount", "refunded_elsewhere"),
     *required(Text, "currency"),
     *optional(Moment, "paid_at"),
@@ -23,16 +23,15 @@ refunds = Table(
     "ledger_refunds",
     metadata,
     Column("seq", Integer, primary_key=True),
-    *required(
-        Text, "request_id", "payment_id", "thread_id", "currency", "reason", "requested_by", "decision", "detail"
-    ),
+    *required(Text, "request_id", "payment_id", "thread_id", "currency", "requested_by", "decision"),
+    *required(Written, "reason", "detail"),
     *required(BigInteger, "requested", "amount", "cumulative"),
     *required(JSON, "decided_by"),
     *optional(Text, "payment_status", "provider", "provider_id"),
     *required(Moment, "requested_at"),
     *optional(Moment, "sent_at", "check_at", "sending_until", "tried_at"),
     *optional(Text, "trouble", "followed_by", "first_id"),
-    Column("problem", Text, nullable=False, server_default=""),
+    Column("problem", Written, nullable=False, server_default=""),
     *(Column(name, Integer, nullable=False, server_default="0") for name in ("tries", "senders", "spent_keys")),
     Column("surplus", BigInteger, nullable=False, server_default="0"),
     Index("ledger_refunds_trouble", "trouble"),

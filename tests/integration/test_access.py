@@ -18,6 +18,7 @@ from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
 from pausedesk.history.export import Export
 from pausedesk.models.data import now
+from pausedesk.models.erasure import Subject
 from pausedesk.models.inbox import PauseQuery
 from pausedesk.models.people import Person
 from pausedesk.models.refunds.account import TakenBack
@@ -139,6 +140,7 @@ ACTIONS = [
     ("sessions.accounts", "admin", lambda t: []),
     ("sessions.end", "admin", lambda t: [signed_in(t.desk)]),
     ("sessions.untie", "admin", lambda t: [signed_in(t.desk)]),
+    ("erasures.erase", "admin", lambda t: [Subject(owner="nobody")]),
     ("doctor.check", "admin", lambda t: []),
     ("custody.take_over", "admin", lambda t: []),
     ("tokens.create", "admin", lambda t: [OWNER]),
@@ -159,6 +161,7 @@ HAND_OFF = {
 }
 
 ROUTES = [
+    ("admin", lambda t: ["/erasures", {"owner": "nobody"}]),
     (READERS, lambda t: ["/pauses"]),
     (READERS, lambda t: ["/decisions"]),
     (READERS, lambda t: [f"/pauses/{t.pause}"]),
@@ -253,7 +256,7 @@ def act(desk, name, who, given):
 
 
 def call(api, headers, path, given=None):
-    if path.endswith(("/votes", "/launches", "/reruns")):
+    if path.endswith(("/votes", "/launches", "/reruns", "/erasures")):
         return api.post(path, given, headers)
     return api.get(path, headers, **given or {})
 
@@ -353,5 +356,5 @@ def test_another_teams_thread_cannot_be_opened_or_acted_on_by_its_id(desk):
     with pytest.raises(NotFound):
         desk.reviews.review(outsider, things.decision.pause_id)
     headers = api.bearer(outsider)
-    assert [call(api, headers, *given(things)).status_code for _, given in ROUTES[2:-2]] == [404] * len(ROUTES[2:-2])
+    assert [call(api, headers, *given(things)).status_code for _, given in ROUTES[3:-2]] == [404] * len(ROUTES[3:-2])
     assert api.post("/launches", {"graph": "broken", "input": {}, "team": "red"}, headers).status_code == 403

@@ -154,6 +154,8 @@ def scenes(desk):
         ("insights", {}, []),
         ("policy", {}, [lambda app: (app.text_area[0].set_value(lenient), press("Replay")(app))]),
         ("audit", {"actor": "developer"}, [press("Details")]),
+        ("erasure", {}, []),
+        ("erasure", {}, [lambda app: (app.text_input[0].set_value("customer-paid"), press("Count what goes…")(app))]),
         ("sessions", {}, []),
         ("sessions", {}, [press("End…")]),
     ]

@@ -156,6 +156,7 @@ def test_the_pauses_that_were_indexed_before_there_were_counts_are_counted(place
     location = place.checkpoints_url or str(place.folder / "older.sqlite")
     with monkeypatch.context() as older:
         older.setattr(Database, "_migrate", migrate_to_0012)
+        older.setattr("pausedesk.store.desk.database._ENCRYPTED", "SELECT 1 WHERE 0 = 1")
         with closing(Database(location)) as database:
             assert not sa.inspect(database.engine).has_table(tables.counts.name)
             rows = [row("t", number, currency="GBP", amount=250) for number in range(3)]

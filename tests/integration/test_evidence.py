@@ -15,8 +15,9 @@ from pausedesk.models.data import MASK, now
 from pausedesk.models.days import Days
 from pausedesk.models.decisions import Reply
 from pausedesk.models.people import Person
-from pausedesk.store.desk.audit import GENESIS, chain_hash
-from pausedesk.store.desk.tables import audit
+from pausedesk.store.desk.chain import GENESIS, chain_hash
+from pausedesk.store.desk.columns import EPOCH, MICROSECOND
+from pausedesk.store.desk.tables import audit, contents
 from pausedesk.store.refunds.refund_list import RefundQuery
 from tests.support.acting import ADMIN, ANALYST, REVIEWER_1, REVIEWER_2, add_payment, decide, person, request_refund
 from tests.support.records import records
@@ -50,7 +51,7 @@ def exported(desk, who=ADMIN, **wanted):
     ("statements", "problem"),
     [
         (["UPDATE desk_audit SET actor = 'reviewer-2' WHERE seq = 3"], "entry 3 was edited or moved"),
-        (["UPDATE desk_audit SET detail = 'x' WHERE seq = 5"], "entry 5 was edited or moved"),
+        (["UPDATE desk_audit_contents SET detail = 'x' WHERE seq = 5"], "entry 5 was edited or moved"),
         (["UPDATE desk_audit SET at = at + 1 WHERE seq = 1"], "entry 1 was edited or moved"),
         (["UPDATE desk_audit SET at = 9000000000000000000 WHERE seq = 2"], "entry 2 was edited or moved"),
         (["DELETE FROM desk_audit WHERE seq = 1"], "entry 1 was removed"),
@@ -75,8 +76,8 @@ def test_an_edited_removed_or_reordered_entry_is_found(desk, statements, problem
 @on_sqlite
 def test_the_hash_covers_every_column_and_the_chain_is_followed_past_a_batch(desk):
     fill(desk, 1005)
-    for number, column in enumerate(column for column in audit.c if column.name != "seq"):
-        tamper(desk, f"UPDATE desk_audit SET {column.name} = 'x' WHERE seq = {1005 - number}")
+    for number, column in enumerate(column for column in (*audit.c, *contents.c) if column.name != "seq"):
+        tamper(desk, f"UPDATE {column.table.name} SET {column.name} = 'x' WHERE seq = {1005 - number}")
         assert desk.audit.verify(ADMIN).problem == f"entry {1005 - number} was edited or moved"
 
 
@@ -96,7 +97,7 @@ def test_only_a_kept_head_shows_a_chain_that_was_rewritten(desk):
     with records(desk).database.read() as connection:
         rows = connection.execute(audit.select().order_by(audit.c.seq)).all()
     for row in rows:
-        previous = chain_hash(previous, {**row._mapping, "actor": "x"})
+        previous = chain_hash(previous, {**row._mapping, "actor": "x", "at": (row.at - EPOCH) // MICROSECOND})
         tamper(desk, audit.update().where(audit.c.seq == row.seq).values(actor="x", hash=previous))
     assert desk.audit.verify(ADMIN).problem is None
     assert "not in the chain" in desk.audit.verify(ADMIN, kept).problem
@@ -119,7 +120,7 @@ def test_verify_prints_a_head_that_later_shows_a_cut_off_end(desk, place):
 @on_sqlite
 def test_a_damaged_entry_stops_an_export_by_name(desk):
     fill(desk)
-    tamper(desk, "UPDATE desk_audit SET detail = '{' WHERE seq = 2")
+    tamper(desk, "UPDATE desk_audit_contents SET detail = '{' WHERE seq = 2")
     with pytest.raises(Unreadable, match="entry 2 is damaged"):
         exported(desk)
 

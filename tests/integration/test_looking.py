@@ -96,12 +96,10 @@ def test_an_undecodable_thread_is_shown_as_such_and_hides_no_other(saver, place,
     assert "cannot be read" in desk.reviews.review(ADMIN, broken.id).cannot_act
 
 
-@pytest.mark.parametrize(("key", "cause"), [(None, "set LANGGRAPH_AES_KEY"), ("another long key", "not its key")])
-def test_an_encrypted_store_names_its_key_and_opens_once_it_has_it(place, make_desk, monkeypatch, key, cause):
+def test_an_encrypted_store_names_its_key_and_opens_once_it_has_it(place, make_desk, monkeypatch):
     with place.app_saver(EncryptedSerializer.from_pycryptodome_aes(key=AES_KEY.encode())) as saver:
         subgraph_node(saver).invoke(ORDER, config())
-    monkeypatch.setenv("LANGGRAPH_AES_KEY", key or "")
-    assert cause in listed(make_desk(foreign=True), lanes=("trouble",))[0].title
+    assert "set LANGGRAPH_AES_KEY" in listed(make_desk(foreign=True), lanes=("trouble",))[0].title
     monkeypatch.setenv("LANGGRAPH_AES_KEY", AES_KEY)
     desk = make_desk([Attached(name="app", graph=subgraph_node(None))])
     assert decide(desk, listed(desk)[0].id).status == "applied"

@@ -39,8 +39,9 @@ def last_state(place, thread_id):
 
 
 def test_the_audit_chain_verifies_and_ends_at_the_stored_head(place):
-    assert place.run("audit", "verify", "--head", FACTS["audit_head"]).stdout.strip() == FACTS["audit_head"]
-    assert len(trail(place)) == FACTS["audit_entries"]
+    verified = place.run("audit", "verify", "--head", FACTS["audit_head"])
+    assert verified.stderr == f"The audit trail is intact. Entries: {FACTS['audit_entries']}.\n"
+    assert (len(entries := trail(place)), entries[-1]["hash"]) == (FACTS["audit_entries"], FACTS["audit_head"])
 
 
 def test_every_pause_keeps_its_id_and_its_votes_even_when_the_index_is_rebuilt(place):

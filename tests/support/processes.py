@@ -9,10 +9,13 @@ import sys
 from contextlib import contextmanager
 
 from pausedesk.errors import Refused, Unavailable
+from pausedesk.history import eraser
+from pausedesk.store.checkpoints.own import OwnThreads
 from pausedesk.store.checkpoints.savers import DeskSaver
+from pausedesk.store.desk import encrypting
 from pausedesk.store.desk.database import Database
 from pausedesk.store.refunds.sandbox import Sandbox
-from tests.support.acting import decide, request_refund
+from tests.support.acting import ADMIN, decide, request_refund
 from tests.support.desks import open_desk
 
 SAID_UNAVAILABLE = 75
@@ -46,9 +49,9 @@ def fill_disk(pid=0, *, full=True):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (0 if full else resource.RLIM_INFINITY, resource.RLIM_INFINITY))
 
 
-def refund_with_mishap(settings, request_id, mishap, point):
-    """Launch and approve a refund. The mishap strikes at the given one of the points where anything is stored."""
-    points = itertools.count()
+def striking(mishap, point):
+    """Gives a decorator. The mishap strikes after the given one of the transactions and the decorated calls."""
+    points, write = itertools.count(), Database.write
 
     def maybe_strike():
         if next(points) == point:
@@ -62,8 +65,6 @@ def refund_with_mishap(settings, request_id, mishap, point):
 
         return call
 
-    write = Database.write
-
     @contextmanager
     def write_then_maybe_strike(database, **options):
         with write(database, **options) as connection:
@@ -71,11 +72,34 @@ def refund_with_mishap(settings, request_id, mishap, point):
         if not database._open.connection:
             maybe_strike()
 
+    Database.write = write_then_maybe_strike
+    return then_maybe_strike
+
+
+def refund_with_mishap(settings, request_id, mishap, point):
+    """Launch and approve a refund. The mishap strikes at the given one of the points where anything is stored."""
     with open_desk(settings) as desk:
         desk.indexer.catch_up = lambda: None
-        Database.write, Sandbox.send = write_then_maybe_strike, then_maybe_strike(Sandbox.send)
+        then_maybe_strike = striking(mishap, point)
+        Sandbox.send = then_maybe_strike(Sandbox.send)
         DeskSaver.put, DeskSaver.put_writes = then_maybe_strike(DeskSaver.put), then_maybe_strike(DeskSaver.put_writes)
         try:
             decide(desk, request_refund(desk, request_id, payment_id=request_id))
         except Unavailable:
             sys.exit(SAID_UNAVAILABLE)
+
+
+def erase_and_die(settings, subject, point):
+    with open_desk(settings) as desk:
+        then_maybe_die = striking(die, point)
+        OwnThreads.delete, OwnThreads.scrub = then_maybe_die(OwnThreads.delete), then_maybe_die(OwnThreads.scrub)
+        eraser.rewrite = then_maybe_die(eraser.rewrite)
+        desk.erasures.erase(ADMIN, subject)
+
+
+def encrypt_and_die(settings, key, point):
+    os.environ["LANGGRAPH_AES_KEY"] = key
+    then_maybe_die = striking(die, point)
+    OwnThreads.scrub, encrypting._convert = then_maybe_die(OwnThreads.scrub), then_maybe_die(encrypting._convert)
+    with open_desk(settings):
+        pass

@@ -1,5 +1,6 @@
 """What an application tells the desk of a thread: its rows, if the desk cannot read them, and its breakpoints."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +12,7 @@ from pausedesk.models.threads import TEAM_KEY, UNKNOWN_TEAM, Thread
 from pausedesk.rules.access import Access, check_team
 from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints.reported import ReportedRows
+from pausedesk.store.desk.finding import Finder
 from pausedesk.threads.indexer import Indexer
 from pausedesk.threads.reader import ThreadReader
 from pausedesk.threads.tables import Tables
@@ -31,13 +33,14 @@ class Reports:
         self._check_teams(scope, report)
         if (report.checkpoints or report.forget) and not self.settings.owns_store:
             raise Refused("The desk reads the store in `checkpoints` itself, and never writes reports into it")
+        if report.deleted:
+            return self._deleted(who, report)
         if report.forget:
             self._forget(who, report.thread_id)
-        is_waiting = partial(self._is_waiting, report.thread_id)
         if report.checkpoints:
-            self.rows.add(report, is_waiting)
+            self._add(report)
         elif report.base:
-            self.rows.check(report, self.rows.position(report.thread_id), is_waiting)
+            self.rows.check(report, self.rows.position(report.thread_id), partial(self._is_waiting, report.thread_id))
         if report.breakpoint:
             self.indexer.refresh([report.thread_id], partial(self._declare_breakpoints, who, report.thread_id))
         if report.checkpoints or report.breakpoint:
@@ -50,14 +53,34 @@ class Reports:
             self.follower.follow(report.thread_id)
         return self.rows.position(report.thread_id)
 
+    def _add(self, report: Report) -> None:
+        """A report of an erased thread is kept only if the thread is no longer finished."""
+        erasures, thread_ids = self.tables.erasures, [report.thread_id]
+        if was_erased := erasures.of(thread_ids):
+            erasures.set_in_files(thread_ids, True)
+        self.rows.add(report, partial(self._is_waiting, report.thread_id))
+        if was_erased:
+            self.rows.forget(report.thread_id, lambda: any(each.is_erased for each in self.reader.threads(thread_ids)))
+            erasures.set_in_files(thread_ids, True)
+
+    def _deleted(self, who: Person, report: Report) -> Position:
+        """A thread that the desk has never heard of, or can still read itself, is more likely a mistake."""
+        thread_id, position = report.thread_id, self.rows.position(report.thread_id)
+        is_known = position.heads or Finder(self.tables.database, self.tables.store_name).known([thread_id])
+        if not is_known or (position.heads and not self.settings.owns_store):
+            raise NotFound(f"The checkpointer has no thread {thread_id!r}")
+        if self.settings.owns_store:
+            self._forget(who, thread_id, lambda: self.rows.require_at(thread_id, report.after))
+        return self.rows.position(thread_id)
+
     def _is_waiting(self, thread_id: str) -> bool:
         """Whether the thread has a pause, and no application has taken a decision to run it on."""
         is_out = any(decision.is_out for decision in self.tables.decisions.standing(thread_id))
         return not is_out and any(thread.pauses for thread in self.reader.read([thread_id]))
 
-    def _forget(self, who: Person, thread_id: str) -> None:
+    def _forget(self, who: Person, thread_id: str, is_due: Callable[[], bool] = lambda: True) -> None:
         found = self.reader.read([thread_id])
-        self.rows.forget(thread_id)
+        self.rows.forget(thread_id, is_due)
         for thread in found:
             detail = {"open": ["/".join(pause.path) for pause in thread.pauses]}
             self.tables.trail.note(who.name, "forgotten", detail, None, thread)

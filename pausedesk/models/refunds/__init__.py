@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from pausedesk.errors import Sentence
-from pausedesk.models.data import digest, now
+from pausedesk.models.data import ERASED, digest, now
 from pausedesk.models.money import show
 
 PaymentStatus = Literal["pending", "succeeded", "failed", "unknown"]
@@ -117,6 +117,10 @@ class Refund:
     def counts(self) -> bool:
         """It counts against its payment once it is reserved, until it fails or its rejection is confirmed."""
         return self.is_held or self.status not in NOT_COUNTED
+
+    @property
+    def is_erased(self) -> bool:
+        return self.requested_by == ERASED
 
     @property
     def is_held(self) -> bool:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any, Literal, Self
 
 from pausedesk.errors import BadInput
-from pausedesk.models.data import now
+from pausedesk.models.data import ERASED, now
 from pausedesk.models.refunds import Payment, Payout, Refund
 
 Kind = Literal["refund", "total", "own", "chargeback", "reversal", "hold", "doubt", "origin"]
@@ -166,6 +166,7 @@ def admit(row: Payment, accounts: Sequence[Account], more: Iterable[TakenBack] =
     # Files that use different ids for it come from different systems, which also name customers and times differently.
     is_same_system = row.payment_id == stored.payment_id and LOOKED_UP not in entries
     keys = ("amount", "currency", *(("customer_id", "paid_at") if is_same_system else ()))
+    row = replace(row, customer_id=ERASED) if stored.customer_id == ERASED else row
     if (row.amount, row.currency) != (stored.amount, stored.currency):
         account = known[0].plus(more)
     else:

@@ -42,4 +42,6 @@ def differences(request: RefundRequest, refund: Refund, balance: Balance | None)
     stored = {**vars(refund), "amount": refund.requested}
     if balance and refund.payment_id in balance.payment.ids:
         stored["payment_id"] = request.payment_id
+    if refund.is_erased:
+        stored["reason"] = request.reason
     return [key for key, value in vars(request).items() if value is not None and stored[key] != value]
