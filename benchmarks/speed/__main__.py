@@ -6,7 +6,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import clicking, commands, deciding, history, indexing, listing, peers, replaying, workers
+from benchmarks.speed import (
+    clicking,
+    commands,
+    deciding,
+    erasing,
+    history,
+    indexing,
+    listing,
+    peers,
+    replaying,
+    workers,
+)
 from benchmarks.speed.lab import Lab
 
 GROUPS = {
@@ -24,6 +35,9 @@ GROUPS = {
     "commands": commands.starting,
     "import": commands.importing,
     "replay": replaying.policy_test,
+    "erase": erasing.erasing,
+    "retention": erasing.retaining,
+    "encrypted": erasing.searching,
     "click": clicking.approving,
     "idle": clicking.idling,
 }
