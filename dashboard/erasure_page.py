@@ -40,9 +40,10 @@ def page() -> None:
             st.session_state["erased"] = who().name, counted
     name, result = st.session_state.get("erased", (None, None))
     if name == who().name:
-        render.notice(
-            "Erased." if result.figures else "There is nothing to erase.", "green" if result.figures else "gray"
-        )
+        if result.spared:
+            render.notice("Some of it is erased." if result.figures else "Nothing is erased.", "orange")
+        else:
+            render.notice(*(("Erased.", "green") if result.figures else ("There is nothing to erase.", "gray")))
         _draw(result)
 
 
@@ -65,9 +66,9 @@ def _confirm(subject: Subject, counted: Erasure) -> None:
 
 
 def _draw(result: Erasure) -> None:
+    _list("Not erased", [each.sentence for each in result.spared], "orange")
     render.html(render.facts({name.capitalize(): f"{count:,}" for name, count in result.figures.items()}))
     _list("Threads", [_name(*place) for place in result.erased], "gray")
-    _list("Not erased", [each.sentence for each in result.spared], "orange")
     there = "Still in the application's store, where the desk deletes nothing"
     _list(there, [_name(*place) for place in result.still_in_source], "blue")
 

@@ -11,7 +11,7 @@ from pausedesk.dashboard.history.steps import ThreadAddress
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import tag
 from pausedesk.desk.sources import Source
-from pausedesk.errors import Ambiguous
+from pausedesk.errors import Ambiguous, Erased
 from pausedesk.history.export import Rows
 from pausedesk.history.thread import Story
 from pausedesk.history.timeline import Branch
@@ -37,7 +37,12 @@ def page() -> None:
         for name in doubt.sources:
             session.link("thread", render.label(f"{view.id} in {name}"), "history", **view.query(), source=name)
         return
-    story = source.history.story(who(), view.id, part=view.part, page=view.page, at=view.at)
+    try:
+        story = source.history.story(who(), view.id, part=view.part, page=view.page, at=view.at)
+    except Erased as erased:
+        render.notice(render.words(str(erased)), "gray")
+        session.link("audit", "What was decided", "verified", thread=view.id)
+        return
     _header(source, view, story)
     _pauses_and_errors(story)
     about, tree = st.columns(2, border=True)

@@ -87,9 +87,8 @@ def _words(action: str, detail: dict[str, Any]) -> str | None:
             )
         case "erased":
             whose = {"thread": "by its id", "retention": "since it was past its time"}.get(detail["by"])
-            return (
-                f"Erased {whose or 'by ' + detail['by']}. Entries that lost their content: {len(detail['entries']):,}"
-            )
+            why = whose or f"with all that is kept of its {detail['by']}"
+            return f"Erased {why}. Entries that lost their content: {len(detail['entries']):,}"
         case "launch":
             return f"Started the graph {detail['graph']}"
         case "rerun":

@@ -103,13 +103,13 @@ class Eraser:
         owner: str | None = None,
         before: datetime | None = None,
     ) -> None:
-        """What belongs to no thread: a customer's payments, and the refused attempts of a name or of the past."""
+        """What belongs to no thread: a customer's payments, and audit entries of a name or of the past."""
         trail = self.tables.trail
         with self._writing(result):
             if customer:
                 result.counts += self.books.erase_customer(actor, customer, dry_run=result.dry_run)
             elif owner or before:
-                where, by = self._rows.refusals(owner=owner, before=before), "owner" if owner else "retention"
+                where, by = self._rows.loose_entries(owner=owner, before=before), "owner" if owner else "retention"
                 result.counts["audit_entries"] += (
                     trail.count(where) if result.dry_run else trail.erase(actor, by, where, {})
                 )

@@ -17,7 +17,8 @@ def describe(entry: AuditEntry) -> str | None:
     if entry.action in ("layout saved", "layout removed"):
         return f"The layout {detail['name']}"
     if entry.action == "payment voided":
-        return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}: {detail['reason']}"
+        payment = f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}"
+        return ": ".join(filter(None, (payment, detail["reason"])))
     if entry.action == "payment looked up":
         return f"Payment {detail['payment_id']}, of {show(detail['amount'], detail['currency'])}, from the provider"
     if entry.action in ("payment held", "hold lifted"):

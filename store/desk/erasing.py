@@ -83,10 +83,11 @@ class Erasing(OfStore):
             AuditTrail(self.database, self.store).erase(actor, by, self._of(audit, thread_ids), new)
             erasures.add(erased)
 
-    def refusals(self, *, owner: str | None = None, before: datetime | None = None) -> Where:
-        """The entries of refused attempts that made no thread. Why they were refused can quote the input."""
+    def loose_entries(self, *, owner: str | None = None, before: datetime | None = None) -> Where:
+        """The entries with no thread that can quote a customer's text: refused attempts, and voided payments."""
         whose = contents.c.owner == owner if before is None else audit.c.at < before
-        return sa.and_(audit.c.thread_id.is_(None), audit.c.store == self.store, audit.c.action == "refused", whose)
+        quotes = audit.c.action.in_(("refused", "payment voided"))
+        return sa.and_(audit.c.thread_id.is_(None), audit.c.store == self.store, quotes, whose)
 
     def _statements(self, thread_ids: Sequence[str]) -> list[sa.Executable]:
         work = {

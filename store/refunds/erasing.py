@@ -15,7 +15,7 @@ from pausedesk.store.desk.tables import audit, contents, launches
 from pausedesk.store.refunds.tables import payments, refunds
 
 _IS_WHOLE = refunds.c.requested_by != ERASED
-_WITH_A_REASON = ("payment held", "hold lifted")
+_WITH_A_REASON = ("payment held", "hold lifted", "payment voided")
 
 
 class LedgerErasing(OfStore):

@@ -16,7 +16,7 @@ from pausedesk.store.desk import tables
 from pausedesk.store.desk.notices import Audience
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support import planting
-from tests.support.acting import ADMIN, DEVELOPER, REVIEWER_1, listed, value
+from tests.support.acting import ADMIN, DEVELOPER, REVIEWER_1, add_payment, listed, value
 from tests.support.places import eventually
 from tests.support.planting import plant_refunds, records_of, stored
 from tests.support.records import records
@@ -56,6 +56,9 @@ def test_only_threads_that_finished_longer_ago_are_erased(open_shop, a_round, pl
     world.plant("old", OLD)
     with pytest.raises(BadInput):
         desk.launcher.launch(DEVELOPER, "shop", OLD)
+    if way == "own":
+        add_payment(desk, "mistaken")
+        desk.refunds.remedies.void(ADMIN, "mistaken", OLD)
     for thread_id, kind in (("waits", "answered"), ("late", "answered"), ("refused-late", "refused")):
         world.start(thread_id, kind, NEW)
     if way == "attach":
