@@ -37,13 +37,15 @@ def page() -> None:
         if counted.figures:
             _confirm(subject, counted)
         else:
-            st.session_state["erased"] = who().name, counted
-    name, result = st.session_state.get("erased", (None, None))
+            st.session_state["erased"] = who().name, subject, counted
+    name, subject, result = st.session_state.get("erased", (None, None, None))
     if name == who().name:
         if result.spared:
             render.notice("Some of it is erased." if result.figures else "Nothing is erased.", "orange")
+        elif result.figures:
+            render.notice("Erased.", "green")
         else:
-            render.notice(*(("Erased.", "green") if result.figures else ("There is nothing to erase.", "gray")))
+            render.notice(f"There is nothing to erase. {subject.nothing_found}", "gray")
         _draw(result)
 
 
@@ -57,10 +59,8 @@ def _confirm(subject: Subject, counted: Erasure) -> None:
         # The second click of a double click would find it all erased, and say that something has changed.
         if st.button("Erase", type="primary", key=f"erase-{counted.mark}") and "erased" not in st.session_state:
             with st.spinner("Erasing"):
-                st.session_state["erased"] = (
-                    who().name,
-                    session.desk().erasures.erase(who(), subject, confirmed=counted.mark),
-                )
+                result = session.desk().erasures.erase(who(), subject, confirmed=counted.mark)
+                st.session_state["erased"] = who().name, subject, result
         if st.button("Cancel") or "erased" in st.session_state:
             st.rerun()
 

@@ -29,7 +29,7 @@ class ErasedThread(BaseModel):
 
 class SparedThread(BaseModel):
     source: str
-    thread_id: str | None = Field(description="Null if the source could not be searched.")
+    thread_id: str | None = Field(description="Null if the source could not be searched, or its files not rewritten.")
     why: str
 
 

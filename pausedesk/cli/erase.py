@@ -41,6 +41,8 @@ def erase(
             print(harmless(f"{place.source}  " * are_several + place.thread_id + note), file=stdout())
     figures = ", ".join(f"{name}: {count:,}" for name, count in result.figures.items())
     say(f"{'Would erase' if dry_run else 'Erased'} {figures or 'nothing'}.")
+    if not (figures or result.spared):
+        say(subject.nothing_found)
     for each in result.spared:
         say(f"Not erased: {each.sentence}")
     if result.spared:

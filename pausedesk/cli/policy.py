@@ -69,7 +69,7 @@ def replay(
     )
     print(
         f"Reviews saved: {summary.saved:,}. Added: {summary.added:,}. Cases: {summary.cases:,}. With other terms: "
-        f"{summary.changed:,}. Not judged, since their question was not kept whole: {summary.unjudged:,}.",
+        f"{summary.changed:,}. Not judged, since their question is erased or not whole: {summary.unjudged:,}.",
         file=out,
     )
 

@@ -82,14 +82,15 @@ class Eraser:
                         team = thread.team if thread else team
                         due.append(ErasedThread(thread_id=thread_id, team=team, at=now(), until=max(last, now())))
                 if thread_ids := [each.thread_id for each in due]:
-                    result.counts += rows.count(thread_ids) + Counter(threads=len(due))
+                    result.counts += rows.count(thread_ids)
                     result.counts += self.books.erase(actor, by, thread_ids, dry_run=result.dry_run)
                     if not result.dry_run:
                         rows.erase(actor, by, due)
             there = [threads[key] for key in thread_ids if key in threads]
             own = self._own(there)
             result.erased += (Place(source, key) for key in thread_ids)
-            result.still_in_source += (Place(source, thread.id) for thread in there if thread.id not in own)
+            gone = own if self.own and not self.own.are_copies else ()
+            result.still_in_source += (Place(source, thread.id) for thread in there if thread.id not in gone)
             if not result.dry_run:
                 self._delete(own)
             batch = list(overtaken)
@@ -122,7 +123,7 @@ class Eraser:
                 raise Unavailable(
                     f"Another process holds the thread {held[0]!r}, so its checkpoints are left. Try again"
                 )
-        if self.own and thread_ids:
+        if self.own and (thread_ids or self.own.settings.has_store_to_itself):
             self.own.scrub()
         if file := self.tables.database.file:
             rewrite(file)

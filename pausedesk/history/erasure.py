@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from pausedesk.errors import Ambiguous, BadInput, DeskError, NotFound, Stale
+from pausedesk.errors import Ambiguous, BadInput, DeskError, NotFound, Stale, Unavailable
 from pausedesk.history.eraser import Books, Eraser, batches
 from pausedesk.models.data import ERASED, NAME_LIMIT, cut, storable
 from pausedesk.models.erasure import Erasure, Spared, Subject
@@ -51,8 +51,11 @@ class Erasures:
                     eraser.erase(who.name, subject.kind, batch, result)
                 eraser.erase_rest(who.name, result, owner=subject.owner, customer=customer)
                 customer = None
-                if not dry_run:
-                    eraser.finish()
+                try:
+                    if not dry_run:
+                        eraser.finish()
+                except Unavailable as error:
+                    result.spared.append(Spared(source, None, f"its files still hold the text. {error}"))
         result.spared += (Spared(source, None, why) for source, why in down.items())
         return result
 

@@ -24,11 +24,13 @@ def customers_in(value: Any) -> Iterator[str]:
 
 
 def customers_at_top(values: dict[Any, Any]) -> Iterator[str]:
-    for key, item in values.items():
-        if str(key).lower().replace("_", "") in _CUSTOMER_KEYS:
-            name = item.get("id") if isinstance(item, dict) else item
-            if type(name) in (str, int):
-                yield str(name).strip()
+    for item in _under(values, _CUSTOMER_KEYS):
+        names = _under(item, (*_CUSTOMER_KEYS, "id", "email", "name")) if isinstance(item, dict) else [item]
+        yield from (str(name).strip() for name in names if type(name) in (str, int))
+
+
+def _under(values: dict[Any, Any], keys: tuple[str, ...]) -> list[Any]:
+    return [item for key, item in values.items() if str(key).lower().replace("_", "") in keys]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,16 @@ class Subject:
     def kind(self) -> str:
         return "thread" if self.thread_ids else "owner" if self.owner else "customer"
 
+    @property
+    def nothing_found(self) -> str:
+        """For when nothing is erased and nothing is left, which a slip in a name must not pass for a success."""
+        hints = {
+            "customer": "No payment, and no thread's customer or customer_id, is exactly this. Letter case counts. "
+            "Threads that name the customer otherwise can be erased by their owner or their ids.",
+            "owner": "The desk keeps nothing of an owner with this name.",
+        }
+        return hints.get(self.kind, "It is erased already.")
+
 
 class Place(NamedTuple):
     source: str
@@ -53,7 +65,7 @@ class Place(NamedTuple):
 class Spared(NamedTuple):
     source: str
     thread_id: str | None
-    """None if the source could not be searched."""
+    """None if it is the whole source's trouble."""
     why: str
 
     @property

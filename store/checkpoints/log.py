@@ -8,7 +8,8 @@ from typing import Any
 
 from pausedesk.errors import Unreadable
 from pausedesk.models import ids
-from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot, metadata_of
+from pausedesk.store.checkpoints.metadata import metadata_of
+from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot
 from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, Head, Task, config_at, state_of
 
 Key = tuple[str, str]

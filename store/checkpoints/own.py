@@ -1,5 +1,6 @@
 """What the desk does to threads of its own in a checkpoint store, and never to an application's: delete and encrypt."""
 
+import json
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pausedesk.models.threads import GRAPH_KEY, RERUN_KEY, Thread, is_begun_by_d
 from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.locks import Locks
+from pausedesk.store.checkpoints.metadata import metadata_of, sealed
 from pausedesk.store.checkpoints.store import CheckpointStore
 from pausedesk.store.connections import connect_file, outages
 from pausedesk.store.scrubbing import rewrite
@@ -26,6 +28,11 @@ class OwnThreads:
 
     def has(self, thread: Thread) -> bool:
         return self.settings.has_store_to_itself or is_begun_by_desk(thread.metadata) or RERUN_KEY in thread.metadata
+
+    @property
+    def are_copies(self) -> bool:
+        """Whether they were reported, so that the application has them too."""
+        return self.settings.resume == "application"
 
     def delete(self, thread_id: str, is_due: Callable[[], bool]) -> bool:
         """`is_due` is asked while the thread is held. False if another holds it."""
@@ -54,7 +61,7 @@ class OwnThreads:
 
             after = None
             while thread_ids := StoreBackend(self.store).scan(after, BATCH):
-                encrypt_rows(self.store.engine, cipher, thread_ids)
+                encrypt_rows(self.store.engine, cipher, thread_ids, sealed if self.are_copies else dict)
                 after = thread_ids[-1]
             return
         with outages("checkpoint store"), closing(connect_file(self.store.path, "rw")) as file, file:
@@ -63,4 +70,7 @@ class OwnThreads:
                 file.execute(
                     f"UPDATE {table} SET type = type || '+aes', {column} = sealed({column}) WHERE type NOT LIKE '%+%'"
                 )
+            if self.are_copies:
+                file.create_function("resealed", 1, lambda stored: json.dumps(sealed(metadata_of(stored))).encode())
+                file.execute("UPDATE checkpoints SET metadata = resealed(metadata)")
         self.scrub()

@@ -143,8 +143,11 @@ def create_tables(url: sa.URL) -> None:
         engine.dispose()
 
 
-def encrypt_rows(engine: sa.Engine, cipher: CipherProtocol, thread_ids: list[str]) -> None:
-    """These threads' rows become what `PostgresDeskSaver` would have written with the key, in one transaction."""
+def encrypt_rows(engine: sa.Engine, cipher: CipherProtocol, thread_ids: list[str], seal: Callable[[Any], Any]) -> None:
+    """These threads' rows become what `PostgresDeskSaver` would have written with the key, in one transaction.
+
+    `seal` gives each checkpoint's new metadata.
+    """
     serializer, own = EncryptedSerializer(cipher), "thread_id = ANY(%s)"
     with outages(_STORE), transaction(engine) as connection:
         for table in ("checkpoint_blobs", "checkpoint_writes"):
@@ -152,13 +155,14 @@ def encrypt_rows(engine: sa.Engine, cipher: CipherProtocol, thread_ids: list[str
             for row, content in fetch(connection, f"{plain} FOR UPDATE", [thread_ids]):
                 change = f"UPDATE {table} SET type = type || '+aes', blob = %s WHERE ctid = %s::tid"
                 send(connection, change, [cipher.encrypt(content or b"")[1], row])
-        saved = f"SELECT ctid::text, thread_id, checkpoint_ns, checkpoint FROM checkpoints WHERE {own} FOR UPDATE"
-        for row, *place, checkpoint in fetch(connection, saved, [thread_ids]):
+        saved = "SELECT ctid::text, thread_id, checkpoint_ns, checkpoint, metadata FROM checkpoints"
+        for row, *place, checkpoint, metadata in fetch(connection, f"{saved} WHERE {own} FOR UPDATE", [thread_ids]):
             values, versions = checkpoint.get("channel_values", {}), checkpoint["channel_versions"]
             for key in [key for key in values if _is_inline(values[key]) and key in versions]:
                 blob = [*place, key, str(versions[key]), *serializer.dumps_typed(values.pop(key))]
                 send(connection, PostgresSaver.UPSERT_CHECKPOINT_BLOBS_SQL, blob)
-            send(connection, "UPDATE checkpoints SET checkpoint = %s WHERE ctid = %s::tid", [Jsonb(checkpoint), row])
+            change = "UPDATE checkpoints SET checkpoint = %s, metadata = %s WHERE ctid = %s::tid"
+            send(connection, change, [Jsonb(checkpoint), Jsonb(seal(metadata)), row])
 
 
 def _is_inline(value: Any) -> bool:

@@ -11,6 +11,7 @@ from pausedesk.models.hand_off import Position, Report, Reported
 from pausedesk.store.checkpoints.lineage import has_unique_versions, may_follow
 from pausedesk.store.checkpoints.locks import Locks
 from pausedesk.store.checkpoints.log import StoredLog
+from pausedesk.store.checkpoints.metadata import sealed
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.checkpoints.store import CheckpointStore
 from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME, config_at
@@ -108,7 +109,7 @@ def _put(saver: DeskSaver, thread_id: str, entry: Reported) -> None:
             for key, value in content["channel_values"].items()
         }
         parent = config_at(thread_id, entry.ns, entry.parent_id)
-        saver.put(parent, content, plain(entry.metadata), content["channel_versions"])
+        saver.put(parent, content, sealed(plain(entry.metadata)), content["channel_versions"])
     for task_id, writes in _groups(plain(entry.writes)):
         saver.put_writes(config_at(thread_id, entry.ns, entry.id), writes, task_id)
 

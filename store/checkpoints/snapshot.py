@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import orjson
 import sqlalchemy as sa
-from pydantic_core import from_json
 
 from pausedesk.errors import Unreadable
 from pausedesk.models.data import now
 from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import Dialect
+from pausedesk.store.checkpoints.metadata import metadata_of
 from pausedesk.store.checkpoints.pauses import Walk, give_up, status_of
 from pausedesk.store.checkpoints.tasks import INTERRUPT, NULL_TASK, RESUME, START, Head, Write, state_of
 from pausedesk.store.connections import outages
@@ -181,11 +181,6 @@ class Snapshot:
         query = f"SELECT {_WRITE} FROM {{writes}} w WHERE w.thread_id = ? AND w.channel IN (?, ?)"
         for _, ns, task_id, path, channel, encoding, value in self.rows(query, thread_id, INTERRUPT, RESUME):
             yield ns, (task_id, path, channel, self.decoder.loads_typed((encoding, value)))
-
-
-def metadata_of(stored: str | None) -> dict[str, Any]:
-    """LangGraph writes an infinite float as `Infinity`, which orjson refuses."""
-    return dict(from_json(stored or "{}"))
 
 
 def _may_be_live(ns: str, head_id: str, root: Head) -> bool:

@@ -21,7 +21,7 @@ GENESIS = "0" * 64
 ERASURE = "erased"
 """The action of an entry that has no content, and lists the `entries` whose content it has removed."""
 ITS_OWNER = ""
-"""Stands for the actor of a launch, whose name has to go with the thread's owner."""
+"""Stands for the actor of an owner's own launch or comment, since that name has to go with the content."""
 # The keys of a detail that hold no word of a graph, a customer or a reviewer.
 _KEPT = {
     *("verdict", "voided", "lapsed", "forced", "decision", "decided_by", "policy", "rule", "then", "to", "until"),
@@ -63,9 +63,10 @@ def split(entry: Entry, detail: Mapping[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = {key: value if key in _KEPT or not value else ERASED for key, value in detail.items()}
     if isinstance(kept.get("policy"), dict):
         kept["policy"] = without_requesters(kept["policy"])
-    is_launch = entry["action"] in ("launch", "rerun") and entry["actor"] == entry["owner"]
+    act = detail.get("tried") if entry["action"] == "refused" else entry["action"]
+    is_owners = act in ("launch", "rerun", "comment") and entry["actor"] == entry["owner"]
     salted = {**entry, "salt": secrets.token_hex(16), "kept": canonical(kept if is_erasable else {})}
-    return salted | {"actor": ITS_OWNER if is_launch else entry["actor"], "digest": content_digest(salted)}
+    return salted | {"actor": ITS_OWNER if is_owners else entry["actor"], "digest": content_digest(salted)}
 
 
 def content_digest(entry: Entry) -> str:

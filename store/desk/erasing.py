@@ -66,7 +66,8 @@ class Erasing(OfStore):
         }
         counts = {name: sum(row[0] != ERASED for row in self.database.rows(test)) for name, test in tests.items()}
         entries = AuditTrail(self.database, self.store).count(self._of(audit, thread_ids))
-        return Counter({**counts, "audit_entries": entries})
+        again = Erasures(self.database, self.store).of(thread_ids)
+        return Counter({**counts, "threads": len(thread_ids) - len(again), "audit_entries": entries})
 
     def erase(self, actor: str, by: str, erased: Sequence[ErasedThread]) -> None:
         """One transaction, or part of the open one."""

@@ -9,7 +9,7 @@ from pausedesk.models.erasure import customers_at_top, customers_in
 from pausedesk.models.threads import UNKNOWN_TEAM, Thread
 from pausedesk.store.desk.database import Database, OfStore
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import owners
+from pausedesk.store.desk.tables import audit, owners
 from pausedesk.store.desk.tables import threads as indexed
 
 # The team of a thread that is known to have none. NULL is a team that was lost before the desk could see it.
@@ -53,13 +53,17 @@ class Owners(OfStore):
         return threads
 
     def remember(self, thread_ids: Sequence[str], threads: Sequence[Thread]) -> None:
-        """Part of the open transaction. An id that has no thread is forgotten, since another thread may get it."""
+        """Part of the open transaction. An id that has no thread loses owner and team, since another may get it."""
         known, rows = self._known(list(thread_ids)), []
         for thread in threads:
             was = known.pop(thread.id, None)
             row = {"owner": thread.owner, "team": _team(thread), "customers": _marks(thread, (was or _NOTHING)[2])}
             if was != tuple(row.values()):
                 rows.append(row | {"store": self.store, "thread_id": thread.id})
+        rows += (
+            {"owner": None, "team": None, "customers": known[key][2], "store": self.store, "thread_id": key}
+            for key in self._on_record([key for key in known if known[key][2]])
+        )
         if outdated := [*known, *(row["thread_id"] for row in rows)]:
             self.database.change(_FORGET, in_store=self.store, threads=outdated)
         if len(rows) == 1:
@@ -74,18 +78,24 @@ class Owners(OfStore):
         listed = lost.join(indexed, indexed.c.thread_id == owners.c.thread_id)
         return [row[0] for row in self.database.rows(listed.where(indexed.c.view == view, indexed.c.team.is_(None)))]
 
+    def _on_record(self, thread_ids: list[str]) -> list[str]:
+        """Those of which the desk keeps something after they are deleted, so that an erasure has to find them."""
+        select = sa.select(audit.c.thread_id).where(audit.c.store == self.store, audit.c.thread_id.in_(thread_ids))
+        return [row[0] for row in self.database.rows(select.distinct())] if thread_ids else []
+
     def _known(self, thread_ids: list[str]) -> dict[str, tuple[str | None, ...]]:
         rows = self._rows(_READ, threads=thread_ids) if thread_ids else ()
         return {row.thread_id: tuple(row[1:]) for row in rows}
 
 
-def customer_mark(thread_id: str, customer: str) -> str:
+def customer_mark(salt: str, customer: str) -> str:
     """The name itself may be masked, and is then kept out of the index."""
-    return digest([thread_id, customer])
+    return digest([salt, customer])
 
 
 def _marks(thread: Thread, earlier: str | None) -> str:
-    named = {*customers_at_top(thread.values), *customers_in([pause.value for pause in thread.pauses])}
+    asked = customers_in([pause.value for pause in thread.pauses])
+    named = {*customers_at_top(thread.values), *customers_at_top(thread.metadata), *asked}
     return " ".join(sorted({*(earlier or "").split(), *(customer_mark(thread.id, name) for name in named)}))
 
 

@@ -11,6 +11,7 @@ from pausedesk.models.refunds import Refund
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import OfStore, record
 from pausedesk.store.desk.erasing import blanking
+from pausedesk.store.desk.owners import customer_mark
 from pausedesk.store.desk.tables import audit, contents, launches
 from pausedesk.store.refunds.tables import payments, refunds
 
@@ -56,15 +57,23 @@ class LedgerErasing(OfStore):
     def erase_customer(self, actor: str, customer: str, *, dry_run: bool) -> Counter[str]:
         """From the payments that have no refund which still has its text."""
         stays = sa.exists().where(refunds.c.payment_id == payments.c.payment_id, _IS_WHOLE)
-        return self._erase_payments(actor, "customer", (payments.c.customer_id == customer) & ~stays, dry_run)
+        return self._erase_payments(actor, "customer", (payments.c.customer_id == customer) & ~stays, dry_run, customer)
 
-    def _erase_payments(self, actor: str, by: str, where: sa.ColumnElement[bool], dry_run: bool) -> Counter[str]:
+    def _erase_payments(
+        self, actor: str, by: str, where: sa.ColumnElement[bool], dry_run: bool, customer: str = ""
+    ) -> Counter[str]:
         where &= payments.c.customer_id != ERASED
         found = {row[0] for row in self.database.rows(sa.select(payments.c.payment_id).where(where))}
-        said = sa.select(audit.c.seq, audit.c.kept).join(contents, contents.c.seq == audit.c.seq)
+        said = sa.select(audit.c.seq, contents.c.detail).join(contents, contents.c.seq == audit.c.seq)
         said = said.where(audit.c.thread_id.is_(None), audit.c.action.in_(_WITH_A_REASON))
-        numbers = [seq for seq, kept in self.database.rows(said) if json.loads(kept).get("payment_id") in found]
-        if found and not dry_run:
+        details = {seq: {"payment_id": ""} | json.loads(detail) for seq, detail in self.database.rows(said)}
+        voided = {
+            each["payment_id"]
+            for each in details.values()
+            if each.get("customer_mark") == customer_mark(each["payment_id"], customer)
+        }
+        numbers = [seq for seq, each in details.items() if each["payment_id"] in found or each["payment_id"] in voided]
+        if (found or numbers) and not dry_run:
             self.database.change(blanking(payments, where))
             AuditTrail(self.database, self.store).erase(actor, by, audit.c.seq.in_(numbers), {})
         return Counter(payments=len(found), audit_entries=len(numbers))

@@ -12,6 +12,7 @@ from pausedesk.models.refunds import MAX_ID_LENGTH, Payment, Refund
 from pausedesk.models.refunds.account import FIRST_TOTAL, LOOKED_UP, Account, TakenBack, admit
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database, record
+from pausedesk.store.desk.owners import customer_mark
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.refunds.tables import payments, refunds, taken_back
 
@@ -148,7 +149,9 @@ class Payments:
             for table in (payments, taken_back):
                 self._database.change(table.delete().where(table.c.payment_id == name))
             detail = {"payment_id": name, "amount": payment.amount, "currency": payment.currency}
-            self._audit.append(by, "payment voided", detail | {"reason": storable(reason)})
+            # An erasure of the customer finds the reason by this.
+            mark = payment.customer_id and customer_mark(name, payment.customer_id)
+            self._audit.append(by, "payment voided", detail | {"reason": storable(reason), "customer_mark": mark})
         return payment
 
     def _existing(self, payment_id: str) -> Payment:

@@ -22,7 +22,6 @@ from pausedesk.errors import (
     NotFound,
     Refused,
     Stale,
-    Unavailable,
 )
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import ERASED
@@ -94,7 +93,7 @@ def test_a_marker_in_every_field_is_gone_from_everywhere_and_other_threads_are_u
 
     result = desk.erasures.erase(ADMIN, subject, confirmed=counted.mark)
     assert (names(result.erased), result.spared) == (sorted(theirs), [])
-    assert (result.counts, names(result.still_in_source)) == (counted.counts, [] if is_own else sorted(theirs))
+    assert (result.counts, names(result.still_in_source)) == (counted.counts, [] if way == "own" else sorted(theirs))
     assert stored(place, GONE, own_store=is_own) == {}
     assert desk.webhooks.backlogs()[1].size == queued / 2
 
@@ -279,14 +278,46 @@ def test_in_a_shared_store_only_the_threads_that_the_desk_began_are_deleted(plac
         assert {saved.config["configurable"]["thread_id"] for saved in saver.list(None)} == {"theirs"}
 
 
-def test_a_thread_that_the_application_has_deleted_is_erased_from_its_records(open_shop, place):
-    desk = (world := open_shop("attach")).desk
-    world.start("t", "approved", GONE)
-    desk.queue.comment(REVIEWER_1, listed(desk)[0].id, GONE)
-    world.saver.delete_thread("t")
+@pytest.mark.parametrize("by", SUBJECTS)
+@pytest.mark.parametrize("way", ["attach", "reports"])
+def test_a_thread_that_the_application_has_deleted_is_erased_from_its_records(open_shop, place, way, by):
+    desk = (world := open_shop(way)).desk
+    world.start("t", "answered", GONE)
+    desk.queue.comment(person(f"{GONE}-owner", "developer"), listed(desk)[0].id, GONE)
+    world.start("untouched", "answered", GONE)
+    for thread_id in ("t", "untouched"):
+        world.saver.delete_thread(thread_id)
+        world.report(thread_id)
     assert listed(desk) == []
-    result = desk.erasures.erase(ADMIN, SUBJECTS["owner"])
-    assert (names(result.erased), result.still_in_source, stored(place, GONE)) == (["t"], [], {})
+    desk.indexer.rebuild()
+    result = desk.erasures.erase(ADMIN, SUBJECTS[by])
+    assert ("t" in names(result.erased), result.still_in_source, stored(place, GONE)) == (True, [], {})
+    assert erase(desk, "t").figures == {}
+
+
+@pytest.mark.parametrize(
+    ("state", "metadata"),
+    [
+        ({"customer_id": {"customerId": "K7"}}, {}),
+        ({"customer_id": {"name": "A", "Email": "K7"}}, {}),
+        ({"customer_id": "other"}, {"Customer_ID": "K7"}),
+    ],
+)
+def test_a_customer_is_found_in_an_object_and_in_the_runs_metadata(open_shop, state, metadata):
+    desk = (world := open_shop("attach")).desk
+    shop(world.saver).invoke(order("unasked", GONE) | state, config() | {"metadata": metadata})
+    assert names(desk.erasures.erase(ADMIN, Subject(customer="K7")).erased) == ["t"]
+
+
+def test_what_belongs_to_no_thread_goes_too(desk, place):
+    for marker in (GONE, STAYS):
+        add_payment(desk, marker[3:], customer=f"{marker}-customer")
+        desk.refunds.remedies.void(ADMIN, marker[3:], f"{marker} asked")
+        with pytest.raises(BadInput):
+            desk.launcher.launch(person(f"{marker}-owner", "developer"), "refund", {marker: 1})
+    counts = [desk.erasures.erase(ADMIN, subject).figures for subject in SUBJECTS.values()]
+    assert (counts, stored(place, GONE), desk.audit.verify(ADMIN).problem) == ([{"audit entries": 1}] * 2, {}, None)
+    assert str(list(desk.audit.export(ADMIN, Filter()))).count(f"{STAYS} asked") == 2
 
 
 @pytest.mark.both_databases
@@ -353,8 +384,8 @@ def test_a_reader_that_keeps_the_log_from_being_emptied_is_named(desk, place, mo
     monkeypatch.setattr("pausedesk.store.scrubbing.BUSY_SECONDS", 0.2)
     with closing(sqlite3.connect(place.folder / "home/desk.sqlite")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM desk_votes").fetchall()
-        with pytest.raises(Unavailable, match=r"keeps reading desk\.sqlite"):
-            desk.erasures.erase(ADMIN, SUBJECTS["owner"])
+        result = desk.erasures.erase(ADMIN, SUBJECTS["owner"])
+    assert (result.counts["threads"], "keeps reading desk.sqlite" in result.spared[0].sentence) == (3, True)
     desk.erasures.erase(ADMIN, SUBJECTS["owner"])
     assert stored(place, GONE) == {}
 
@@ -449,5 +480,5 @@ def test_the_command_counts_erases_and_names_what_it_leaves(desk, place):
     done = json.loads(place.run("erase", *counted.stdout.split(), "--json").stdout)
     assert (done["counts"]["refunds"], done["not_erased"]) == (3, [])
     assert "Erased: " in place.run("audit", "verify").stderr
-    assert place.run("erase", "--owner", "nobody").stderr == "Erased nothing.\n"
+    assert place.run("erase", "--owner", "nobody").stderr.startswith("Erased nothing.\nThe desk keeps nothing of")
     assert "was erased" in place.run("history", "refund-a-paid", status=3).stderr

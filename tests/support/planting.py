@@ -94,7 +94,7 @@ class Shop:
             self.desk.launcher.launch(person(owner, "developer"), "shop", order(kind, marker), thread_id=thread_id)
             self.desk.applier.apply(thread_id)
         else:
-            shop(self.saver).invoke(order(kind, marker), config(thread_id, user_id=owner))
+            shop(self.saver).invoke(order(kind, marker), config(thread_id, user_id=owner, email=marker))
             self.report(thread_id)
         if self.client and kind == "refused":
             self.client.report_breakpoint(thread_id)

@@ -34,7 +34,7 @@ def ruling(request: RefundRequest | Refund, balance: Balance | None, why_not: st
 def same_request(request: RefundRequest, refund: Refund, balance: Balance | None) -> Refund:
     """Raises unless the request is the one that made this refund."""
     if different := differences(request, refund, balance):
-        raise conflict(f"request {request.request_id}", different)
+        raise conflict(f"request {request.request_id}", different, ". It is erased, so use a new id" * refund.is_erased)
     return refund
 
 
