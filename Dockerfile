@@ -8,7 +8,7 @@ COPY graphs /source/graphs
 COPY store /source/store
 # Only these pins cover the extras. As constraints, they install none of the tools.
 RUN pip install --no-cache-dir --constraint /source/requirements-dev.txt \
-    '/source[postgres,signin,stripe,wechat,notify,models]' \
+    '/source[postgres,signin,stripe,wechat,notify,slack,models]' \
     && rm -r /source \
     && useradd --create-home desk
 

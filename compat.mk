@@ -38,3 +38,16 @@ compat: .tools/savers/installed .tools/saver-servers/bin/mysqld
 	@command -v micromamba >/dev/null || { echo "The saver tests need micromamba, to install their servers"; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/saver-servers --override-channels --channel conda-forge \
 		mysql-server=9.5.0 valkey-server=9.1.0
+
+# An independent mock of Slack's Web API, which needs a newer Node.js than Debian's. Its version 1 is another project.
+compat: .tools/emulate/node_modules/emulate/package.json
+
+.tools/emulate/node_modules/emulate/package.json:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/node --override-channels --channel conda-forge nodejs=24
+	npm install --silent --no-audit --save-exact --prefix .tools/emulate emulate@0.12.2
+
+# Debian's package would start a server on port 80.
+compat: .tools/caddy/bin/caddy
+
+.tools/caddy/bin/caddy:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/caddy --override-channels --channel conda-forge caddy

@@ -95,7 +95,7 @@ def _holder(ticket: _Ticket, request: Request) -> Person:
         person = desk.settings.local_person(ticket.person)
     desk.access.require(person, "read")
     is_own = secrets.compare_digest(ticket.cookie.encode(), request.cookies.get(SESSION_COOKIE, "").encode())
-    if (desk.settings.oidc and not is_own) or identity.sight(person) != ticket.sight:
+    if (desk.settings.has_sessions and not is_own) or identity.sight(person) != ticket.sight:
         raise NotAllowed("This link was made for another sign-in or under other settings. Use its page again.")
     return person
 

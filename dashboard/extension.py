@@ -40,9 +40,9 @@ class Extension:
         """What to show of a failed thread of the plug-in's."""
         return ""
 
-    def request(self, review: Review) -> tuple[object, Mapping[str, object]]:
-        """What to show at the top of a request, and rows to show in place of its details."""
-        return "", {}
+    def request(self, review: Review) -> object:
+        """What to show at the top of a request, for the plug-in's `facts`."""
+        return ""
 
     def insights(self, period: Period) -> list[Callable[[], None]]:
         """A function for each card that the plug-in adds to the insights page."""

@@ -62,7 +62,8 @@ def _why_refused(settings: Settings, request: HTTPConnection) -> str | None:
         known = known or bool(_FOR_PROGRAMS.fullmatch(request.scope["path"]))
     else:
         known = is_loopback(name) and is_loopback(address)
-    if not known:
+    # Its signature is all that counts, so a tunnel may bring it to a desk with no sign-in.
+    if not known and not (settings.slack and request.scope["path"] == "/hooks/slack"):
         return "This desk does not answer to that host name. With sign-in, set public_url to the URL that people use"
     if request.headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
         return "Requests from other sites are refused"

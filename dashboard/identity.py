@@ -24,6 +24,7 @@ from pausedesk.store.desk.sessions import Session
 # session ends, and this limit is for a client that does not run it.
 PROXY_SIGN_IN_LASTS = timedelta(hours=8)
 _COOKIE = "pausedesk_person"
+_ASK_FOR_A_LINK = "To sign in, open a link from an admin of this desk. Each link works once."
 
 
 class SignedOut(NotAllowed):
@@ -61,7 +62,7 @@ def sight(person: Person) -> str:
 
 def sign_in_mark() -> str:
     """Tells one sign-in from the next, and is no secret."""
-    return digest(["sign-in", cookie()]) if session.desk().settings.oidc else ""
+    return digest(["sign-in", cookie()]) if session.desk().settings.has_sessions else ""
 
 
 def known_people() -> list[Person]:
@@ -113,7 +114,7 @@ def cookie() -> str:
 
 def _session(cookies: Mapping[str, str]) -> Session:
     if (found := session.desk().sessions.find(cookies.get(SESSION_COOKIE, ""))) is None:
-        raise SignedOut("Sign in to continue.")
+        raise SignedOut(_ASK_FOR_A_LINK if session.desk().settings.invitations else "Sign in to continue.")
     return found
 
 
@@ -135,14 +136,18 @@ def obstacle() -> DeskError | None:
     except DeskError as refusal:
         return refusal
     if person.expires_at and person.expires_at <= now():
-        way = "Sign in again" if desk.settings.oidc else "Reload the page"
-        return SignedOut(f"Your sign-in has expired, or was ended. {way}.")
+        way = "Sign in again." if desk.settings.oidc else "Reload the page."
+        return SignedOut(
+            f"Your sign-in has expired, or was ended. {_ASK_FOR_A_LINK if desk.settings.invitations else way}"
+        )
     if not desk.access.may(person, "read"):
         return NotAllowed(f"You are signed in as {person.name}, who has no role here. {_why_no_role(desk.settings)}")
     return None
 
 
 def _why_no_role(settings: Settings) -> str:
+    if settings.invitations:
+        return "Ask an admin for one."
     unverified = ""
     if settings.proxy:
         header = settings.proxy.groups_header
@@ -179,7 +184,8 @@ def _leave_for(path: str) -> None:
 
 def _sign_out() -> None:
     session.desk().sessions.sign_out(cookie())
-    _leave_for("/auth/logout")
+    if session.desk().settings.oidc:
+        _leave_for("/auth/logout")
 
 
 def sidebar() -> None:
@@ -198,8 +204,9 @@ def sidebar() -> None:
     person = who()
     held = {"Roles": ", ".join(sorted(person.roles)), "Teams": ", ".join(sorted(person.teams)) or None}
     render.html(tag("div.text", person.name), render.facts(held))
-    if settings.oidc:
-        st.button("Sign out", on_click=_sign_out, icon=":material/logout:")
+    if settings.has_sessions:
+        hint = "To sign in again, you will need a new link." if settings.invitations else None
+        st.button("Sign out", on_click=_sign_out, icon=":material/logout:", help=hint)
     _watch(sight(person))
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 from starlette.middleware import Middleware
@@ -15,14 +15,19 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pausedesk import api
+from pausedesk.api.hooks import hook
 from pausedesk.api.refunds import provider_route
+from pausedesk.applying.loops import Loop
 from pausedesk.bootstrap.desk import Desk
-from pausedesk.dashboard import browser, downloads, identity, session, shell
+from pausedesk.dashboard import browser, downloads, identity, invitation, session, shell
 from pausedesk.dashboard.extension import Extension
 from pausedesk.dashboard.gate import gate
 from pausedesk.dashboard.refunds.extension import RefundExtension
 from pausedesk.errors import BadInput
 from pausedesk.refunds.files.cells import MAX_BYTES
+
+if TYPE_CHECKING:
+    from pausedesk.slack.clicks import Clicks
 
 # Streamlit does not read a config.toml inside an installed package, so these repeat .streamlit/config.toml.
 OPTIONS = {
@@ -66,11 +71,19 @@ def wiring(
     session.process.desk = desk
     session.process.extension = RefundExtension() if desk.settings.has_refunds else Extension()
 
+    clicks, slack = None, desk.settings.slack
+    if slack:
+        from pausedesk.slack.clicks import Clicks
+
+        clicks = Clicks(desk.settings, slack, desk.sources)
+
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
         stack = ExitStack()
         try:
             session.process.loops = stack.enter_context(desk.background.running(apply=apply, concurrency=concurrency))
+            if clicks:
+                _listen(clicks, desk, stack)
             ready()
             yield
         finally:
@@ -81,6 +94,7 @@ def wiring(
         "routes": [
             *api.routes(desk, lambda: session.process.loops),
             *([provider_route(desk)] if desk.settings.has_refunds else []),
+            *([hook("slack", clicks.received)] if clicks and slack and slack.signing_secret else []),
             *_sign_in_routes(desk),
             Route("/visitor", identity.visitor),
             downloads.ROUTE,
@@ -88,6 +102,14 @@ def wiring(
         ],
         "middleware": [Middleware(gate, desk.settings), Middleware(_no_dialogs)],
     }
+
+
+def _listen(clicks: "Clicks", desk: Desk, stack: ExitStack) -> None:
+    stack.callback(clicks.close)
+    if desk.settings.slack and desk.settings.slack.app_token:
+        (loop := Loop("slack socket", 3, clicks.keep_connected)).start()
+        stack.callback(loop.stop)
+        session.process.loops += loop.activities
 
 
 def _no_dialogs(streamlit: ASGIApp) -> ASGIApp:
@@ -105,7 +127,7 @@ def _no_dialogs(streamlit: ASGIApp) -> ASGIApp:
 
 def _sign_in_routes(desk: Desk) -> list[Route]:
     if not (oidc := desk.settings.oidc):
-        return []
+        return [invitation.ROUTE] if desk.settings.invitations else []
     if not find_spec("authlib"):
         raise BadInput("Sign-in needs the signin extra: install pausedesk with [signin]")
     from pausedesk.dashboard.sign_in import SignIn

@@ -4,7 +4,17 @@ from pathlib import Path
 
 import streamlit as st
 
-from pausedesk.dashboard import erasure_page, graph_page, identity, launcher, render, session, sessions_page, sources
+from pausedesk.dashboard import (
+    erasure_page,
+    graph_page,
+    identity,
+    launcher,
+    people_page,
+    render,
+    session,
+    sessions_page,
+    sources,
+)
 from pausedesk.dashboard.extension import PageSpec
 from pausedesk.dashboard.history import audit, insights, policy, rerun, thread, threads
 from pausedesk.dashboard.workspace import page as workspace
@@ -45,6 +55,7 @@ def main() -> None:
         "graphs": (graph_page.page, "account_tree", "read"),
         "erasure": (erasure_page.page, "ink_eraser", "administer"),
         **({"sessions": (sessions_page.page, "badge", "administer")} if desk.settings.oidc else {}),
+        **({"people": (people_page.page, "group", "administer")} if desk.settings.invitations else {}),
     }
     pages = st.session_state["pages"] = {
         name: st.Page(

@@ -6,7 +6,6 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -17,9 +16,10 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from pausedesk.dashboard import outside
 from pausedesk.dashboard.gate import SESSION_COOKIE
 from pausedesk.errors import DeskError, Unavailable
 from pausedesk.models.data import cut, now
@@ -33,7 +33,6 @@ TIMEOUT_SECONDS = 10
 MAX_LINK = 2000
 # Each try has a cookie of its own, so that two tabs can sign in at once and each return to its own page.
 _TRY_COOKIE = "pausedesk_try_"
-_PAGE = Markup(Path(__file__).with_name("sign_in.html").read_text())
 
 
 class SignIn:
@@ -177,4 +176,4 @@ def _denied(code: str, description: str | None, page: str) -> Response:
 
 def _failure(why: str, page: str, status: int) -> Response:
     again = f"/auth/login?{urlencode({'next': page})}" + "&anew=1" * (status == 403)
-    return HTMLResponse(_PAGE % {"why": why, "again": again}, status, {"Cache-Control": "no-store"})
+    return outside.page("Not signed in", why, Markup('<a href="%s">Try again</a>') % again, status)

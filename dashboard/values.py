@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import downloads, media, render
 from pausedesk.dashboard.render import join, tag
-from pausedesk.models.data import DISPLAY_LIMIT, as_text, cut
+from pausedesk.models.data import DISPLAY_LIMIT, as_text, cut, unpacked
 
 # A text that is longer than twice this is folded after this many characters.
 PREVIEW = 300
@@ -45,6 +45,7 @@ class Drawer:
 
     def draw(self, data: Any, depth: int = 0) -> Markup:
         self._left -= _ITEM_COST
+        data = unpacked(data) if depth < _DEPTH else data
         if data in (None, "", [], {}):
             return tag("span.muted", "none" if data is None else "empty")
         if _speaker(data):

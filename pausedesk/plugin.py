@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pausedesk.errors import AlreadyDecided
 from pausedesk.formats import Approval, Format, headline, shortened
+from pausedesk.formats.cards import Part
 from pausedesk.models.cases import Case
 from pausedesk.models.decisions import Launch, Requirement, Vote
 from pausedesk.models.inbox import Headline
@@ -83,6 +84,9 @@ class Plugin(Protocol):
 
     def facts(self, question: Format) -> Facts | None: ...
 
+    def details(self, question: Format) -> Mapping[str, Any]:
+        """By label, what to show in the place of a masked question's details. Empty to leave them as they are."""
+
     def subject(self, thread: Thread) -> Headline | None:
         """What the thread is about, masked. It is the headline of a pause that asks no question, such as a failure."""
 
@@ -141,3 +145,11 @@ class Rulebook:
 
     def facts(self, thread: Thread, question: Format) -> Facts | None:
         return plugin.facts(question) if (plugin := self.plugin(thread)) else None
+
+    def parts(self, thread: Thread, shown: Format, head: Headline, facts: Facts | None) -> list[Part]:
+        parts, plugin = shown.parts(head.title), self.plugin(thread)
+        if plugin and facts and (details := plugin.details(shown)):
+            parts = [part for part in parts if part.kind != "data"]
+            parts += [Part("fact", label, text) for label, text in details.items() if text]
+        now = facts.shown(head.amount) if facts else {}
+        return [*(Part("now", label.capitalize(), text) for label, text in now.items()), *parts]

@@ -22,6 +22,7 @@ from pydantic import (
 
 from pausedesk.models.data import digest
 from pausedesk.models.threads import DEFAULT_SOURCE
+from pausedesk.rules.questions import QuestionSettings
 from pausedesk.rules.terms import Duration, Section
 
 TIME_LIMIT = timedelta(minutes=15)
@@ -75,6 +76,34 @@ class ProxySettings(Section):
     def _check_trust(self) -> Self:
         if any(network.prefixlen == 0 for network in self.trusted):
             raise ValueError("trusted must name the proxy's own addresses, not every address")
+        return self
+
+
+class InvitationSettings(Section):
+    link_lasts: Duration = timedelta(days=3)
+    session_lasts: Duration = timedelta(days=30)
+
+
+def switch_alone(given: Any) -> Any:
+    """`true` stands for a table with nothing in it."""
+    return {"true": {}, "false": None}.get(str(given).lower(), given)
+
+
+class SlackSettings(Section):
+    bot_token: SecretStr = Field(min_length=1)
+    app_token: SecretStr | None = Field(default=None, min_length=1)
+    signing_secret: SecretStr | None = Field(default=None, min_length=1)
+    channel: str = ""
+    """For the threads of no team."""
+    teams: dict[str, str] = {}
+    api_base: str = Field(default="https://slack.com/api/", pattern=r"^https?://")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.app_token) == bool(self.signing_secret):
+            raise ValueError("give either app_token, for Socket Mode, or signing_secret, for /hooks/slack")
+        if not (self.channel or self.teams):
+            raise ValueError("give a channel, or one for each of teams")
         return self
 
 
@@ -158,6 +187,7 @@ class SourceSettings(SourceKeys):
 
     name: str
     home: Path
+    questions: tuple[QuestionSettings, ...] = ()
 
     @property
     def location(self) -> str:
@@ -195,6 +225,8 @@ class NotifySettings(_Listener):
     """An empty name stands for the threads of no team."""
     roles: frozenset[str] | None = None
     events: frozenset[str] | None = None
+    titles: bool = False
+    """Not a limit: whether its messages have the requests' titles, which can quote the state."""
 
 
 def url_alone(given: Any) -> Any:

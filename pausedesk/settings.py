@@ -32,16 +32,20 @@ from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.rules.access import ROLES
 from pausedesk.rules.controls import Controls, Membership
 from pausedesk.rules.policy import Policy
+from pausedesk.rules.questions import QuestionSettings
 from pausedesk.sections import (
+    InvitationSettings,
     NotifySettings,
     OidcSettings,
     ProxySettings,
+    SlackSettings,
     SourceKeys,
     SourceSettings,
     SourceTable,
     StripeSettings,
     WebhookSettings,
     WeChatSettings,
+    switch_alone,
     url_alone,
 )
 
@@ -90,12 +94,14 @@ class Settings(BaseSettings, SourceKeys):
     model: str | None = None
 
     policy: Policy = Policy()
+    questions: tuple[QuestionSettings, ...] = ()
     provider: Literal["sandbox", "stripe", "wechat"] = "sandbox"
     stripe: StripeSettings = StripeSettings()
     wechat: WeChatSettings | None = None
 
     oidc: OidcSettings | None = None
     proxy: ProxySettings | None = None
+    invitations: Annotated[InvitationSettings | None, BeforeValidator(switch_alone)] = None
     people: dict[str, Membership] = {}
     groups: dict[str, Membership] = {}
     mask: tuple[str, ...] = ()
@@ -104,6 +110,7 @@ class Settings(BaseSettings, SourceKeys):
     port: int = Field(default=8501, ge=1, le=65535)
     public_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+/?$")
     notify: tuple[Annotated[NotifySettings, BeforeValidator(url_alone)], ...] = ()
+    slack: SlackSettings | None = None
     webhooks: tuple[WebhookSettings, ...] = ()
 
     def __init__(self, **options: Any) -> None:
@@ -125,8 +132,8 @@ class Settings(BaseSettings, SourceKeys):
 
     @model_validator(mode="after")
     def _check_sign_in(self) -> Self:
-        if self.oidc and self.proxy:
-            raise ValueError("oidc and proxy are two ways to sign in: keep one")
+        if len(ways := [key for key in ("oidc", "proxy", "invitations") if getattr(self, key)]) > 1:
+            raise ValueError(f"{ways[0]} and {ways[1]} are two ways to sign in: keep one")
         known = ROLES | self.policy.roles
         for table, members in (("people", self.people), ("groups", self.groups)):
             for name, membership in members.items():
@@ -182,6 +189,7 @@ class Settings(BaseSettings, SourceKeys):
                 keys["create_tables"] = self.has_demos or self.has_refunds
             if table.server.url:
                 _check_server(table, "" if table is self else f"sources.{name}: ")
+            keys["questions"] = tuple(entry for entry in self.questions if entry.is_for(name))
             found[name] = SourceSettings.model_construct(name=name, home=self.home, **keys)
         return found
 
@@ -192,7 +200,12 @@ class Settings(BaseSettings, SourceKeys):
 
     @property
     def has_sign_in(self) -> bool:
-        return bool(self.oidc or self.proxy)
+        return bool(self.has_sessions or self.proxy)
+
+    @property
+    def has_sessions(self) -> bool:
+        """Whether the desk itself keeps who is signed in."""
+        return bool(self.oidc or self.invitations)
 
     @property
     def gives_teams(self) -> bool:
@@ -253,7 +266,7 @@ class Settings(BaseSettings, SourceKeys):
         if not (self.has_sign_in or is_loopback(self.host)):
             raise BadInput(
                 f"Without sign-in anyone who reaches the desk can decide, so it will not listen on {self.host}. "
-                "Use 127.0.0.1, or set up [oidc] or [proxy] in pausedesk.toml"
+                "Use 127.0.0.1, or set up [oidc] or [proxy] in pausedesk.toml, or set invitations = true there"
             )
 
 

@@ -128,7 +128,7 @@ def review(world: World, name: str) -> None:
 
 
 def _vote(desk: Desk, who: Person, seen: Review, dice: random.Random) -> dict[str, Any] | None:
-    if any(vote.voter == who.name for vote in seen.votes):
+    if any(vote.voter == who.name for vote in seen.card.votes):
         return None
     amount = None
     if not isinstance(seen.question, Approval):

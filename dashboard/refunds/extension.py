@@ -1,6 +1,6 @@
 """What refunds add to the sidebar and to the general pages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import altair as alt
 import streamlit as st
@@ -10,7 +10,7 @@ from pausedesk.dashboard import launcher, render, session, sources
 from pausedesk.dashboard.extension import Extension, Offer
 from pausedesk.dashboard.history import charts, insights
 from pausedesk.dashboard.identity import who
-from pausedesk.dashboard.refunds import importer, ledger, receipt
+from pausedesk.dashboard.refunds import importer, ledger
 from pausedesk.dashboard.render import tag
 from pausedesk.desk.reviews import Review
 from pausedesk.errors import Refused
@@ -20,7 +20,7 @@ from pausedesk.models.data import digest
 from pausedesk.models.decisions import Launch
 from pausedesk.models.money import exponent, show
 from pausedesk.models.refunds import PERMISSION, Balance
-from pausedesk.refunds.plugin import TROUBLES, details_of
+from pausedesk.refunds.plugin import TROUBLES
 from pausedesk.refunds.samples import SCENARIOS
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.refunds.refund_list import RefundQuery
@@ -70,17 +70,11 @@ class RefundExtension(Extension):
         standing = sources.ready(review.source).results.standing(who(), review.pause.thread_id)
         return render.note(render.words(standing.text), "blue") if standing else ""
 
-    def request(self, review: Review) -> tuple[object, Mapping[str, object]]:
-        top, amount = Markup(), review.headline.amount
+    def request(self, review: Review) -> object:
+        top, amount = Markup(), review.card.headline.amount
         if amount and isinstance(review.facts, Balance):
             top = tag("div.balance", review.facts.sentence(amount), _meter(review.facts, amount))
-        if not (details := details_of(review.question)):
-            return top, {}
-        return top + tag("div.muted", "What follows is as it was when the refund was requested."), {
-            "Their history": receipt.history_in_words(details["history"], review.headline.currency),
-            "Payment": details["payment_id"],
-            "Reason given": details["reason"] or None,
-        }
+        return top + tag("div.muted", "What follows is as it was when the refund was requested.")
 
     def insights(self, period: Period) -> list[Callable[[], None]]:
         rows = session.desk().refunds.book.paid(who(), period)

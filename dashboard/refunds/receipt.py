@@ -12,14 +12,14 @@ from pausedesk.dashboard import downloads, render, session, values
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.refunds import states
 from pausedesk.dashboard.render import tag
-from pausedesk.errors import BadInput, DeskError
+from pausedesk.errors import DeskError
 from pausedesk.models.data import DISPLAY_LIMIT, ERASED, MASK
 from pausedesk.models.decisions import AuditEntry
 from pausedesk.models.money import show
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Refund
 from pausedesk.models.threads import DEFAULT_SOURCE
-from pausedesk.refunds.receipts import Receipt
+from pausedesk.refunds.receipts import Receipt, history_in_words
 from pausedesk.refunds.remedies import PERMISSIONS, Remedy, remedies_for
 
 _REMEDIES: dict[Remedy, tuple[str, str]] = {
@@ -176,16 +176,6 @@ def _vote(vote: AuditEntry, voided: str | None) -> Markup:
 def _history(question: dict[str, Any]) -> str:
     refund = question["details"].get("refund") if isinstance(question["details"], dict) else None
     return history_in_words(refund["history"], question["currency"]) if isinstance(refund, dict) else MASK
-
-
-def history_in_words(history: Any, currency: Any) -> str:
-    try:
-        spent, refunded = (show(history[key], currency) for key in ("spent", "refunded"))
-        payments = render.count(history["payments"], "payment")
-        refunds = render.count(history["refunds"], "earlier request")
-    except (LookupError, TypeError, ValueError, ArithmeticError, BadInput):
-        return MASK
-    return f"{payments} for {spent}; {refunds} for {refunded}, paid or still open"
 
 
 def _listed(items: object, between: str = ", ") -> str | None:

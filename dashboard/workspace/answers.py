@@ -1,4 +1,4 @@
-"""Reads the forms whose fields depend on the question: free-form answers, elicitations and tool calls."""
+"""Reads the form of a card's offer, and has decisions on tool calls confirmed."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from pausedesk.dashboard.render import tag
 from pausedesk.dashboard.workspace import controls, edits, frame, inputs
 from pausedesk.desk.reviews import Review
 from pausedesk.errors import BadInput
-from pausedesk.formats import Choice, Elicitation, ToolCalls
+from pausedesk.formats import ToolCalls
 from pausedesk.formats.tools import call_text
 from pausedesk.models.data import MASK, as_text
 from pausedesk.models.decisions import Reply
@@ -24,7 +24,7 @@ def reply(pause_id: str, action: str, typed: Mapping[str, str]) -> Reply:
 def confirmation(pause_id: str, action: str, typed: Mapping[str, str]) -> Markup:
     """Decisions on tool calls as they will be sent, with each edit as before and after."""
     review = sources.of_pause(pause_id).reviews.review(who(), pause_id)
-    given, question = _reply(review, action, typed), review.question
+    given, question = review.question.resolved(_reply(review, action, typed), is_previewed=True), review.question
     assert isinstance(question, ToolCalls)
     # With a masked argument, only the vote itself can tell whether the true values fit the tool's schema.
     if MASK not in as_text(given.value):
@@ -49,19 +49,7 @@ def confirmation(pause_id: str, action: str, typed: Mapping[str, str]) -> Markup
 
 
 def _reply(review: Review, action: str, typed: Mapping[str, str]) -> Reply:
-    question = review.question
-    if isinstance(question, Elicitation) and action != "json":
-        contents = {key: form.read(typed, render.zone()) for key, form in inputs.content_forms(question).items()}
-        return Reply(action="value", value=question.accepting(contents))
-    if not isinstance(question, ToolCalls):
-        form = inputs.JSON_ANSWER if action == "json" else inputs.answer_form(review.pause)
-        return Reply(action="value", value=form.read(typed, render.zone()))
-    choices = []
-    for at, call in enumerate(question.actions):
-        chosen = typed.get(f"kind{at}") if action == "calls" else action
-        if (kind := next((kind for kind in call.allowed if kind == chosen), None)) is None:
-            raise BadInput(f"Choose what to do with {call.name}")
-        args = inputs.arguments_form(call, at).read(typed, render.zone()) if kind == "edit" else None
-        choices.append(Choice(kind, args=args, message=typed.get(f"{kind}{at}", "")))
-    reason = "; ".join(choice.message for choice in choices if choice.kind == "reject" and choice.message)
-    return Reply(action="value", value=question.encode(choices), reason=reason)
+    for offer in review.question.offers():
+        if offer.action == action:
+            return Reply(action=action, fields=offer.read(typed, render.zone()))
+    raise BadInput("The page is out of date: reload it")

@@ -1,6 +1,7 @@
 """Deciding several pauses at once: the plan to confirm, and then its result in the same form."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from uuid import uuid4
 
 from markupsafe import Markup
@@ -11,6 +12,7 @@ from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.render import join, tag
 from pausedesk.dashboard.workspace import controls, frame, inputs, rows
 from pausedesk.desk.bulk import Fate, PlannedVote, groups
+from pausedesk.formats.cards import reason_field
 from pausedesk.models.decisions import Action, Reply
 
 # Each action with its verb, and what it has done once it is decided.
@@ -30,7 +32,7 @@ def confirmation(name: str, pause_ids: Sequence[str]) -> Markup:
     form = [
         inputs.hidden("plan", _PLAN.dump_json(plan).decode()),
         inputs.hidden("key", uuid4().hex),
-        inputs.text("bulk-reason", "Reason", required=action == "reject"),
+        inputs.html(replace(reason_field("bulk-reason"), required=action == "reject")),
         controls.submit(f"{verb} {voting}", f"bulk {name}", "danger" if action == "reject" else "primary"),
     ]
     buttons = tag("div.buttons", *form * bool(voting), frame.close_button("Cancel"))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from pausedesk.dashboard import identity, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace import answers, bulk, outcomes
-from pausedesk.errors import BadInput, DeskError, Refused
+from pausedesk.errors import DeskError, Refused
 from pausedesk.models.decisions import Reply
 
 # How many results a session keeps, for commands that the browser sends again because it has not heard back.
@@ -109,9 +109,7 @@ def _reply(command: Command) -> Reply:
         case "agree" | "confirm":
             value = json.loads(typed("value", "null"))
             return Reply(action="value", value=value, reason=typed("because", ""), agrees=command.do == "agree")
-        case "answer" | "json" | "respond":
-            return answers.reply(command.pause, command.do, command.fields)
-    raise BadInput("The page is out of date: reload it")
+    return answers.reply(command.pause, command.do, command.fields)
 
 
 def _vote(command: Command, reply: Reply) -> Result:

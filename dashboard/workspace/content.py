@@ -1,6 +1,7 @@
 """What a reviewer reads before deciding."""
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
 
 from markupsafe import Markup
@@ -11,7 +12,8 @@ from pausedesk.dashboard.render import join, note, tag
 from pausedesk.dashboard.workspace import edits, node_map, outcomes
 from pausedesk.dashboard.workspace.view import View
 from pausedesk.desk.reviews import Review
-from pausedesk.formats import Approval, Elicitation, ToolCalls
+from pausedesk.formats import Approval
+from pausedesk.formats.cards import Part
 from pausedesk.models.decisions import PAST_TENSE
 
 # The characters that each value may take, at first and after "Show all of it".
@@ -82,65 +84,43 @@ def _notes(review: Review) -> Iterator[Markup]:
     if review.pause.error:
         yield note(review.pause.error, "red") + attempts(review.source, review.pause.thread_id)
     yield from (note(warning, "orange") for warning in review.warnings)
-    if review.headline.lowered_from:
-        asked = render.money(review.headline.lowered_from, review.headline.currency)
-        yield note(f"Lowered from {asked} by {review.votes[0].voter}.", "blue")
+    if review.card.headline.lowered_from:
+        asked = render.money(review.card.headline.lowered_from, review.card.headline.currency)
+        yield note(f"Lowered from {asked} by {review.card.votes[0].voter}.", "blue")
 
 
 def _question(review: Review, draw: Draw) -> Markup:
-    pause, question = review.pause, review.question
-    if isinstance(question, Approval):
-        request = question.request
-        top, own = session.extension().request(review) if review.facts else ("", {})
-        facts = {
-            "Why it paused": request.why or None,
-            "Risk flags": "None" if request.risk and not request.flags else None,
-            "Customer": request.customer,
-            **own,
-            "Requested by": request.requested_by,
-        }
-        details = draw(request.details) if request.details and not own else None
-        return join([top, *(note(flag, "orange") for flag in request.flags), render.facts(facts), details])
-    if isinstance(question, ToolCalls):
-        return join(
-            tag(
-                "section.call",
-                tag("h3", render.icon("build"), action.name),
-                draw(action.args),
-                tag("details.fold", tag("summary", "Description"), draw(action.description))
-                if "\n" in action.description or len(action.description) > values.PREVIEW
-                else tag("div.muted", action.description),
-            )
-            for action in question.actions
-        )
-    if isinstance(question, Elicitation):
-        requests = (
-            tag(
-                "div",
-                draw(request.message),
-                tag("p", "Accept once you have visited ", media.link(request.url) or draw(request.url))
-                if request.url
-                else None,
-            )
-            for request in question.requests
-        )
-        return tag("section.call", tag("h3", render.icon("build"), f"{question.tool_name} asks"), *requests)
-    if pause.kind == "question":
-        # A title that the heading shows whole is not repeated.
-        is_dict, title = isinstance(pause.value, dict), review.headline.title
-        rest = {k: v for k, v in pause.value.items() if (k, v) != ("title", title)} if is_dict else pause.value
-        return draw(rest) if rest not in (title, {}) else Markup()
-    return (
-        join([session.extension().failure(review)])
-        if pause.error
-        else tag("p", f"The thread stands before {pause.path[-1]}, which has not run.")
-    )
+    drawn = [session.extension().request(review)] if review.facts else []
+    for kind, parts in groupby(review.card.parts, key=lambda part: part.kind):
+        if kind == "fact":
+            drawn.append(render.facts({part.label: part.value for part in parts}))
+        else:
+            drawn += (_part(part, draw) for part in parts)
+    return join([*drawn, session.extension().failure(review) if review.pause.error else None])
+
+
+def _part(part: Part, draw: Draw) -> Markup:
+    match part.kind:
+        case "flag":
+            return note(part.value, "orange")
+        case "missing":
+            return note(f"The settings ask to show {part.label}, which this node's state does not have.", "orange")
+        case "link":
+            return tag("p", f"{part.label} ", media.link(part.value) or draw(part.value))
+        case "call":
+            is_long = "\n" in part.note or len(part.note) > values.PREVIEW
+            folded = tag("details.fold", tag("summary", "Description"), draw(part.note)) if is_long else None
+            about = folded or tag("div.muted", part.note)
+            return tag("section.call", tag("h3", render.icon("build"), part.label), draw(part.value), about)
+        case "data":
+            return section(part.label, draw(part.value)) if part.label else tag("div", draw(part.value))
+    return Markup()
 
 
 def _votes(review: Review, draw: Draw) -> Markup:
-    if not review.votes:
+    if not review.card.votes:
         return Markup()
-    first, changes = review.votes[0], edits.in_answer(review, review.votes[0].answer)
+    first, changes = review.card.votes[0], edits.in_answer(review, review.card.votes[0].answer)
     lines = (
         tag(
             "p",
@@ -149,7 +129,7 @@ def _votes(review: Review, draw: Draw) -> Markup:
             vote.voter,
             tag("span.muted.text", f" · {vote.reason}") if vote.reason else None,
         )
-        for vote in review.votes
+        for vote in review.card.votes
     )
     return section(
         "Votes so far", *lines, edits.html(changes), draw(first.answer) if first.verdict == "answer" else None
@@ -158,12 +138,12 @@ def _votes(review: Review, draw: Draw) -> Markup:
 
 def _facts(review: Review) -> dict[str, str | None]:
     terms, due = review.requirement, None
-    if review.due_at:
-        due = f"{render.moment(review.due_at)}, then {render.when_overdue(terms.on_deadline, terms.escalate_to)}"
+    if review.card.due_at:
+        due = f"{render.moment(review.card.due_at)}, then {render.when_overdue(terms.on_deadline, terms.escalate_to)}"
     return {
         "Waiting since": render.moment(review.pause.since),
         "Due": due,
-        "Who decides": review.who_can if terms.approvers > 1 or terms.roles or terms.escalate_to else None,
+        "Who decides": review.card.who_can if terms.approvers > 1 or terms.roles or terms.escalate_to else None,
         "Thread": review.pause.thread_id,
         "Owner": None if isinstance(review.question, Approval) else review.owner,
         "Team": review.team,

@@ -4,40 +4,15 @@ from markupsafe import Markup
 
 from pausedesk.dashboard import render
 from pausedesk.dashboard.render import tag
-from pausedesk.formats import Action, Elicitation
-from pausedesk.formats.forms import Field, form_for
-from pausedesk.models.threads import Pause
+from pausedesk.formats.forms import Field
 
 _MOST_RADIOS = 4
 _INPUT_TYPES = {"date": "date", "date-time": "datetime-local", "time": "time"}
 
-JSON_ANSWER = Field(key="json", name="Answer as JSON", kind="json", required=True)
-
-
-def answer_form(pause: Pause) -> Field:
-    return form_for(pause.response_schema or {"type": "string"}, "Answer", key="answer")
-
-
-def arguments_form(action: Action, position: int) -> Field:
-    return form_for(action.args_schema or {}, "Arguments", action.args, key=f"args{position}")
-
-
-def content_forms(question: Elicitation) -> dict[str, Field]:
-    """By key, a form for each request that has fields."""
-    return {
-        request.key: form_for(request.requested_schema, request.message, key=f"content{position}")
-        for position, request in enumerate(question.requests)
-        if request.requested_schema and request.requested_schema.get("properties")
-    }
-
-
-def text(key: str, name: str, *, required: bool = False, description: str = "") -> Markup:
-    return html(Field(key=key, name=name, kind="text", required=required, description=description))
-
 
 def html(field: Field, depth: int = 0) -> Markup:
     is_required = field.required and not field.nullable
-    title = render.join([field.name, tag("span.required", " *", aria_hidden="true") if is_required else None])
+    title = render.join([field.title, tag("span.required", " *", aria_hidden="true") if is_required else None])
     hint = field.description or {"json": "JSON", "date-time": f"In {render.zone()}"}.get(field.kind)
     help_ = tag("div.muted", hint, id=f"pd-hint-{field.key}") if hint else None
     described = {"aria_describedby": hint and f"pd-hint-{field.key}", "aria_required": is_required and "true"}

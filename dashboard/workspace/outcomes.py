@@ -8,10 +8,9 @@ from pausedesk.dashboard import render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.errors import Erased, NotFound, Unavailable
 from pausedesk.history.consequences import Call, Ruling
-from pausedesk.models.decisions import PAST_TENSE, Decision
+from pausedesk.models.decisions import PAST_TENSE, SAYS_NO, Decision
 from pausedesk.models.threads import Thread
 
-REFUSALS = ("reject", "refuse")
 MOST_CALLS = 3
 
 
@@ -59,7 +58,7 @@ def _of(decision: Decision) -> OutcomeLine:
     if decision.status != "applied" or decision.detail:
         tone: render.Tone = "orange" if decision.status == "applied" else "red"
         return OutcomeLine(text=f"{opening}, {decision.ending}. {decision.detail}", tone=tone, pending=False)
-    source, tone = sources.ready(decision.source), "gray" if decision.verdict in REFUSALS else "green"
+    source, tone = sources.ready(decision.source), "gray" if decision.verdict in SAYS_NO else "green"
     try:
         thread, text = source.history.thread(who(), decision.thread_id), source.results.of_decision(who(), decision)
     except NotFound as error:
@@ -84,7 +83,7 @@ def worker_status(thread: Thread) -> object:
 
 
 def pills(decision: Decision, ruling: Ruling) -> list[Markup]:
-    verdict = render.pill(PAST_TENSE[decision.verdict], "red" if decision.verdict in REFUSALS else "green")
+    verdict = render.pill(PAST_TENSE[decision.verdict], "red" if decision.verdict in SAYS_NO else "green")
     if ruling.is_partly_rejected:
         verdict = render.pill("partly rejected", "orange")
     status = [] if decision.status == "applied" else [render.pill(decision.status)]

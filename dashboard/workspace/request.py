@@ -50,12 +50,14 @@ def _request(pause_id: str, view: View) -> Markup:
     return _article(
         pause_id,
         _toolbar(_claim_button(review), _history_link(review.source, review.pause.thread_id)),
-        _heading(review.headline, _marks(review)),
+        _heading(review.card.headline, _marks(review)),
         content.html(review, view),
         controls.html(review),
-        data_name=outcomes.name(review.source, review.headline.title, review.graph, review.pause.thread_id),
+        data_name=outcomes.name(review.source, review.card.headline.title, review.graph, review.pause.thread_id),
         # If this changes, so does the meaning of the controls, and the page holds them back for a moment.
-        data_stake=digest([review.headline.amount, [vote.answer for vote in review.votes], review.cannot_act]),
+        data_stake=digest(
+            [review.card.headline.amount, [vote.answer for vote in review.card.votes], review.cannot_act]
+        ),
     )
 
 
@@ -135,12 +137,12 @@ def _marks(review: Review) -> list[object]:
     pause, marks = review.pause, [session.extension().badge()] if review.facts else []
     if pause.kind != "question":
         marks.append(render.pill(rows.KINDS.get(pause.kind, pause.kind)))
-    if review.headline.risk:
-        marks.append(rows.risk_pill(review.headline.risk))
-    if review.due_at and review.due_at < now():
+    if review.card.headline.risk:
+        marks.append(rows.risk_pill(review.card.headline.risk))
+    if review.card.due_at and review.card.due_at < now():
         marks.append(render.pill("overdue"))
     if review.requirement.approvers > 1:
-        marks.append(render.pill(f"{len(review.votes)} of {review.requirement.approvers} votes", "blue"))
+        marks.append(render.pill(f"{len(review.card.votes)} of {review.requirement.approvers} votes", "blue"))
     if review.claim:
         marks.append(render.pill(f"claimed by {review.claim.holder}", "blue"))
     # An agent's node has a name that only its developer knows.
@@ -148,7 +150,7 @@ def _marks(review: Review) -> list[object]:
     return [
         sources.pill(review.source),
         *marks,
-        tag("span.muted", " · ".join(filter(None, (review.headline.customer or review.owner, where)))),
+        tag("span.muted", " · ".join(filter(None, (review.card.headline.customer or review.owner, where)))),
     ]
 
 

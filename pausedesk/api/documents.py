@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from pausedesk.connections.feed import Item
+from pausedesk.formats.cards import Part
+from pausedesk.formats.forms import Kind
 from pausedesk.models.decisions import DecisionStatus, Verdict
 from pausedesk.models.inbox import FreshPause, ListedPause
 from pausedesk.models.runs import Attempt, Cause
@@ -32,11 +34,53 @@ class Pauses(BaseModel):
     next: str | None
 
 
+class ActionField(BaseModel):
+    name: str
+    label: str
+    kind: Annotated[Kind, Field(description="An `amount` is text, in major units. A `group` is an object of `fields`.")]
+    required: bool
+    description: str = ""
+    initial: Any = None
+    choices: list[Any] = []
+    fields: list["ActionField"] = []
+
+
+class Action(BaseModel):
+    action: str
+    label: str
+    verdict: Verdict
+    fields: list[ActionField]
+
+
+class Deciders(BaseModel):
+    text: str
+    roles: list[str] = Field(description="A voter needs all of these. With none, any role that may decide will do.")
+    team: str | None
+    barred: list[str]
+
+
+class Voted(BaseModel):
+    voter: str
+    verdict: Verdict
+    answer: Any
+    reason: str
+    at: datetime
+
+
 @dataclass
 class Pause(FreshPause):
-    """One open pause, with its node's state."""
+    """One open pause, with its node's state and its card."""
 
     may_be_running: Annotated[str | None, Field(description="Why a vote needs `force`.")]
+    title: str
+    amount: Annotated[int | None, Field(description="What the votes so far approve, in minor units.")]
+    currency: str | None
+    risk: str | None
+    parts: Annotated[list[Part], Field(description="What to show under the title.")]
+    actions: Annotated[list[Action], Field(description="Those that the caller may take.")]
+    who_may_decide: Deciders
+    claimed_by: str | None
+    voted: list[Voted]
 
 
 class Decision(BaseModel):

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, JsonValue, model_validator
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted
-from pausedesk.models.decisions import Action, Reply
-from pausedesk.models.inbox import Lane, PauseQuery, Sort, fresh_json
+from pausedesk.models.decisions import Reply
+from pausedesk.models.inbox import Lane, PauseQuery, Sort
 from pausedesk.models.people import same_name
 from pausedesk.models.threads import PauseStatus
 
@@ -34,7 +34,10 @@ class Filters(BaseModel, extra="forbid"):
 
 
 class Vote(BaseModel, extra="forbid", allow_inf_nan=False):
-    action: Action
+    action: str = Field(
+        max_length=100, description="One of the pause's `actions`, or approve, reject, value, continue or ask_again."
+    )
+    fields: dict[str, JsonValue] = Field({}, description="By name, the values of that action's fields.")
     reason: str = ""
     amount: str | None = Field(None, description="With `approve`: less than was asked for, in major units.")
     value: JsonValue = Field(None, description="With `value`: the answer.")
@@ -44,7 +47,7 @@ class Vote(BaseModel, extra="forbid", allow_inf_nan=False):
     def _check_action(self) -> Self:
         if (self.action == "value") != ("value" in self.model_fields_set):
             raise ValueError('a value and the action "value" go together')
-        if self.amount is not None and self.action != "approve":
+        if self.amount is not None and self.action not in ("approve", "less"):
             raise ValueError('an amount goes with the action "approve"')
         return self
 
@@ -70,10 +73,7 @@ def list_pauses(request: Request, filters: Annotated[Filters, Query()]) -> Respo
 def read_pause(request: Request, pause_id: str) -> Response:
     """One open pause with its node's state, fresh from the checkpoint store."""
     desk, who = admitted(request)
-    review = desk.sources.of_pause(who, pause_id).reviews.review(who, pause_id)
-    votes = {"votes": len(review.votes), "votes_needed": review.requirement.approvers}
-    fresh = fresh_json(review.pause, source=review.source, graph=review.graph, due_at=review.due_at, **votes)
-    return answer(fresh | {"may_be_running": review.may_be_running})
+    return answer(desk.sources.of_pause(who, pause_id).reviews.review(who, pause_id).as_json())
 
 
 @router.post("/pauses/{pause_id}/votes", status_code=202, response_model=documents.Tally)

@@ -39,7 +39,9 @@ class Desk(Records):
         self.bulk = Bulk(access, sources, rulebook)
         self.threads = ThreadDirectory(access, shelves, rulebook, sources.with_masks)
         self.insights = Insights(access, shelves)
-        self.record = Record(access, shelves, rulebook, sources.with_masks, lambda name: sources[name].history)
+        self.record = Record(
+            access, shelves, rulebook, sources.with_masks, lambda name: sources[name].history, self.settings.questions
+        )
         self.replays = Replays(self.record, rulebook, self.mask, self.settings.url)
         self.suggestions = Suggestions(self.record, rulebook)
         self.erasures = Erasures(
@@ -81,8 +83,8 @@ class Desk(Records):
         ):
             raise BadInput(
                 "Without sign-in any program on this machine can approve under any name, so the desk will not run "
-                "with a live payment key. Set up [oidc] or [proxy] in pausedesk.toml, or use the sandbox or a Stripe "
-                "test key"
+                "with a live payment key. Set up [oidc], [proxy] or invitations in pausedesk.toml, or use the "
+                "sandbox or a Stripe test key"
             )
 
 

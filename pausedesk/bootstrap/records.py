@@ -15,6 +15,7 @@ from pausedesk.errors import BadInput
 from pausedesk.history.audit import Audit
 from pausedesk.models.refunds import MEND, PERMISSION
 from pausedesk.models.threads import DEFAULT_SOURCE, Shows
+from pausedesk.people.invitations import Invitations
 from pausedesk.people.permits import Permits
 from pausedesk.people.sessions import Sessions
 from pausedesk.people.tokens import Tokens
@@ -29,6 +30,7 @@ from pausedesk.settings import Settings
 from pausedesk.store.connections import address_of, parse_url
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.invited import InvitedRows
 from pausedesk.store.desk.sessions import SessionRows
 from pausedesk.store.desk.shelves import Shelf, Shelves
 from pausedesk.store.refunds.ledger import Ledger
@@ -80,6 +82,7 @@ class Records:
         self.audit = Audit(access, trail, self.shelves, self.sources.with_masks, describers)
         self.tokens = Tokens(settings, permits, database)
         self.sessions = Sessions(settings, permits, SessionRows(database))
+        self.invitations = Invitations(settings, permits, InvitedRows(database), self.sessions.rows, self.live.follow)
 
     @property
     def book(self) -> RefundBook:

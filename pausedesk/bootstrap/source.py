@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import threading
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,7 @@ from pausedesk.desk.results import Results
 from pausedesk.desk.reviews import Reviews
 from pausedesk.desk.sources import Source
 from pausedesk.desk.voting import Voting
+from pausedesk.errors import Finding
 from pausedesk.graphs.chat import chat_model
 from pausedesk.graphs.demos.code_change import attach_code_change
 from pausedesk.graphs.demos.editorial import attach_editorial
@@ -60,7 +62,7 @@ from pausedesk.threads.state import StateReader
 from pausedesk.threads.tables import Tables
 
 # Raise this when a release changes what the index holds, so that it is read again.
-INDEX_FORMAT = 9
+INDEX_FORMAT = 10
 DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 
@@ -118,6 +120,8 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     webhooks = Webhooks(tables.events)
     staffing = Staffing(settings, access, desk.tokens, rulebook, with_tiers=settings.has_refunds)
     eraser = Eraser(tables, reader, LedgerErasing(database, store), connection.own, custody.objection)
+    reviews, results = Reviews(access, pauses, states, rulebook, connection), Results(access, tables, reader, rulebook)
+    checks: list[Callable[[], Iterable[Finding]]] = [webhooks.check, notices.findings]
     chores = {
         "automatic rules": Chore(1, automatic.enforce),
         "deadlines": Chore(5, Deadlines(listing, pauses, rulebook, box, tables).enforce),
@@ -126,6 +130,12 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         **applier.chores,
         **webhooks.chores,
     }
+    if settings.slack:
+        from pausedesk.slack.posting import Posting
+
+        posting = Posting(settings, settings.slack, topics, indexer, listing, connection.graphs, reviews, results)
+        chores["slack"] = Chore(1, posting.deliver)
+        checks.append(posting.findings)
     if refunds:
         chores |= {
             **refunds.chores,
@@ -139,10 +149,10 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         registry=registry,
         plugins=owners,
         pauses=pauses,
-        reviews=Reviews(access, pauses, states, rulebook, connection),
+        reviews=reviews,
         voting=voting,
         queue=Queue(access, pauses, rulebook, tables),
-        results=Results(access, tables, reader, rulebook),
+        results=results,
         feed=feed,
         launcher=Launcher(permits, recorder, tables, recorded, connection.no_launches),
         reruns=Reruns(permits, registry, reader, tables, recorded, connection.no_reruns),
@@ -150,7 +160,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
         consequences=Consequences(access, shelf, reader, states),
         eraser=eraser,
         automatic=automatic,
-        doctor=Doctor(connection, pauses, webhooks, notices, staffing),
+        doctor=Doctor(connection, pauses, checks, staffing),
         custody=custody,
         notices=notices,
         webhooks=webhooks,
@@ -199,6 +209,7 @@ def _signature(desk: Records, connection: Connection) -> str:
     # The same store at another address may be an older copy, so it is read anew. Under another name, other rules apply.
     reading = [own.owner_key, own.team_key, sorted(settings.mask), key, own.resume, desk.known[own.name].address]
     reading += [own.name] * (own.name != DEFAULT_SOURCE)
+    reading += [entry.model_dump_json() for entry in own.questions]
     # Indexing a pause is what tells a webhook of it, so a process that lacks an endpoint must not share the view.
     reading += sorted(it.target for it in settings.webhooks if "pause.opened" in it.events and it.hears(own.name))
     return digest([INDEX_FORMAT, connection.registry.signature, settings.policy.digest, reading])

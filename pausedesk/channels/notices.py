@@ -1,4 +1,4 @@
-"""Notifications of new, overdue and failed items. A message holds counts and links, and nothing that anyone wrote."""
+"""Notifications of new, overdue and failed items. A message says what waits, with a title only if it is asked to."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -10,10 +10,13 @@ from typing import Any
 from pausedesk.channels.apprise_urls import AppriseUrl
 from pausedesk.channels.delivery import Sending, deliver
 from pausedesk.errors import BadInput, DeskError, Finding
-from pausedesk.models.data import digest, now
+from pausedesk.formats.cards import stakes
+from pausedesk.formats.tools import tools_in
+from pausedesk.models.data import cut, digest, now
+from pausedesk.models.money import show
 from pausedesk.models.threads import DEFAULT_SOURCE
 from pausedesk.sections import NotifySettings
-from pausedesk.store.desk.notices import Audience, Topic, Topics
+from pausedesk.store.desk.notices import Audience, Topic, Topics, Waiting
 from pausedesk.store.desk.outbox import OutboxItem
 from pausedesk.threads.indexer import Indexer
 
@@ -59,7 +62,8 @@ class Notices:
                 continue
             by_default = not {"reviewer", "admin"}.isdisjoint(entry.roles or ())
             audience = Audience(entry.teams, entry.roles, by_default, entry.events)
-            senders.append(_Digests(self, target, AppriseUrl(url, name), audience))
+            gathering = Gathering(self.topics, self.indexer, self.graphs, target, audience, MAX_LINKS)
+            senders.append(_Digests(self, gathering, AppriseUrl(url, name), entry.titles))
         return senders
 
 
@@ -74,18 +78,21 @@ def check(entries: Sequence[NotifySettings], topics: Iterable[Topic], roles: fro
 
 
 @dataclass
-class _Digests:
-    """Sends all that one target has not been told in one message."""
+class Gathering:
+    """Takes all that one target has not been told, once no more is about to come."""
 
-    notices: Notices
+    topics: Topics
+    indexer: Indexer
+    graphs: Collection[str]
     target: str
-    url: AppriseUrl
     audience: Audience
+    few: int
+    """More items than this become a digest."""
     collected: Any = None
     """The topics' mark when the outbox was last brought up to date."""
 
     def take(self) -> list[OutboxItem]:
-        topics, indexer, moment = self.notices.topics, self.notices.indexer, now()
+        topics, indexer, moment = self.topics, self.indexer, now()
         # Wait while a store is being indexed for the first time, so that all of its pauses go into one message.
         if indexer.progress():
             return []
@@ -102,14 +109,8 @@ class _Digests:
             topics.drop_closed(self.target, moment)
             return topics.outbox.take_all(self.target)
 
-    def send(self, items: Sequence[OutboxItem]) -> Sending:
-        topics, in_order = self.notices.topics, sorted(items, key=lambda item: item.key)
-        told = [(topic, item.key) for topic in topics.all for item in in_order if item.kind == topic.kind]
-        title, body = message(told, self.notices.public_url, topics.outbox.source)
-        return self.url.send(title, body, max(item.attempts for item in items)) if told else Sending()
-
     def _is_due(self, moment: datetime) -> bool:
-        backlog = self.notices.topics.outbox.backlog(self.target)
+        backlog = self.topics.outbox.backlog(self.target)
         if not (backlog.oldest and backlog.newest and backlog.next_at) or moment < backlog.next_at:
             return False
         waited = moment - backlog.oldest
@@ -119,14 +120,67 @@ class _Digests:
             return True
         # A digest waits for running launches as well as queued ones. A message of a few items waits only for queued
         # ones, so that one slow launch cannot delay it.
-        return not self.notices.topics.has_launches(self.notices.graphs, running=backlog.size > MAX_LINKS)
+        return not self.topics.has_launches(self.graphs, running=backlog.size > self.few)
 
 
-def message(items: list[tuple[Topic, str]], url: str, source: str) -> tuple[str, str]:
-    """A title and a body: a link to each item, or to the inbox if there are many."""
-    counts = Counter(topic.noun for topic, _ in items)
-    summary = ", ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items())
-    links = {url + topic.link.format(item): topic.noun for topic, item in items}
-    lines = [f"{noun.capitalize()}: {link}" for link, noun in links.items()]
-    title = f"Pausedesk: {summary}" if source == DEFAULT_SOURCE else f"Pausedesk ({source}): {summary}"
-    return title, "\n".join(lines if len(lines) <= MAX_LINKS else [f"Open the inbox: {url}/"])
+@dataclass(frozen=True)
+class _Digests:
+    """Sends all that one URL has not been told in one message."""
+
+    notices: Notices
+    gathering: Gathering
+    url: AppriseUrl
+    with_titles: bool
+
+    @property
+    def target(self) -> str:
+        return self.gathering.target
+
+    def take(self) -> list[OutboxItem]:
+        return self.gathering.take()
+
+    def send(self, items: Sequence[OutboxItem]) -> Sending:
+        topics, in_order = self.notices.topics, sorted(items, key=lambda item: item.key)
+        if not (told := [(topic, item.key) for topic in topics.all for item in in_order if item.kind == topic.kind]):
+            return Sending()
+        source, url = topics.outbox.source, self.notices.public_url
+        counts = Counter(topic.noun for topic, _ in told)
+        summary = ", ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items())
+        title = f"Pausedesk: {summary}" if source == DEFAULT_SOURCE else f"Pausedesk ({source}): {summary}"
+        links = {url + topic.link.format(key): (topic.noun, key) for topic, key in told}
+        waiting = topics.waiting([key for _, key in links.values()])
+        if len(links) > MAX_LINKS:
+            lines = [f"Open the inbox: {url}/", totals(waiting)]
+        else:
+            about = {each.id: self._described(each) for each in waiting}
+            lines = [f"{noun.capitalize()}: {link}{about.get(key, '')}" for link, (noun, key) in links.items()]
+        return self.url.send(title, "\n".join(filter(None, lines)), max(item.attempts for item in items))
+
+    def _described(self, pause: Waiting) -> str:
+        place = [self.notices.topics.outbox.source, pause.graph, ", ".join(tools_in(pause.value))]
+        facts = " · ".join(filter(None, [*map(_one_line, place), *stakes(pause.headline, pause.due_at)]))
+        return f"\n{facts}" + f"\nTitle: {_one_line(pause.headline.title)}" * self.with_titles
+
+
+def totals(waiting: Iterable[Waiting]) -> str:
+    """What many pauses add up to, with no title."""
+    graphs: set[str] = set()
+    amounts: Counter[str] = Counter()
+    risky, first_due = 0, None
+    for pause in waiting:
+        head = pause.headline
+        graphs.add(pause.graph or "")
+        amounts[head.currency or ""] += head.amount or 0
+        risky += head.risk == "high"
+        first_due = min(filter(None, (first_due, pause.due_at)), default=None)
+    found = [
+        _one_line(", ".join(sorted(filter(None, graphs)))),
+        " and ".join(show(amount, currency) for currency, amount in sorted(amounts.items()) if currency),
+        f"{risky:,} of high risk" * bool(risky),
+        f"the first is due {first_due:%Y-%m-%d %H:%M} UTC" if first_due else "",
+    ]
+    return " · ".join(filter(None, found))
+
+
+def _one_line(text: str | None) -> str:
+    return cut("".join(each if each.isprintable() else " " for each in text or ""), 200)

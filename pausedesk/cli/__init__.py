@@ -5,13 +5,43 @@ import sys
 
 import typer
 
-from pausedesk.cli import audit, custody, doctor, erase, history, pauses, policy, serve, sessions, tokens, worker
+from pausedesk.cli import (
+    audit,
+    custody,
+    doctor,
+    erase,
+    history,
+    invitations,
+    pauses,
+    policy,
+    serve,
+    sessions,
+    show,
+    tokens,
+    worker,
+)
 from pausedesk.cli.refunds import book, imports
 
 app = typer.Typer(
     help="The approval desk for LangGraph.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for module in (serve, pauses, imports, book, history, policy, audit, erase, doctor, custody, tokens, sessions, worker):
+for module in (
+    serve,
+    pauses,
+    show,
+    imports,
+    book,
+    history,
+    policy,
+    audit,
+    erase,
+    doctor,
+    custody,
+    tokens,
+    invitations,
+    sessions,
+    worker,
+):
     app.add_typer(module.app)
 
 

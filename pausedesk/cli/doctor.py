@@ -9,11 +9,15 @@ import typer
 from pausedesk.cli.common import SourceName, command, harmless, indexed, opened, stdout
 from pausedesk.errors import DeskError, Finding
 from pausedesk.rules.access import OPERATOR
+from pausedesk.rules.questions import unused
 from pausedesk.settings import Settings
 
 app = typer.Typer()
 
 _FIX_TOKEN = "Make a new one with the source's name now, and revoke this one."
+_FIX_ENTRY = (
+    "Compare its names with `pausedesk pending --json`. A graph is known only if it is loaded, or runs with a graph_id."
+)
 _FIX_SOURCE = "Check its table in pausedesk.toml, and that this user may reach its store or server."
 _FIX_DESK = (
     "Check --checkpoints or --server, --database and --home, or the setting named, and that this user may reach them."
@@ -38,6 +42,9 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
                 if token.status == "active" and token.source not in (None, *desk.sources.names)
             ]
             findings += [Finding("problem", f"{name}: {error}", _FIX_SOURCE) for name, error in failures.items()]
+            if settings.questions and not (source or failures):
+                places = [(each.name, *place) for each in sources for place in each.doctor.places()]
+                findings += [Finding("warning", what, _FIX_ENTRY) for what in unused(settings.questions, places)]
             for each in sources:
                 checkup, prefix = each.doctor.check(OPERATOR), f"{each.name}: " * desk.sources.are_several
                 for finding in checkup.findings:

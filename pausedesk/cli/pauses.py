@@ -22,7 +22,7 @@ from pausedesk.cli.common import (
 from pausedesk.errors import BadInput, DeskError, NotFound, Refused, Unavailable
 from pausedesk.formats import format_of
 from pausedesk.models.data import cut
-from pausedesk.models.decisions import Action, Decision, Reply
+from pausedesk.models.decisions import Decision, Reply
 from pausedesk.models.inbox import Listed, PauseQuery, fresh_json
 from pausedesk.models.money import show
 from pausedesk.models.threads import Pause, PauseStatus
@@ -106,6 +106,8 @@ def decide(
     value: Annotated[str | None, typer.Option(metavar="JSON", help="Answer with this value.")] = None,
     go_on: Annotated[bool, typer.Option("--continue", help="Pass a breakpoint, or retry a failed thread.")] = False,
     ask_again: Annotated[bool, typer.Option("--ask-again", help="Take back the answer that a node failed on.")] = False,
+    action: Annotated[str | None, typer.Option(metavar="NAME", help="An action or a button, from `show`.")] = None,
+    fields: Annotated[str, typer.Option(metavar="JSON", help="With --action: its fields, by name.")] = "{}",
     reason: Annotated[str, typer.Option(metavar="TEXT")] = "",
     amount: Annotated[
         str | None, typer.Option(metavar="25.50", help="With --approve and --reason: approve less.")
@@ -113,16 +115,19 @@ def decide(
     force: Annotated[bool, typer.Option("--force", help="Even if the application may be running it.")] = False,
 ) -> None:
     """Vote on pauses, and apply each decision before returning."""
-    flags: dict[Action, bool] = {"approve": approve, "reject": reject, "continue": go_on, "ask_again": ask_again}
+    flags = {"approve": approve, "reject": reject, "continue": go_on, "ask_again": ask_again}
     flags["value"] = value is not None
-    if sum(flags.values()) != 1:
-        raise BadInput("Give exactly one of --approve, --reject, --value, --continue and --ask-again")
+    if sum(flags.values()) + bool(action) != 1:
+        raise BadInput("Give exactly one of --approve, --reject, --value, --continue, --ask-again and --action")
+    if not isinstance(given := parse_json(fields, "--fields"), dict) or (given and not action):
+        raise BadInput("--fields is a JSON object, and goes with --action")
     if reject and not reason.strip():
         raise BadInput("--reject needs --reason")
-    if amount is not None and not approve:
+    if amount is not None and not (approve or action):
         raise BadInput("--amount goes with --approve")
     reply = Reply(
-        action=next(action for action, given in flags.items() if given),
+        action=action or next(each for each in flags if flags[each]),
+        fields=given,
         reason=reason,
         amount=amount,
         value=None if value is None else parse_json(value, "--value"),

@@ -71,7 +71,10 @@ class Background:
         loops = [index, Loop("other desk", 5, source.custody.keep)]
         if not apply:
             # With no worker at all, this is the only process that can tell anyone so.
-            return [*loops, Loop("notifications", *source.chores["notifications"])]
+            return [
+                *loops,
+                *(Loop(name, *source.chores[name]) for name in ("notifications", "slack") if name in source.chores),
+            ]
         database = connection.tables.database
         engines = [*[database.engine] * database.is_postgres, *connection.engines]
         slots = Slots(source.applier, concurrency, Room(engines) if engines else None)

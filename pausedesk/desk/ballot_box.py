@@ -7,16 +7,13 @@ from pausedesk.desk.open_pauses import OpenPause
 from pausedesk.errors import Refused
 from pausedesk.formats import Approval, Ballot, Format, headline
 from pausedesk.models.data import DISPLAY_LIMIT, as_text, canonical, cut, digest, now
-from pausedesk.models.decisions import Decision, Requirement, Tally, Vote
+from pausedesk.models.decisions import SAYS_NO, Decision, Requirement, Tally, Vote
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.plugin import Rulebook
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.listing import amount_columns
 from pausedesk.threads.tables import Tables
-
-# One "no" ends a request, however many approvers it needs.
-NEEDS_ONE_VOTE = ("reject", "refuse")
 
 
 @dataclass(frozen=True)
@@ -27,15 +24,22 @@ class BallotBox:
     for_application: bool
 
     def cast(
-        self, who: Person, found: OpenPause, ballot: Ballot, requirement: Requirement, *, forced: bool = False
+        self,
+        who: Person,
+        found: OpenPause,
+        ballot: Ballot,
+        requirement: Requirement,
+        *,
+        forced: bool = False,
+        channel: str = "",
     ) -> Tally:
         """Count a ballot that has passed every check, inside the transaction that gave the open pause."""
         thread, question, votes = found.thread, found.question, list(found.votes)
         pause, voter = question.pause, who.name
-        if ballot.verdict not in NEEDS_ONE_VOTE and (elsewhere := self.tables.decisions.elsewhere(pause.id)):
+        if ballot.verdict not in SAYS_NO and (elsewhere := self.tables.decisions.elsewhere(pause.id)):
             store, verdict = elsewhere
             raise Refused(
-                f"This request was {'rejected' if verdict in NEEDS_ONE_VOTE else 'answered'} in {store}, and one of "
+                f"This request was {'rejected' if verdict in SAYS_NO else 'answered'} in {store}, and one of "
                 f"the two stores is a copy of the other. If this one replaces that, set store_name = {store!r}"
             )
         if lapsed := [vote.voter for vote in self.rulebook.lapsed(votes, pause, requirement)]:
@@ -46,7 +50,7 @@ class BallotBox:
         if votes and (votes[0].verdict, canonical(votes[0].answer)) != (ballot.verdict, canonical(ballot.answer)):
             self.tables.decisions.close_votes(pause.id)
             votes, voided = [], tuple(vote.voter for vote in votes)
-        needed = 1 if ballot.verdict in NEEDS_ONE_VOTE else requirement.approvers
+        needed = 1 if ballot.verdict in SAYS_NO else requirement.approvers
         if own := [vote for vote in votes if same_name(vote.voter) == voter]:
             if len(votes) < needed:
                 raise Refused(f"{voter} has already voted on this; it needs {needed} different people")
@@ -72,6 +76,7 @@ class BallotBox:
             "voided": voided,
             **({"lapsed": lapsed} if lapsed else {}),
             **({"forced": True} if forced else {}),
+            **({"channel": channel} if channel else {}),
             **({"edits": edits} if edits else {}),
             "shown": self._as_shown(thread, question, ballot, shown),
         }

@@ -1,26 +1,26 @@
 """Checks of the set-up."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from langgraph.store.memory import InMemoryStore
 
-from pausedesk.channels.notices import Notices
-from pausedesk.channels.webhooks import Webhooks
 from pausedesk.connections.interface import Connection
 from pausedesk.desk.open_pauses import OpenPauses
 from pausedesk.errors import Finding
-from pausedesk.formats import format_of
+from pausedesk.formats import Buttons, format_of, state_parts
 from pausedesk.graphs.attached import Attached
-from pausedesk.graphs.drawing import flatten, xray
+from pausedesk.graphs.drawing import drawing_of, flatten, xray
 from pausedesk.models.data import now
 from pausedesk.models.people import Person
+from pausedesk.models.presentation import Presentation
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.people.staffing import Staffing
 from pausedesk.store.checkpoints.decode import PICKLED
 from pausedesk.store.checkpoints.pauses import STATELESS
 from pausedesk.store.cipher import KEY_VARIABLE
+from pausedesk.store.desk.finding import asked_at
 from pausedesk.threads.isolation import isolated
 
 BATCH = 200
@@ -48,8 +48,7 @@ class Checkup:
 class Doctor:
     connection: Connection
     pauses: OpenPauses
-    webhooks: Webhooks
-    notices: Notices
+    of_channels: Sequence[Callable[[], Iterable[Finding]]]
     staffing: Staffing
 
     def check(self, who: Person) -> Checkup:
@@ -77,7 +76,7 @@ class Doctor:
                 if finding := self._check_pause(thread, pause) or self.staffing.of_pause(thread, pause):
                     affected[thread.shown(finding)][thread.id] = None
         findings += [Finding(f.level, f"{_threads(list(ids))}: {f.what}", f.fix) for f, ids in affected.items()]
-        findings += [*self.connection.backend.check(), *self.webhooks.check(), *self.notices.findings()]
+        findings += [*self.connection.backend.check(), *(each for check in self.of_channels for each in check())]
         if names := [graph.name for graph in runs if not (graph.built_in or graph.prepare)]:
             findings.append(Finding("advice", _UNNOTICED.format(", ".join(names)), _RESTORE))
         return Checkup(
@@ -86,6 +85,14 @@ class Doctor:
             findings=findings + of_the_desk,
             of_the_desk=of_the_desk,
         )
+
+    def places(self) -> set[tuple[str | None, tuple[str, ...]]]:
+        """The graph and the path of each loaded node, and of each pause that the desk has listed or decided."""
+        found = asked_at(self.pauses.tables.database, self.pauses.tables.store_name, self.pauses.index.view)
+        for name, attached in self.connection.registry.graphs.items():
+            graphs = [((), attached.graph), *((sub.path, sub.graph) for sub in flatten(xray(attached.graph)))]
+            found |= {(name, (*path, node)) for path, graph in graphs for node in drawing_of(graph).nodes}
+        return found
 
     def _open_pauses(self) -> Iterator[tuple[Thread, Pause]]:
         after = None
@@ -114,8 +121,10 @@ class Doctor:
         if pause.obstacle:
             fix = "Load the graph as it was when the thread paused. Rename or remove a node only once none waits there."
             return Finding("problem", f"The pause at {place} cannot be resumed. {pause.obstacle}", fix)
+        if pause.presentation and (finding := _check_presentation(pause, pause.presentation)):
+            return finding
         if misfit := format_of(pause).misfit:
-            return Finding("problem", f"{misfit}.", "The manual lists the formats, under Questions.")
+            return Finding("problem", f"{misfit}.", "The manual lists the formats, under Questions and buttons.")
         if why := thread.neglected.get(pause.id):
             fix = "Start what takes this thread's decisions: the application, or a worker that has its graph."
             return Finding("problem", f"The pause at {place} is in trouble. {why}.", fix)
@@ -125,6 +134,18 @@ class Doctor:
             fix = "See why with `pausedesk pending --status failed,stopped`. Then retry it, or give it up."
             return Finding("problem", f"The thread is in trouble: it has {pause.status} at {place}.", fix)
         return self.connection.warning(thread, pause)
+
+
+def _check_presentation(pause: Pause, given: Presentation) -> Finding | None:
+    where = f"The question at {'/'.join(pause.path)}"
+    if given.buttons and not isinstance(format_of(pause), Buttons):
+        fix = "Remove them from its entry of questions, or narrow that entry."
+        return Finding("warning", f"{where} has a format with answers of its own, so it gets no buttons.", fix)
+    if missing := [part.label for part in state_parts(pause) if part.kind == "missing"]:
+        return Finding(
+            "warning", f"{where} has no {missing[0]} in its state.", "Correct show in its entry of questions."
+        )
+    return None
 
 
 def _check_graph(attached: Attached) -> Iterator[Finding]:

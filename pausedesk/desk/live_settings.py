@@ -16,10 +16,11 @@ from uuid import uuid4
 
 from pausedesk.errors import BadInput, Unavailable
 from pausedesk.models.data import now
-from pausedesk.rules.controls import Controls, strictest
+from pausedesk.rules.controls import Controls, Membership, strictest
 from pausedesk.settings import FILE, Settings
 from pausedesk.store.desk.audit import AuditTrail
 from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.invited import InvitedRows
 from pausedesk.store.desk.processes import Process, Processes
 from pausedesk.store.desk.stores import KnownStore
 
@@ -67,9 +68,13 @@ class LiveSettings:
                 self._tell()
             rows = self._rows.all()
             others = [row for row in rows if row.id != self._me.id and self._binds(row, is_newest=row is rows[-1])]
-            if (basis := (self._own, self._borrowed, {row.controls for row in others})) == self._basis:
+            invited = InvitedRows(self._database).all() if self._settings.invitations else []
+            if (basis := (self._own, self._borrowed, {row.controls for row in others}, invited)) == self._basis:
                 return []
             in_force = strictest([self._own, *(_parsed(row.controls) for row in others)])
+            in_force = in_force.with_people(
+                {it.person: Membership(roles=frozenset(it.roles), teams=frozenset(it.teams)) for it in invited}
+            )
             if changed := in_force.differences(self._settings.controls):
                 with self._database.write():
                     for key in changed:

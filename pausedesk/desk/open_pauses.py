@@ -88,10 +88,12 @@ class OpenPauses:
             yield replace(found, decision=latest, claim=claim, votes=votes)
 
     @contextmanager
-    def acting(self, who: Person, permission: str, tried: str, pause_id: str) -> Iterator[OpenPause]:
+    def acting(self, who: Person, permission: str, tried: str, pause_id: str, **more: str) -> Iterator[OpenPause]:
         """The transaction of a person's action on a pause."""
         with (
-            self.permits.attempt(who, permission, tried, lambda: self._about(storable(cut(pause_id, 64)))) as scope,
+            self.permits.attempt(
+                who, permission, tried, lambda: self._about(storable(cut(pause_id, 64))), **more
+            ) as scope,
             self.locked(scope, pause_id) as found,
         ):
             yield found

@@ -1,21 +1,24 @@
 """Reads a pause afresh from its source, with all that a person needs to decide it."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
+from typing import Any
 
 from pausedesk.connections.interface import Connection
 from pausedesk.desk.open_pauses import OpenPauses, escalation_of
 from pausedesk.desk.voting import may_be_running, objection, warnings
-from pausedesk.formats import Format, format_of
+from pausedesk.errors import BadInput
+from pausedesk.formats import Approval, Format, format_of, state_parts
+from pausedesk.formats.cards import Card, Offer
 from pausedesk.graphs.subgraphs import Graph
-from pausedesk.models.decisions import Decision, Requirement, Vote
-from pausedesk.models.inbox import Claim, Headline
+from pausedesk.models.decisions import Decision, Reply, Requirement, Vote
+from pausedesk.models.inbox import Claim, fresh_json
 from pausedesk.models.people import Person, same_name
 from pausedesk.models.threads import Pause, PauseStatus, Thread
 from pausedesk.plugin import Facts, Rulebook
-from pausedesk.rules.access import Access
+from pausedesk.rules.access import OPERATOR, Access
 from pausedesk.threads.isolation import isolated
 from pausedesk.threads.state import StateReader
 
@@ -26,14 +29,12 @@ class Review:
 
     pause: Pause
     question: Format
-    headline: Headline
+    card: Card
     source: str
     graph: str | None
     owner: str | None
     team: str | None
     requirement: Requirement
-    due_at: datetime | None
-    votes: list[Vote]
     claim: Claim | None
     decision: Decision | None
     """The latest: one that stands, or one that failed and left the pause open."""
@@ -44,12 +45,23 @@ class Review:
     """Why deciding needs the override, if it does."""
     cannot_act: str | None
     cannot_approve: str | None
-    who_can: str
-    """Who may decide it, in a sentence."""
     others: list[str]
     """Those of the people asked about who could approve it now."""
     places: list["Place"]
     """The way from the parent graph down to the pause, if that was asked for."""
+
+    def as_json(self) -> dict[str, Any]:
+        card, terms = self.card, self.requirement
+        counts = {"votes": len(card.votes), "votes_needed": card.votes_needed}
+        return fresh_json(self.pause, source=self.source, graph=self.graph, due_at=card.due_at, **counts) | {
+            "may_be_running": self.may_be_running,
+            **{key: getattr(card.headline, key) for key in ("title", "amount", "currency", "risk")},
+            "parts": [*map(vars, card.parts)],
+            "actions": [offer.as_json() for offer in card.offers if not (self.decision and self.decision.stands)],
+            "who_may_decide": {"text": card.who_can, "roles": terms.roles, "team": self.team, "barred": terms.barred},
+            "claimed_by": self.claim and self.claim.holder,
+            "voted": [{key: value for key, value in vars(vote).items() if key != "roles"} for vote in card.votes],
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,25 +103,39 @@ class Reviews:
             )
             and self.pauses.sees(self.access.require(person, "read"), thread, pause)
         )
+        question, head = format_of(shown), self.rulebook.headline(thread, shown, votes)
+        facts, doubts = self.rulebook.facts(thread, found.question), warnings(self.connection, thread, pause)
+        parts = state_parts(shown) + self.rulebook.parts(thread, question, head, facts)
+        is_in_doubt = doubts or decision or other_desk or pause.obstacle or may_be_running(thread)
+        is_as_asked = all(_agrees_with_approving(found.question, vote) for vote in votes)
+        # The operator looks on everyone's behalf.
+        is_closed = other_desk or pause.obstacle or (refusal and who is not OPERATOR)
+        card = Card(
+            headline=head,
+            parts=parts,
+            offers=[] if is_closed else _offers(question, who, requirement, votes),
+            is_whole=question.is_whole and is_as_asked and not is_in_doubt and all(p.kind != "missing" for p in parts),
+            votes=thread.shown(votes),
+            votes_needed=requirement.approvers,
+            who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
+            due_at=pause.since + requirement.deadline if requirement.deadline else None,
+        )
         return Review(
             pause=shown,
-            question=format_of(shown),
-            headline=self.rulebook.headline(thread, shown, votes),
+            question=question,
+            card=card,
             source=thread.source,
             graph=thread.graph,
             owner=thread.owner,
             team=thread.team,
             requirement=requirement,
-            due_at=pause.since + requirement.deadline if requirement.deadline else None,
-            votes=thread.shown(votes),
             claim=claim,
             decision=thread.shown(decision),
-            facts=self.rulebook.facts(thread, found.question),
-            warnings=warnings(self.connection, thread, pause),
+            facts=facts,
+            warnings=doubts,
             may_be_running=may_be_running(thread),
             cannot_act=thread.shown(str(refusal)) if refusal else None,
             cannot_approve=thread.shown(misfit) if misfit else _has_no_say(who, requirement, votes),
-            who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
             others=[name for name in able if name != who.name],
             places=self._places(thread, pause) if places else [],
         )
@@ -151,6 +177,19 @@ class Reviews:
         with isolated(thread):
             return thread.shown(self.states.completed(thread, pause))
         return thread.pauses[0]
+
+
+def _offers(question: Format, who: Person, requirement: Requirement, votes: Sequence[Vote]) -> list[Offer]:
+    """Whoever has voted can still lower the amount."""
+    may_approve, may_lower = not _has_no_say(who, requirement, votes), who.name not in requirement.barred
+    return [it for it in question.offers() if may_approve or it.says_no or (may_lower and it.action == "less")]
+
+
+def _agrees_with_approving(question: Format, vote: Vote) -> bool:
+    """An edit or a typed answer is more than the parts show. A lowered amount is in the headline."""
+    with suppress(BadInput):
+        return isinstance(question, Approval) or question.ballot(Reply(action="approve")).answer == vote.answer
+    return False
 
 
 def _has_no_say(who: Person, requirement: Requirement, votes: Sequence[Vote]) -> str | None:

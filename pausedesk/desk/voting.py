@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from pausedesk.applying.planning import parked
 from pausedesk.connections.interface import Connection
-from pausedesk.desk.ballot_box import NEEDS_ONE_VOTE, BallotBox
+from pausedesk.desk.ballot_box import BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.unmasking import unmasked
 from pausedesk.errors import BadInput, MayBeRunning, NotAllowed, Option, Refused, Sentence
-from pausedesk.formats import Approval, Ballot, Format
+from pausedesk.formats import Approval, Ballot, Format, format_of
 from pausedesk.models.data import MAX_REASON_LENGTH, canonical, now, storable
-from pausedesk.models.decisions import Reply, Requirement, Tally, Vote
+from pausedesk.models.decisions import SAYS_NO, Reply, Requirement, Tally, Vote
 from pausedesk.models.inbox import Claim
 from pausedesk.models.money import show
 from pausedesk.models.people import Person, same_name
@@ -49,7 +49,8 @@ class Voting:
 
         Without `wake`, the applier finds the decision at its next poll.
         """
-        act = Act("vote", who.name, pause_id, reply.key, [reply.action, reply.amount, reply.value, reply.reason])
+        request = [reply.action, reply.amount, reply.value, reply.reason, *[dict(reply.fields)] * bool(reply.fields)]
+        act = Act("vote", who.name, pause_id, reply.key, request)
         try:
             return self._first_result(who, act) or self._record(who, act, reply, wake)
         except Refused:
@@ -72,6 +73,8 @@ class Voting:
         thread, pause, question, claim = found.thread, found.pause, found.question, found.claim
         if refusal := objection(self.access, who, pause, self.rulebook.requirement(thread, question), claim):
             raise refusal
+        if not reply.is_plain:
+            reply = format_of(thread.shown(pause)).resolved(reply)
         counting = self.rulebook.counting(thread, question, found.votes)
         votes = counting if reply.agrees else []
         reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, thread)
@@ -85,13 +88,13 @@ class Voting:
         requirement = self.rulebook.requirement(thread, question, ballot.answer)
         if refusal := objection(self.access, who, pause, requirement, claim):
             raise refusal
-        if who.name in requirement.barred and ballot.verdict not in NEEDS_ONE_VOTE:
+        if who.name in requirement.barred and ballot.verdict not in SAYS_NO:
             raise NotAllowed(f"{who.name} made this request, so others must approve it")
         doubt = may_be_running(thread) if ballot.verdict != "refuse" else None
         if doubt and not reply.force:
             raise MayBeRunning(Sentence(doubt, " If you know that it is not, override this (", Option("force"), ")."))
         number = _number_of(who, ballot, reply, counting, question)
-        decides = ballot.verdict in NEEDS_ONE_VOTE or number >= requirement.approvers
+        decides = ballot.verdict in SAYS_NO or number >= requirement.approvers
         if not decides and any(vote.voter == who.name for vote in votes):
             raise Refused(f"{who.name} has already voted on this, so it needs someone else")
         if decides and not reply.may_decide:
@@ -99,12 +102,13 @@ class Voting:
         return Checked(replace(ballot, reason=reason), requirement, bool(doubt), number, decides)
 
     def _record(self, who: Person, act: Act, reply: Reply, wake: bool) -> Tally:
-        with self.pauses.acting(who, "read", reply.action, act.pause_id) as found:
+        tried, where = reply.action if reply.is_plain else "answer", {"channel": reply.channel} if reply.channel else {}
+        with self.pauses.acting(who, "read", tried, act.pause_id, **where) as found:
             if self.tables.keys.result_of(act):
                 raise Refused("This vote has been counted")
             thread, pause = found.thread, found.pause
             ballot, requirement, forced, *_ = self.check(who, found, reply)
-            tally = self.box.cast(who, found, ballot, requirement, forced=forced)
+            tally = self.box.cast(who, found, ballot, requirement, forced=forced, channel=reply.channel)
             self.tables.keys.keep(
                 act,
                 votes=tally.votes,
@@ -135,7 +139,7 @@ def _number_of(who: Person, ballot: Ballot, reply: Reply, votes: list[Vote], que
     if all(canonical(vote.answer) == canonical(ballot.answer) for vote in votes):
         return sum(same_name(vote.voter) != who.name for vote in votes) + 1
     seen = () if reply.agrees else reply.seen
-    for vote in () if seen is None or ballot.verdict in NEEDS_ONE_VOTE else votes:
+    for vote in () if seen is None or ballot.verdict in SAYS_NO else votes:
         if vote.voter not in (seen or ()):
             raise Refused(f"{vote.voter} has voted for another answer meanwhile, so this vote was not cast")
         currency = question.request.currency if isinstance(question, Approval) else None

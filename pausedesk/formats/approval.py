@@ -7,6 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 from pausedesk.errors import BadInput, explain
 from pausedesk.formats.base import Ballot, Departure, Format
+from pausedesk.formats.cards import Offer, Part, reason_field, refusal
+from pausedesk.formats.forms import Field
 from pausedesk.models import money
 from pausedesk.models.approval import ApprovalAnswer, ApprovalRequest
 from pausedesk.models.data import digest
@@ -24,6 +26,8 @@ class _Given(BaseModel, strict=True, extra="forbid"):
 
 
 class Approval(Format):
+    is_whole = True
+
     def __init__(self, pause: Pause, request: ApprovalRequest) -> None:
         super().__init__(pause)
         self.request = request
@@ -40,6 +44,30 @@ class Approval(Format):
     def headline(self) -> Headline:
         ask = self.request
         return Headline(title=ask.title, customer=ask.customer, amount=ask.amount, currency=ask.currency, risk=ask.risk)
+
+    def parts(self, title: str) -> list[Part]:
+        ask = self.request
+        facts = {
+            "Request": ask.title if ask.title.split() != title.split() else None,
+            "Why it paused": ask.why,
+            "Risk flags": "None" if ask.risk and not ask.flags else None,
+            "Customer": ask.customer,
+            "Requested by": ask.requested_by,
+        }
+        return [
+            *(Part("flag", "Flag", flag) for flag in ask.flags),
+            *(Part("fact", label, text) for label, text in facts.items() if text),
+            *[Part("data", "", ask.details)] * bool(ask.details),
+        ]
+
+    def offers(self) -> list[Offer]:
+        amount = Field(
+            key="less", name="amount", label=f"Amount in {self.request.currency}", kind="amount", required=True
+        )
+        less = Offer(
+            "less", "Approve less", "approve", (amount, reason_field("why", "Why less")), "Approve this amount"
+        )
+        return [Offer("approve", "Approve", "approve"), *[less] * bool(self.request.amount), refusal("Reject")]
 
     def headline_after(self, answer: Any) -> Headline:
         head, amount = self.headline(), answer["amount"]

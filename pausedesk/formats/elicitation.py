@@ -6,9 +6,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from pausedesk.errors import BadInput
-from pausedesk.formats.base import Format
+from pausedesk.formats.base import AS_JSON, Format
+from pausedesk.formats.cards import Offer, Part, refusal
+from pausedesk.formats.forms import form_for
 from pausedesk.formats.schemas import check_schema
-from pausedesk.models.decisions import Verdict
+from pausedesk.models.decisions import Reply, Verdict
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -54,6 +56,26 @@ class Elicitation(Format):
     def headline(self) -> Headline:
         messages = (request.message for request in self.requests if request.message.strip())
         return Headline(title="; ".join(messages) or f"{self.tool_name} asks for input")
+
+    def parts(self, title: str) -> list[Part]:
+        visits = (Part("link", "Accept once you have visited", each.url) for each in self.requests if each.url)
+        messages = [request.message for request in self.requests]
+        return [Part("call", f"{self.tool_name} asks", messages if len(messages) > 1 else messages[0]), *visits]
+
+    def offers(self) -> list[Offer]:
+        forms = tuple(
+            form_for(request.requested_schema, request.key, key=f"content{position}", label=request.message)
+            for position, request in enumerate(self.requests)
+            if request.requested_schema and request.requested_schema.get("properties")
+        )
+        each = f" all {len(self.requests)}" * (len(self.requests) > 1)
+        decline = refusal(f"Decline{each}", "It is for the record. The tool is told only that you declined.")
+        return [Offer("answer", f"Accept{each}", "answer" if forms else "approve", forms), decline, AS_JSON]
+
+    def _reply(self, offer: Offer, given: dict[str, Any]) -> Reply:
+        if offer.action == "answer":
+            return Reply(action="value", value=self.accepting(given))
+        return super()._reply(offer, given)
 
     def accepting(self, contents: Mapping[str, Any]) -> Any:
         """The answer that accepts every request, with these contents by key."""

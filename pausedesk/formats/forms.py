@@ -12,10 +12,10 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from pausedesk.errors import BadInput
-from pausedesk.models.data import as_text
+from pausedesk.models.data import as_text, exact, without_repeats
 from pausedesk.models.money import without_grouping
 
-Kind = Literal["text", "integer", "number", "choice", "date", "date-time", "time", "json", "group"]
+Kind = Literal["text", "integer", "number", "amount", "choice", "date", "date-time", "time", "json", "group"]
 
 # Stands for a value that was not given, since None is a value.
 EMPTY: Any = object()
@@ -31,6 +31,8 @@ class Field:
     key: str
     """The name of its control, which is unique in the form."""
     name: str
+    """Its key in the value."""
+    label: str = ""
     kind: Kind
     required: bool = False
     nullable: bool = False
@@ -38,6 +40,10 @@ class Field:
     initial: Any = EMPTY
     choices: tuple[Any, ...] = ()
     parts: tuple["Field", ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
 
     @property
     def text(self) -> str:
@@ -51,6 +57,12 @@ class Field:
     @property
     def labels(self) -> list[str]:
         return ["Yes" if choice is True else "No" if choice is False else as_text(choice) for choice in self.choices]
+
+    def as_json(self) -> dict[str, Any]:
+        always = {"name": self.name, "label": self.title, "kind": self.kind, "required": self.required}
+        more = {"description": self.description, "choices": self.choices, "fields": [*map(Field.as_json, self.parts)]}
+        initial = {} if self.initial is EMPTY else {"initial": self.initial}
+        return always | {key: value for key, value in more.items() if value} | initial
 
     def controls(self) -> Iterator["Field"]:
         if self.kind != "group":
@@ -70,11 +82,11 @@ class Field:
             try:
                 return self._parse(text, zone)
             except (ValueError, IndexError, RecursionError) as error:
-                raise BadInput(f"{self.name}{' is not JSON' * (self.kind == 'json')}: {error}") from None
+                raise BadInput(f"{self.title}{' is not JSON' * (self.kind == 'json')}: {error}") from None
         if self.kind == "text" and isinstance(self.initial, str):
             return ""
         if self.required and not self.nullable:
-            raise BadInput(f"{self.name} is required")
+            raise BadInput(f"{self.title} is required")
         return None if self.nullable and (self.required or self.initial is not EMPTY) else EMPTY
 
     def _read_group(self, typed: Mapping[str, str], zone: tzinfo) -> Any:
@@ -97,22 +109,23 @@ class Field:
                 moment = datetime.fromisoformat(text)
                 return moment.replace(tzinfo=moment.tzinfo or zone).isoformat()
             case "json":
-                return json.loads(text, parse_float=_exact, parse_constant=_exact, object_pairs_hook=_without_repeats)
+                return json.loads(text, parse_float=exact, parse_constant=exact, object_pairs_hook=without_repeats)
         return text
 
     def _number(self, typed: str) -> int | float:
         if not _NUMBER.fullmatch(text := without_grouping(typed)):
             raise ValueError(f"{typed!r} is not a number; write it like 1500 or 49.99")
         if self.kind == "number" and not text.lstrip("+-").isdecimal():
-            return _exact(text)
+            return exact(text)
         if Decimal(text) != int(Decimal(text)):
             raise ValueError(f"{typed} is not a whole number")
         return int(Decimal(text))
 
 
-def form_for(schema: dict[str, Any], name: str, initial: Any = EMPTY, *, key: str = "f") -> Field:
+def form_for(schema: dict[str, Any], name: str, initial: Any = EMPTY, *, key: str = "f", label: str = "") -> Field:
     """A field that has no type in the schema takes the type of its initial value."""
-    return _field(schema, schema.get("$defs", {}), Field(key=key, name=name, kind="json", required=True), initial, 0)
+    whole = Field(key=key, name=name, label=label, kind="json", required=True)
+    return _field(schema, schema.get("$defs", {}), whole, initial, 0)
 
 
 def _field(schema: Any, defs: dict[str, Any], base: Field, initial: Any, depth: int) -> Field:
@@ -158,19 +171,6 @@ def _resolved(schema: Any, defs: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     if isinstance(target := defs.get(str(schema.get("$ref")).rpartition("/")[2]), dict):
         schema = target | schema
     return schema, len(others) < len(members)
-
-
-def _exact(text: str) -> float:
-    number = float(text)
-    if not Decimal(text).is_finite() or Decimal(repr(number)) != Decimal(text):
-        raise ValueError(f"{text} cannot be kept exactly as a number")
-    return number
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return found
 
 
 def _same(one: Any, other: Any) -> bool:

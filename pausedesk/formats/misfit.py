@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from pausedesk.errors import BadInput, explain
 from pausedesk.formats.base import Ballot, Freeform
+from pausedesk.formats.cards import Offer, refusal
 from pausedesk.formats.elicitation import Question
 from pausedesk.models.approval import ApprovalAnswer, ApprovalRequest
 from pausedesk.models.data import cut, digest
@@ -40,6 +41,12 @@ class Misfit(Freeform):
     def of(cls, pause: Pause) -> Self | None:
         """For a value that none of the formats has taken."""
         return next((cls(pause, *claim) for claim in _claims(pause.value)), None)
+
+    def offers(self) -> list[Offer]:
+        return [refusal("Reject")]
+
+    def _reply(self, offer: Offer, given: dict[str, Any]) -> Reply:
+        return Reply(action="reject", **given)
 
     def ballot(self, reply: Reply) -> Ballot:
         if reply.action != "reject":

@@ -4,14 +4,18 @@ import json
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
+from types import NoneType
 from typing import Any, Literal, get_args
 
 from pausedesk.errors import BadInput
 from pausedesk.formats.base import Departure, Format
+from pausedesk.formats.cards import Offer, Part, refusal
 from pausedesk.formats.edits import restore
+from pausedesk.formats.forms import Field, form_for
 from pausedesk.formats.schemas import check_schema
-from pausedesk.models.data import as_text, canonical, cut
-from pausedesk.models.decisions import Edits, Verdict
+from pausedesk.models.data import MASK, as_text, canonical, cut, now
+from pausedesk.models.decisions import Edits, Reply, Verdict
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -42,6 +46,7 @@ class Choice:
 
 class ToolCalls(Format):
     example: str
+    is_whole = True
 
     def __init__(self, pause: Pause, actions: list[Action]) -> None:
         super().__init__(pause)
@@ -56,6 +61,47 @@ class ToolCalls(Format):
 
     def headline(self) -> Headline:
         return Headline(title="; ".join(call_text(action.name, action.args) for action in self.actions))
+
+    def parts(self, title: str) -> list[Part]:
+        return [Part("call", action.name, action.args, action.description) for action in self.actions]
+
+    def offers(self) -> list[Offer]:
+        everywhere = set(KINDS).intersection(*(action.allowed for action in self.actions))
+        each, calls = f" all {len(self.actions)}" * (len(self.actions) > 1), [*map(_form, self.actions, count())]
+        _, args, _, message = calls[0].parts
+        offers = [
+            Offer("approve", f"Approve{each}", "approve"),
+            Offer("edit", "Edit", "approve", (replace(args, required=True),), "Review the edit"),
+            Offer("respond", "Respond", "answer", (replace(message, required=True),), "Send the response"),
+            refusal(f"Reject{each}"),
+        ]
+        if each:
+            offers[1:3] = [Offer("calls", "Decide each", "answer", tuple(calls), "Review the decisions")]
+        return [offer for offer in offers if offer.action in (*everywhere, "calls")]
+
+    def _reply(self, offer: Offer, given: dict[str, Any]) -> Reply:
+        if offer.action in ("approve", "reject"):
+            return super()._reply(offer, given)
+        choices = []
+        for call, action in zip(_each_call(offer, given), self.actions, strict=True):
+            if not isinstance(call, dict) or (kind := call.get("action", offer.action)) not in action.allowed:
+                raise BadInput(f"Choose what to do with {action.name}: {', '.join(action.allowed)}")
+            said = call.get({"reject": "reason", "respond": "message"}.get(kind, ""), "")
+            choices.append(Choice(kind, args=call.get("args"), message=said))
+        reasons = (as_text(choice.message) for choice in choices if choice.kind == "reject" and choice.message)
+        return Reply(action="value", value=self.encode(choices), reason="; ".join(reasons))
+
+    def _refuse_slips(self, offer: Offer, given: dict[str, Any]) -> None:
+        for call, action in zip(_each_call(offer, given), self.actions, strict=False):
+            args = call.get("args", action.args)
+            if call.get("action", offer.action) != "edit" and args != action.args:
+                raise BadInput(f'To change the arguments of {action.name}, give it the action "edit"')
+            for name, was in action.args.items() if isinstance(args, dict) else ():
+                if name not in args:
+                    raise BadInput(f"An edit gives all the arguments of {action.name}, and this lacks {name!r}")
+                kinds = {float if type(each) is int else type(each) for each in (was, args[name])} - {NoneType}
+                if len(kinds) > 1 and was != MASK and not action.args_schema:
+                    raise BadInput(f"The argument {name!r} of {action.name} must keep its type")
 
     def headline_after(self, answer: Any) -> Headline:
         calls = (call_text(a.name, c.args if c.kind == "edit" else a.args) for a, c in self._paired(answer))
@@ -98,6 +144,25 @@ class ToolCalls(Format):
     def _verdict(self, answer: Any) -> Verdict:
         kinds = {choice.kind for choice in self.decode(answer)}
         return "reject" if kinds == {"reject"} else "approve" if kinds <= {"approve", "edit"} else "answer"
+
+
+def _each_call(offer: Offer, given: dict[str, Any]) -> list[Any]:
+    return [given[field.name] for field in offer.fields] if offer.action == "calls" else [given]
+
+
+def _form(action: Action, at: int) -> Field:
+    """What is to be done with one call. Each kind of choice has one more field."""
+    hint = "The model is told that the tool succeeded."
+    parts = (
+        Field(key=f"kind{at}", name="action", kind="text", choices=action.allowed),
+        replace(
+            form_for(action.args_schema or {}, "args", action.args, key=f"args{at}", label="Arguments"), required=False
+        ),
+        Field(key=f"reject{at}", name="reason", label="Reason for the model", kind="text"),
+        Field(key=f"respond{at}", name="message", label="The tool's result", kind="text", description=hint),
+    )
+    label = f"{at + 1}. {action.name}"
+    return Field(key=f"call{at}", name=f"call{at + 1}", label=label, kind="group", required=True, parts=parts)
 
 
 def call_text(name: str, args: dict[str, Any]) -> str:
@@ -228,6 +293,13 @@ def tool_calls(pause: Pause) -> ToolCalls | None:
     except _WRONG_SHAPE:
         pass
     return None
+
+
+def tools_in(value: Any) -> list[str]:
+    """The names of the tools that a question is about."""
+    place: dict[str, Any] = dict.fromkeys(("id", "thread_id", "checkpoint_ns", "checkpoint_id"), "")
+    calls = tool_calls(Pause(**place, kind="question", path=(), since=now(), value=value))
+    return list(dict.fromkeys(action.name for action in calls.actions)) if calls else []
 
 
 def _action(call: dict[str, Any], name: str, allowed: Any, args_schema: Any = None) -> Action:

@@ -19,6 +19,7 @@ def describe(entry: AuditEntry, describers: Sequence[Describer]) -> str:
         return _joined(describe(_what_is_left(entry), describers).removesuffix("."), "Its content is erased")
     try:
         words = _words(entry.action, entry.detail) or next(filter(None, (each(entry) for each in describers)), None)
+        words = words and f"In {entry.detail.get('channel')}: " * ("channel" in entry.detail) + words
     except (LookupError, TypeError, AttributeError, ArithmeticError, BadInput):
         # Masking can put text where a sentence expects a number or a table.
         words = None
@@ -89,6 +90,14 @@ def _words(action: str, detail: dict[str, Any]) -> str | None:
             whose = {"thread": "by its id", "retention": "since it was past its time"}.get(detail["by"])
             why = whose or f"with all that is kept of its {detail['by']}"
             return f"Erased {why}. Entries that lost their content: {len(detail['entries']):,}"
+        case "person invited":
+            return (
+                f"Invited {detail['person']}: {', '.join([*detail['roles'], *detail['teams']]) or 'as in the settings'}"
+            )
+        case "person removed":
+            return f"Removed {detail['person']}"
+        case "invitation used":
+            return "Signed in with their link"
         case "launch":
             return f"Started the graph {detail['graph']}"
         case "rerun":

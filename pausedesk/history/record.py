@@ -1,7 +1,7 @@
 """The decided cases that one person may see, and their export as a data set."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from heapq import merge
 from itertools import chain
 from typing import Any
@@ -17,6 +17,7 @@ from pausedesk.models.threads import Shows
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.access import Access
 from pausedesk.rules.masking import WithMasks
+from pausedesk.rules.questions import QuestionSettings, presented
 from pausedesk.store.desk.cases import cases
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.shelves import Shelves
@@ -34,13 +35,15 @@ class Record:
     rulebook: Rulebook
     masks: WithMasks
     history_of: Callable[[str], ThreadHistory]
+    questions: Sequence[QuestionSettings]
 
     def cases(self, who: Person, period: Period, *, unasked: bool = False) -> Iterator[Case]:
         """Not masked. With `unasked`, also what graphs approved without pausing."""
         scope, shelves = self.access.require(who, "read"), self.shelves.of(who, period.source)
         plugins = {plugin for shelf in shelves if unasked for plugin in self.rulebook.plugins(shelf.source).values()}
         asked = merge(*(cases(shelf, scope, period) for shelf in shelves), key=lambda case: case.decided_at)
-        return chain(asked, *(plugin.unasked(scope, period) for plugin in plugins))
+        shown = (replace(it, pause=presented(it.pause, self.questions, it.source, it.graph)) for it in asked)
+        return chain(shown, *(plugin.unasked(scope, period) for plugin in plugins))
 
     def with_masks(self, found: Iterable[Case]) -> Iterator[tuple[Case, Shows]]:
         return ((case, shown.knowing(case.pause.value, case.answer)) for case, shown in self.masks(found))

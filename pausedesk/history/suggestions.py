@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pausedesk.formats import format_of
+from pausedesk.formats import Buttons, format_of
 from pausedesk.history.record import Record
 from pausedesk.models.cases import Case
 from pausedesk.models.data import UNKNOWN, digest
@@ -93,7 +93,9 @@ class Suggestions:
         candidates = []
         for case in self.record.cases(who, period):
             question = format_of(case.pause)
-            if not (case.is_whole and case.is_peoples and (subjects := approvable(question))):
+            # What such a question is about lies in the state, which no rule can bound.
+            subjects = [] if isinstance(question, Buttons) else approvable(question)
+            if not (case.is_whole and case.is_peoples and subjects):
                 continue
             # What is always approved in staging says nothing of production.
             source = case.source if len(self.record.shelves.by_source) > 1 else None

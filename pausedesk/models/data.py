@@ -5,10 +5,12 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 # Values longer than this many characters are cut in lists and on pages.
 DISPLAY_LIMIT = 20_000
@@ -56,6 +58,30 @@ def digest(value: Any) -> str:
 def as_text(value: Any, indent: int | None = None) -> str:
     """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def unpacked(value: Any) -> Any:
+    """The object or list that a text holds as JSON, alone or in a code fence. Anything else is unchanged."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", "```")):
+        text = value.strip().removeprefix("```").removeprefix("json").removesuffix("```")
+        with suppress(ValueError, RecursionError):
+            data = json.loads(text, object_pairs_hook=without_repeats, parse_float=exact, parse_constant=exact)
+            # This parser limits the nesting.
+            return from_json(json.dumps(data)) if isinstance(data, dict | list) else value
+    return value
+
+
+def exact(text: str) -> float:
+    number = float(text)
+    if not Decimal(text).is_finite() or Decimal(repr(number)) != Decimal(text):
+        raise ValueError(f"{text} cannot be kept exactly as a number")
+    return number
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found
 
 
 def cut(text: str, limit: int) -> str:

@@ -1,9 +1,9 @@
 """What people say to pauses, and the work that follows from it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
@@ -26,6 +26,8 @@ DEADLINE = "deadline"
 """Who votes when a deadline rejects."""
 BY_RULE = "rule: "
 """With a rule's name after it, who votes when that rule approves."""
+SAYS_NO: tuple[Verdict, ...] = ("reject", "refuse")
+"""One such vote ends a request, however many approvers it needs."""
 RUNS_NOTHING: tuple[Verdict, ...] = ("refuse", "ask_again")
 
 
@@ -33,7 +35,10 @@ RUNS_NOTHING: tuple[Verdict, ...] = ("refuse", "ask_again")
 class Reply:
     """What a person asks for, before it is put in the question's own format."""
 
-    action: Action
+    action: str
+    """An `Action`, or that of an offer on the question's card."""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """The values of that offer's fields."""
     reason: str = ""
     amount: str | None = None
     """In major units, to approve less than was asked for."""
@@ -48,6 +53,13 @@ class Reply:
     """If not, be refused rather than cast the vote that makes the decision."""
     key: str | None = None
     """An idempotency key. The same person's repeat of this reply on the same pause gives the first result."""
+    channel: str = ""
+    """Where it was given, if that was outside the desk."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it means the same for every format, with no look at a card."""
+        return self.action in get_args(Action) and not self.fields
 
 
 class Edits(list[dict[str, Any]]):

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
 from pausedesk.models.data import digest, now
+from pausedesk.models.presentation import Presentation
 
 T = TypeVar("T")
 ThreadStatus = Literal["waiting", "stopped", "running", "failed", "refused", "given up", "done"]
@@ -91,6 +92,7 @@ class Pause:
     """How many answers the node has taken before."""
     doubted: int | None = None
     """Set on a failure that stands for a decision whose effect is in doubt, and which the rows do not show: its id."""
+    presentation: Presentation | None = None
 
     @property
     def status(self) -> PauseStatus:

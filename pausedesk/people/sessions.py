@@ -1,4 +1,4 @@
-"""Sign-ins through OpenID Connect. They are kept in the desk database, so every dashboard sees one end at once."""
+"""Sign-ins. They are kept in the desk database, so every dashboard sees one end at once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -23,6 +23,7 @@ from pausedesk.plugin import Chore, Repeated, Standing
 from pausedesk.refunds.cases import automatic_cases
 from pausedesk.refunds.chores import Poller
 from pausedesk.refunds.providers import provider_for
+from pausedesk.refunds.receipts import history_in_words
 from pausedesk.refunds.samples import sample_payments
 from pausedesk.rules.policy import Policy
 from pausedesk.rules.terms import NamedTerms
@@ -119,6 +120,12 @@ class RefundPlugin:
             return None
         is_over = refund.decision in ("rejected", "refused") or refund.decided_by == [UNRECORDED]
         return replace(balance, withdrawn=refund.detail) if is_over else balance
+
+    def details(self, question: Format) -> Mapping[str, Any]:
+        if not (details := details_of(question)):
+            return {}
+        history = history_in_words(details["history"], question.pause.value["currency"])
+        return {"Their history": history, "Payment": details["payment_id"], "Reason given": details["reason"]}
 
     def subject(self, thread: Thread) -> Headline | None:
         refund = self.ledger.refund(as_text(thread.values.get("request_id")))

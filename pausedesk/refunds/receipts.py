@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from pausedesk.errors import BadInput
 from pausedesk.history.audit import Audit, Filter
 from pausedesk.models.data import MASK, now
 from pausedesk.models.decisions import AuditEntry
+from pausedesk.models.money import show
 from pausedesk.models.people import Person
 from pausedesk.models.refunds import Payment
 from pausedesk.refunds.book import RefundBook
@@ -86,3 +88,13 @@ def _voided(votes: list[AuditEntry]) -> dict[int, str]:
             found |= {latest[name]: why for name in vote.detail.get(key) or () if name in latest}
         latest[vote.actor] = vote.seq
     return found
+
+
+def history_in_words(history: Any, currency: Any) -> str:
+    try:
+        spent, refunded = (show(history[key], currency) for key in ("spent", "refunded"))
+        counts = {"payment": history["payments"], "earlier request": history["refunds"]}
+        payments, refunds = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    except (LookupError, TypeError, ValueError, ArithmeticError, BadInput):
+        return MASK
+    return f"{payments} for {spent}; {refunds} for {refunded}, paid or still open"

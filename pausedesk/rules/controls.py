@@ -21,6 +21,14 @@ class Controls(Section):
     groups: dict[str, Membership]
     mask: tuple[str, ...]
 
+    def with_people(self, more: dict[str, Membership]) -> "Controls":
+        """Someone who is in both has the roles and teams of both."""
+        people = dict(self.people)
+        for name, held in more.items():
+            own = people.get(name, held)
+            people[name] = Membership(roles=own.roles | held.roles, teams=own.teams | held.teams)
+        return self.model_copy(update={"people": people})
+
     def differences(self, other: "Controls") -> list[str]:
         return [key for key in Controls.model_fields if getattr(self, key) != getattr(other, key)]
 

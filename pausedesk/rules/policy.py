@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from pydantic import Field, field_validator
 
 from pausedesk.errors import BadInput
-from pausedesk.formats import Approval, Format
+from pausedesk.formats import Approval, Buttons, Format
 from pausedesk.models import money
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Requirement
@@ -138,6 +138,9 @@ class Policy(Section):
         """The automatic rules that together cover all of the question, or none."""
         if not (rules := [rule for rule in self.rules if rule.automatic and rule.is_for(thread.source)]):
             return []
+        if isinstance(question, Buttons):
+            # Giving a question buttons must not bring it under a rule that was written for a graph's other pauses.
+            rules = [rule for rule in rules if rule.node and not rule.only]
         covering = [
             [r for r in rules if r.approves(thread.graph, question.pause.path, each)] for each in approvable(question)
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pausedesk.formats import Approval, Elicitation, Format, ToolCalls
+from pausedesk.formats import Approval, Buttons, Elicitation, Format, ToolCalls
 from pausedesk.models.data import UNKNOWN
 from pausedesk.rules.terms import Subject
 
@@ -20,6 +20,8 @@ def approvable(question: Format) -> list[Subject]:
         return [_call(action.name, action.args) for action in question.actions]
     if isinstance(question, Approval) and question.request.approvers == 1:
         return [] if question.request.flags or question.request.risk == "high" else [(None, question.pause.value)]
+    if isinstance(question, Buttons) and sum(each.verdict == "approve" for each in question.offers()) == 1:
+        return [(None, question.pause.value)]
     return []
 
 

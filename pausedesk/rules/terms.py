@@ -175,7 +175,7 @@ class Rule(Condition, Terms):
         return bool(self.tool or self.currency or self.field or self.when)
 
     def is_for(self, source: str) -> bool:
-        return _is(source, self.source)
+        return is_named(source, self.source)
 
     def matches(self, graph: str | None, path: tuple[str, ...], subjects: list[Subject]) -> bool:
         """For a rule that asks for more. What is unknown counts as a match."""
@@ -189,9 +189,9 @@ class Rule(Condition, Terms):
         """For a rule that approves. What is unknown counts against."""
         tool, value = subject
         return (
-            _is(graph, self.graph)
-            and any(_is(name, self.node) for name in (*path, None if UNKNOWN in path else "/".join(path)))
-            and _is(tool, self.tool)
+            is_named(graph, self.graph)
+            and is_at(path, self.node)
+            and is_named(tool, self.tool)
             and (not self.currency or _currency(tool, value) == self.currency.upper())
             and all(each.surely_holds(value) for each in self.conditions)
             and (not self.only or dict(leaves(arguments(subject))).keys() <= {each.steps for each in self.conditions})
@@ -221,12 +221,16 @@ class Rule(Condition, Terms):
         return whole
 
 
-def _is(name: str | None, pattern: str | None) -> bool:
+def is_named(name: str | None, pattern: str | None) -> bool:
     return not pattern or (name not in (None, UNKNOWN) and fnmatchcase(name or "", pattern))
 
 
+def is_at(path: tuple[str, ...], pattern: str | None) -> bool:
+    return any(is_named(name, pattern) for name in (*path, None if UNKNOWN in path else "/".join(path)))
+
+
 def _may_be(name: str | None, pattern: str | None) -> bool:
-    return name in (None, UNKNOWN) or _is(name, pattern)
+    return name in (None, UNKNOWN) or is_named(name, pattern)
 
 
 def _currency(tool: str | None, value: Any) -> str:

@@ -9,6 +9,7 @@ from pausedesk.errors import Erased, NotFound, Sentence
 from pausedesk.models.data import NAME_LIMIT, cut, storable
 from pausedesk.models.people import Scope, covers, same_name
 from pausedesk.models.threads import OWNER_KEY, TEAM_KEY, UNKNOWN_TEAM, Shows, T, Thread
+from pausedesk.rules.questions import presented
 from pausedesk.sections import SourceSettings
 from pausedesk.store.desk.owners import Owners
 from pausedesk.threads.backend import Backend
@@ -89,6 +90,8 @@ class ThreadReader:
                 if is_masked := bool(self.secrets.mask.keys):
                     thread.shown = self.secrets.recorded(thread.id)
                 self.examine(thread)
+                if entries := self.settings.questions:
+                    thread.pauses = [presented(each, entries, thread.source, thread.graph) for each in thread.pauses]
                 if is_masked:
                     thread.shown = thread.shown.knowing(self.secrets.of(thread))
         return threads

@@ -35,11 +35,14 @@ _ENTRIES = (
     .select_from(_WITH_CONTENT)
     .subquery()
 )
-_PRIVATE = ("token created", "token revoked", "sessions ended", "name untied", "refused", "settings changed")
+_PRIVATE = (
+    *("token created", "token revoked", "sessions ended", "name untied", "refused", "settings changed"),
+    *("person invited", "person removed", "invitation used"),
+)
 # In an entry about a thread, the keys that hold nothing that a graph or a person wrote, or that hold it masked.
 _OWN_WORDS = (
     *("verdict", "voided", "lapsed", "shown", "decided_by", "policy", "rule", "because"),
-    *("then", "to", "until", "holder", "node", "open"),
+    *("then", "to", "until", "holder", "node", "open", "channel"),
 )
 # Nothing is decoded by the query. A tampered value then fails its own entry, and not the whole batch.
 _AS_STORED = sa.select(

@@ -25,7 +25,7 @@ ITS_OWNER = ""
 # The keys of a detail that hold no word of a graph, a customer or a reviewer.
 _KEPT = {
     *("verdict", "voided", "lapsed", "forced", "decision", "decided_by", "policy", "rule", "then", "to", "until"),
-    *("holder", "node", "open", "cause", "may_have_acted", "thread", "failed", "graph", "tried", "from"),
+    *("holder", "node", "open", "cause", "may_have_acted", "thread", "failed", "graph", "tried", "from", "channel"),
     *("by", "entries", "request_id", "payment_id", "amount", "before", "currency", "provider", "provider_id"),
 }
 _CHAINED = ("seq", "at", "actor", "action", "store", "thread_id", "pause_id", "team", "kept", "digest", "first_hash")

@@ -14,6 +14,7 @@ from pausedesk.store.desk.chain import ERASURE, without_requesters
 from pausedesk.store.desk.columns import not_empty, written
 from pausedesk.store.desk.database import OfStore
 from pausedesk.store.desk.erasures import ErasedThread, Erasures
+from pausedesk.store.desk.listing import NEVER
 from pausedesk.store.desk.outbox import ITS_PAUSE
 from pausedesk.store.desk.tables import audit, contents, decisions, launches, notices, questions, threads, views
 
@@ -127,6 +128,10 @@ class Erasing(OfStore):
                 table.delete().filter_by(store=self.store).where(table.c.pause_id.in_(pause_ids))
                 for table in (tables.keys, tables.claims)
             ),
+            tables.posts.update()
+            .filter_by(store=self.store)
+            .where(tables.posts.c.pause_id.in_(pause_ids))
+            .values(stamp="", until=NEVER),
             notices.delete().where(notices.c.store == self.store, tables.UNSENT, is_queued),
             *(table.delete().where(self._indexed(table, thread_ids)) for table in (threads, tables.pauses)),
             # An indexer that has read these threads already then reads them again.

@@ -1,5 +1,6 @@
 """Finds the threads that an erasure is for, in any of one store's rows. An id can come more than once."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
@@ -10,11 +11,31 @@ from pausedesk.store.desk.chain import ERASURE
 from pausedesk.store.desk.columns import EPOCH, not_empty
 from pausedesk.store.desk.database import Database, OfStore
 from pausedesk.store.desk.owners import customer_mark
-from pausedesk.store.desk.tables import audit, contents, decisions, launches, owners, questions, stores, threads, views
+from pausedesk.store.desk.tables import (
+    audit,
+    contents,
+    decisions,
+    launches,
+    owners,
+    pauses,
+    questions,
+    stores,
+    threads,
+    views,
+)
 
 
 def every_store(database: Database) -> list[str]:
     return sorted(row[0] for row in database.rows(sa.union(sa.select(stores.c.name), sa.select(views.c.store))))
+
+
+def asked_at(database: Database, store: str, view: int) -> set[tuple[str | None, tuple[str, ...]]]:
+    """The graph and the path of each pause that is open or has been decided."""
+    selects = (
+        sa.select(table.c.graph, sa.cast(table.c.path, sa.Text)).where(where)
+        for table, where in ((pauses, pauses.c.view == view), (decisions, decisions.c.store == store))
+    )
+    return {(graph, tuple(json.loads(path))) for graph, path in database.rows(sa.union(*selects))}
 
 
 class Finder(OfStore):

@@ -1,15 +1,17 @@
 """Finds what people are to be told of, and keeps the outbox in step with it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from pausedesk.models.inbox import RISK_LEVELS, Headline
 from pausedesk.store.desk.columns import MICROSECOND, Moment
-from pausedesk.store.desk.database import Select
+from pausedesk.store.desk.database import BATCH, Select
 from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.listing import NEVER
 from pausedesk.store.desk.outbox import KEPT, TO, WAITING, Outbox
 from pausedesk.store.desk.tables import audit, decisions, erasures, launches, notices, pauses, views
 
@@ -31,6 +33,16 @@ class Topic:
     """Selects the `id` and `team` of each item that is open now. For a pause, also its `roles` and `escalated_to`."""
     goes_with: str = ""
     """Whoever asks for that kind is told of this one too."""
+
+
+class Waiting(NamedTuple):
+    """What the index has of a pause. It is masked."""
+
+    id: str
+    graph: str | None
+    headline: Headline
+    due_at: datetime | None
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -123,6 +135,16 @@ class Topics:
             still_open = sa.exists().where(topic.items.subquery().c.id == notices.c.pause_id)
             closed = notices.delete().where(WAITING, notices.c.kind == topic.kind, ~still_open)
             self.outbox.change(closed, target, view=self.index.view, now=moment)
+
+    def waiting(self, ids: Sequence[str]) -> Iterator[Waiting]:
+        """Those of these items that are listed pauses."""
+        for start in range(0, len(ids), BATCH):
+            select = pauses.select().where(
+                pauses.c.view == self.index.view, pauses.c.id.in_(ids[start : start + BATCH])
+            )
+            for row in self.outbox.database.rows(select):
+                head = Headline(title=row.title, amount=row.amount, currency=row.currency, risk=RISK_LEVELS[row.risk])
+                yield Waiting(row.id, row.graph, head, None if row.due_at == NEVER else row.due_at, row.value)
 
     def has_launches(self, graphs: Collection[str], *, running: bool) -> bool:
         """Whether any is queued or, with `running`, unfinished."""

@@ -305,6 +305,27 @@ contents = Table(
     *optional(Text, "owner"),
 )
 
+# A `stamp` stands for how its pause stood when the message was last queued. That is watched `until` then.
+posts = Table(
+    "desk_posts",
+    metadata,
+    *primary("store", "pause_id"),
+    *required(Text, "channel", "ts", "drawn", "stamp"),
+    *required(Moment, "until"),
+    Index("desk_posts_until", "store", "until"),
+)
+
+invited = Table(
+    "desk_invited",
+    metadata,
+    *primary("person"),
+    *required(JSON, "roles", "teams"),
+    *required(Text, "link"),
+    *required(Moment, "expires_at"),
+    *optional(Moment, "used_at"),
+    *optional(Text, "used_by"),
+)
+
 tokens = Table(
     "desk_tokens",
     metadata,

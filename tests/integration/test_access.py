@@ -141,6 +141,7 @@ ACTIONS = [
     ("sessions.end", "admin", lambda t: [signed_in(t.desk)]),
     ("sessions.untie", "admin", lambda t: [signed_in(t.desk)]),
     ("erasures.erase", "admin", lambda t: [Subject(owner="nobody")]),
+    ("invitations.all", "admin", lambda t: []),
     ("doctor.check", "admin", lambda t: []),
     ("custody.take_over", "admin", lambda t: []),
     ("tokens.create", "admin", lambda t: [OWNER]),
@@ -151,6 +152,8 @@ ACTIONS = [
 OFFERS = {"launcher.graphs", "samples.available", "samples.are_wanted"}
 # These are the two halves of `voting.vote`, which is tried itself.
 HALVES = {"voting.check", "pauses.acting"}
+# These need another way to sign in. test_invitations.py tries them for every role.
+INVITING = {"invitations.invite", "invitations.remove"}
 # These lead to a source, whose services then check access. test_sources.py tries them.
 WAYS = ("sources", "shelves")
 # These need a desk that hands off. Each is tried for every role by a test of its own below.
@@ -269,7 +272,7 @@ def test_the_tables_name_every_action_and_every_route(desk):
         for name, method in inspect.getmembers(part, inspect.ismethod)
         if not name.startswith("_") and "who" in inspect.signature(method).parameters
     }
-    assert methods == {name for name, _, _ in ACTIONS} | OFFERS | HAND_OFF.keys() | HALVES
+    assert methods == {name for name, _, _ in ACTIONS} | OFFERS | HAND_OFF.keys() | HALVES | INVITING
     things = red_things(desk)
     paths = {re.sub(r"(?<=s/)\w+", "{}", f"/v1{given(things)[0]}") for _, given in ROUTES}
     paths |= {f"/v1{path}".replace("/1/", "/{}/") for _, path, _ in HAND_OFF.values()}

@@ -145,7 +145,7 @@ def test_a_bad_vote_changes_nothing(api):
     bodies = [
         "{",
         "[" * 100_000,
-        '{"action": "yes"}',
+        '{"action": "maybe"}',
         '{"action": "value"}',
         '{"action": "approve", "value": false}',
         '{"action": "reject", "reason": "x", "amount": "1.00"}',

@@ -238,9 +238,21 @@ def test_every_button_acts_as_its_person_is_at_the_click(tab, desks, change):
     wanted = {
         place
         for owner, name, place in calls_in_the_source()
-        if owner in ("st", "downloads") and "button" in name and place[0].name != "identity.py"
+        if owner in ("st", "downloads") and "button" in name and place[0].name not in ("identity.py", "people_page.py")
     }
     assert wanted - shown == set()
+
+
+def test_so_does_the_button_that_invites_which_needs_another_way_to_sign_in(desks, monkeypatch):
+    tab = Tab(desks(), monkeypatch)
+    tab.desk.current = desk = desks(oidc=None, invitations=True)
+    for name, hours in (("reviewer-1", 1), ("reviewer-2", -1)):
+        tab.open("people", {}, [])
+        tab.app.text_input[0].set_value(name)
+        tab.app.multiselect[0].set_value(["reviewer"])
+        let_sessions_last(desk, hours)
+        tab.run(press("Make a link")(tab.app))
+    assert [each.person for each in desk.invitations.all(ADMIN)] == ["reviewer-1"]
 
 
 def test_every_download_opens_only_for_its_own_session_while_that_sees_the_same(tab, desks):

@@ -123,7 +123,7 @@ def test_a_vote_that_a_stricter_policy_no_longer_accepts_stops_counting(started,
     assert decide(lax, asked.id) is None
     rule = {"name": "two", "approvers": 2, "role": "finance"}
     strict = make_desk([Attached(name="app", graph=graph)], policy={"rules": [rule]})
-    assert (listed(strict)[0].votes, strict.reviews.review(ADMIN, asked.id).votes) == (0, [])
+    assert (listed(strict)[0].votes, strict.reviews.review(ADMIN, asked.id).card.votes) == (0, [])
     first, second = (person(name, "reviewer", "finance") for name in ("finance-1", "finance-2"))
     assert decide(strict, asked.id, who=first) is None
     assert decide(strict, asked.id, who=second).decided_by == ["finance-1", "finance-2"]

@@ -95,7 +95,7 @@ def test_a_mask_follows_the_file(started):
         FILE.write_text(f"mask = [{keys}]")
         desk.live.follow()
         [item] = listed(desk)
-        seen = [item.title, desk.reviews.review(ADMIN, item.id).headline.title]
+        seen = [item.title, desk.reviews.review(ADMIN, item.id).card.headline.title]
         assert [*("GB-7731" in text for text in seen), bool(listed(desk, search="7731"))] == [is_shown] * 3
 
 

@@ -4,8 +4,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from email.message import EmailMessage
 
 import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Message
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
@@ -24,12 +27,15 @@ from tests.support.acting import (
     REVIEWER_1,
     add_payment,
     decide,
+    listed,
     pauses,
     payouts,
     request_refund,
 )
 from tests.support.foreign import config
+from tests.support.in_slack import ASKS, ask
 from tests.support.places import eventually
+from tests.support.postgres import free_port
 from tests.support.reading import read_requests
 from tests.support.receiving import Receiver
 from tests.support.records import records
@@ -80,11 +86,12 @@ def test_a_pause_is_told_once_when_new_and_once_when_overdue_with_a_link_and_no_
     link = f"{URL}/review?pause={request_refund(desk, reason='arrived broken')}"
     after(desk, seconds=5)
     after(desk, hours=3)
+    link += f"\ndefault · refund · £45.00 · low risk · due {listed(desk)[0].due_at:%Y-%m-%d %H:%M} UTC"
     assert receiver.messages == [("Pausedesk: 1 new request", f"New request: {link}")]
     for _ in range(3):
         after(desk, hours=2)
     assert receiver.messages[1:] == [("Pausedesk: 1 overdue request", f"Overdue request: {link}")]
-    assert not any(text in json.dumps(receiver.tries) for text in ("broken", "45.00", "customer", "refund-R1"))
+    assert not any(text in json.dumps(receiver.tries) for text in ("broken", "customer", "refund-R1"))
 
 
 def test_a_failed_run_is_told_without_its_error(open_desk, receiver, after):
@@ -93,7 +100,7 @@ def test_a_failed_run_is_told_without_its_error(open_desk, receiver, after):
     desk.indexer.catch_up()
     after(desk, seconds=5)
     link = f"{URL}/review?pause={pauses(desk, 't')[0].id}"
-    assert receiver.messages == [("Pausedesk: 1 failed run", f"Failed run: {link}")]
+    assert receiver.messages == [("Pausedesk: 1 failed run", f"Failed run: {link}\ndefault · app")]
 
 
 @pytest.mark.both_databases
@@ -189,7 +196,8 @@ def test_an_import_sends_one_digest(desk, receiver, after):
         if launch.thread_id != "refund-R11":
             desk.indexer.catch_up()
     after(desk, seconds=5)
-    assert receiver.messages == [("Pausedesk: 12 new requests", f"Open the inbox: {URL}/")]
+    totals = f"refund · £426.00 · the first is due {listed(desk)[0].due_at:%Y-%m-%d %H:%M} UTC"
+    assert receiver.messages == [("Pausedesk: 12 new requests", f"Open the inbox: {URL}/\n{totals}")]
 
 
 @pytest.mark.both_databases
@@ -268,3 +276,36 @@ def test_a_target_hears_only_of_its_sources_and_a_title_names_any_but_the_defaul
 def test_a_target_cannot_name_a_source_that_the_desk_lacks(open_desk, receiver):
     with pytest.raises(BadInput, match="'shpo' in notify or webhooks names none of the sources"):
         open_desk(notify=[{"url": receiver.url, "source": "shpo"}])
+
+
+@pytest.fixture
+def mailbox():
+    """A real SMTP server on loopback. Gives its port, and the mails that it has taken."""
+    mails = []
+
+    class Keeping(Message):
+        handle_message = mails.append
+
+    server = Controller(Keeping(EmailMessage), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
+    server.start()
+    yield server.port, mails
+    server.stop()
+
+
+def test_a_mail_says_what_waits_and_has_the_title_only_if_it_is_asked_for(make_desk, mailbox, after):
+    (port, mails), trick = mailbox, "Wire <a href='x'>it</a>\nBcc: x@other.example"
+    url = f"mailto://127.0.0.1:{port}?from=desk@desk.example&to=%s@desk.example"
+    notify = [url % "plain", {"url": url % "titled", "titles": True}]
+    desk = make_desk([ASKS], notify=notify, policy={"rules": [{"name": "all", "deadline": "4h"}]})
+    ask(desk, {"type": "pausedesk.approval", "title": trick, "amount": 1200_00, "currency": "GBP", "risk": "high"}, "a")
+    ask(desk, {"type": "tool_approval", "name": "send_wire", "args": {"to": "A-1"}}, "b")
+    desk.indexer.catch_up()
+    after(desk, seconds=5)
+    plain, titled = (
+        [part.get_payload(decode=True).decode() for part in mail.walk() if not part.is_multipart()] for mail in mails
+    )
+    assert [(mail["Subject"], mail["Bcc"]) for mail in mails] == [("Pausedesk: 2 new requests", None)] * 2
+    for text in ("default · asks · £1,200.00 · high risk · due 20", "default · asks · send_wire · due 20"):
+        assert text in plain[0].replace("\xa0", " ")
+    assert (any(text in "".join(plain) for text in ("Wire", "A-1")), "to=A-1" in titled[0]) == (False, True)
+    assert (mails[1].get_content_type(), "Title: Wire <a href='x'>it</a> Bcc:" in titled[0]) == ("text/plain", True)

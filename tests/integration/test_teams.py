@@ -132,11 +132,11 @@ def test_an_overdue_pause_reaches_its_escalation_role_in_any_team_and_over_any_c
     with pytest.raises(NotFound, match="not found, or not yours"):
         early.reviews.review(controller, pause_id)
     early.queue.claim(finance, pause_id)
-    before = early.reviews.review(SOUTH, pause_id).who_can
+    before = early.reviews.review(SOUTH, pause_id).card.who_can
 
     late = make_desk(policy=tier(timedelta(microseconds=1)))
     assert [item.id for item in listed(late, controller)] == [pause_id]
-    after = late.reviews.review(SOUTH, pause_id).who_can
+    after = late.reviews.review(SOUTH, pause_id).card.who_can
     assert ("controller" in before, "controller" in after, before != after) == (True, True, True)
     with pytest.raises(Refused, match="has claimed"):
         late.voting.vote(person("finance-2", "finance", teams=["south"]), pause_id, APPROVE)

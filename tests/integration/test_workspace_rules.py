@@ -141,7 +141,7 @@ def test_a_troubled_refund_keeps_its_headline_as_far_as_the_mask_allows(make_des
     desk = make_desk(mask=mask)
     desk.applier.apply(desk.refunds.samples.scenario(REVIEWER_1, "Provider stays down").thread_id)
     [item] = listed(desk, lanes=("trouble",), search="not known")
-    head = desk.reviews.review(REVIEWER_1, item.id).headline
+    head = desk.reviews.review(REVIEWER_1, item.id).card.headline
     assert (head.title, head.amount, head.customer) == (item.title, item.amount, item.customer)
     expected = (MASK, None, MASK) if mask else ("Provider stays down (generated)", 20_00, "sample")
     assert (item.title.partition(": ")[2], item.amount, item.customer.partition("-")[0]) == expected
@@ -151,7 +151,7 @@ def test_someone_who_cannot_act_learns_who_can(desk):
     pause_id, third = waiting(desk, "R1", "2000", who=REVIEWER_1), person("reviewer-3")
     everyone = [REVIEWER_1, REVIEWER_2, third, DEVELOPER, ANALYST]
     review = desk.reviews.review(ANALYST, pause_id, among=everyone)
-    assert review.who_can == "It needs 2 different people with the role admin or reviewer, other than reviewer-1."
+    assert review.card.who_can == "It needs 2 different people with the role admin or reviewer, other than reviewer-1."
     assert review.others == ["reviewer-2", "reviewer-3"]
     decide(desk, pause_id, who=REVIEWER_2)
     review = desk.reviews.review(REVIEWER_2, pause_id, among=everyone)
@@ -176,7 +176,7 @@ def test_a_bulk_vote_that_was_confirmed_as_one_of_two_never_pays(desk):
     steps = desk.bulk.decide(REVIEWER_1, plan, APPROVE)
     desk.applier.apply_all()
     assert ([step.fate for step in steps], payouts(desk)) == (["decided", "refused"], [("A", 30_00)])
-    assert [vote.voter for vote in desk.reviews.review(ADMIN, ids[1]).votes] == ["reviewer-2"]
+    assert [vote.voter for vote in desk.reviews.review(ADMIN, ids[1]).card.votes] == ["reviewer-2"]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ def test_every_setting_is_documented():
 def test_an_example_of_settings_loads(example):
     Path(FILE).write_text(example)
     secrets = {key: OIDC[key] for key in ("client_secret", "cookie_secret")} if "[oidc]" in example else None
-    assert load_settings(oidc=secrets).model_fields_set
+    tokens = {"bot_token": "xoxb-generated", "app_token": "xapp-generated"} if "[slack]" in example else None
+    assert load_settings(oidc=secrets, slack=tokens).model_fields_set
 
 
 @pytest.mark.parametrize(

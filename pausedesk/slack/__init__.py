@@ -1,0 +1,1 @@
+"""Deciding in Slack: a message for each request, which follows it, and buttons that vote."""
