@@ -11,7 +11,7 @@ from pausedesk.channels.apprise_urls import AppriseUrl
 from pausedesk.channels.delivery import Sending, deliver
 from pausedesk.errors import BadInput, DeskError, Finding
 from pausedesk.formats.cards import stakes
-from pausedesk.formats.tools import tools_in
+from pausedesk.formats.tool_shapes import tools_in
 from pausedesk.models.data import cut, digest, now
 from pausedesk.models.money import show
 from pausedesk.models.threads import DEFAULT_SOURCE

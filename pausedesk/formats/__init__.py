@@ -11,7 +11,8 @@ from pausedesk.formats.buttons import Buttons
 from pausedesk.formats.cards import Part
 from pausedesk.formats.elicitation import Elicitation
 from pausedesk.formats.misfit import Misfit
-from pausedesk.formats.tools import Action, Choice, ToolCalls, tool_calls
+from pausedesk.formats.tool_shapes import tool_calls
+from pausedesk.formats.tools import Action, Choice, ToolCalls
 from pausedesk.models.data import MASK, UNKNOWN, cut, storable, unpacked
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
