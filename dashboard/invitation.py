@@ -16,6 +16,7 @@ from pausedesk.people.invitations import PATH
 
 _BROWSER_COOKIE = "pausedesk_browser"
 _BUTTON = Markup('<form method="post"><button>Sign in</button></form>')
+_LINK = Markup('<a href="/">Open the desk</a>')
 
 
 def _invitation(request: Request) -> Response:
@@ -32,7 +33,7 @@ def _invitation(request: Request) -> Response:
     except Refused as refusal:
         # People come back to the link in their mail to open the desk.
         if (found := desk.sessions.find(request.cookies.get(SESSION_COOKIE, ""))) and found.expires_at > now():
-            return outside.page("Already signed in", f"{refusal}. You are {found.person}.", _to_the_desk(), 200)
+            return outside.page("Already signed in", f"{refusal}. You are {found.person}.", _LINK, 200)
         return outside.page("Not signed in", f"{refusal}. Ask an admin for a new one.", Markup(), 410)
     except DeskError:
         return outside.page("Not signed in", "The desk's database is down. Open this link again soon.", Markup(), 503)
@@ -42,10 +43,6 @@ def _invitation(request: Request) -> Response:
     response = outside.page("You are invited", text, _BUTTON, 200)
     response.set_cookie(_BROWSER_COOKIE, browser or secrets.token_urlsafe(), path=PATH, httponly=True)
     return response
-
-
-def _to_the_desk() -> Markup:
-    return Markup('<a href="/">Open the desk</a>')
 
 
 ROUTE = Route(PATH + "{secret}", _invitation, methods=["GET", "POST"])

@@ -52,7 +52,8 @@ def html(review: Review) -> Markup:
     if isinstance(question, Approval) and head.amount and head.currency:
         controls.above.append(inputs.hidden("amount", str(to_major(head.amount, head.currency))))
     elif review.card.votes and not (review.cannot_approve or isinstance(question, Approval | Gate)):
-        has_main = _agree(controls, review)
+        _agree(controls, review)
+        has_main = True
     for offer in review.card.offers:
         _offer(controls, review, offer, is_main=not has_main)
         has_main = True
@@ -137,9 +138,8 @@ def _choice(call: Field) -> Markup:
     )
 
 
-def _agree(controls: _Controls, review: Review) -> bool:
+def _agree(controls: _Controls, review: Review) -> None:
     """Offer to agree with the first vote, because votes count together only if their answers are the same."""
     first = review.card.votes[0]
     controls.above += [inputs.hidden("value", json.dumps(first.answer)), voiding(review)]
     controls.buttons.append(submit(f"Agree with {first.voter}", "agree", "primary"))
-    return True

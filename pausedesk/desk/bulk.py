@@ -74,7 +74,7 @@ class Bulk:
             votes = self.rulebook.counting(found.thread, found.question, found.votes)
             head = self.rulebook.headline(found.thread, found.thread.shown(found.pause), votes)
             # The reason for rejecting is typed after the plan is seen.
-            reply = _agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head)
+            reply = agreeing(Reply(action=action, reason="…" if action == "reject" else ""), head)
             checked = source.voting.check(who, found, reply)
         except DeskError as refusal:
             if (
@@ -93,7 +93,7 @@ class Bulk:
 
     def _vote(self, who: Person, step: PlannedVote, reply: Reply) -> PlannedVote:
         key = reply.key and digest([reply.key, step.pause_id])
-        reply = replace(_agreeing(reply, step.headline), key=key, may_decide=step.fate == "decided")
+        reply = replace(agreeing(reply, step.headline), key=key, may_decide=step.fate == "decided")
         try:
             tally = self.sources.of_pause(who, step.pause_id).voting.vote(who, step.pause_id, reply)
         except DeskError as error:
@@ -119,7 +119,7 @@ def _amounts(headlines: Iterable[Headline]) -> dict[str, int]:
     return dict(sorted(totals.items()))
 
 
-def _agreeing(reply: Reply, shown: Headline) -> Reply:
+def agreeing(reply: Reply, shown: Headline) -> Reply:
     """The reply for one pause. An approval is of the amount that was shown, and never voids another person's vote."""
     if reply.action != "approve":
         return reply

@@ -12,17 +12,15 @@ from pausedesk.formats.cards import Part
 from pausedesk.formats.elicitation import Elicitation
 from pausedesk.formats.misfit import Misfit
 from pausedesk.formats.tool_shapes import tool_calls
-from pausedesk.formats.tools import Action, Choice, ToolCalls
+from pausedesk.formats.tools import ToolCalls
 from pausedesk.models.data import MASK, UNKNOWN, cut, storable, unpacked
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
 __all__ = [
-    "Action",
     "Approval",
     "Ballot",
     "Buttons",
-    "Choice",
     "Elicitation",
     "Format",
     "Freeform",

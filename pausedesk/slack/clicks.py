@@ -5,16 +5,15 @@ import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from starlette.responses import Response
 
+from pausedesk.desk.bulk import agreeing
 from pausedesk.desk.sources import Sources
 from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Stale, Unavailable
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Reply
-from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, same_name
 from pausedesk.rules.access import OPERATOR
 from pausedesk.sections import SlackSettings
@@ -120,13 +119,10 @@ class Clicks:
         if not (review.decision and review.decision.stands) and not (is_offered and click.seen == blocks.seen(review)):
             Posts(tables.database, tables.store_name).queue(click.pause)
             raise Stale("This request has changed since its message was drawn, so nothing was decided. Read it again")
-        head, voters = review.card.headline, [vote.voter for vote in review.card.votes]
+        voters = [vote.voter for vote in review.card.votes]
         reply = Reply(action=click.action, fields=typed, seen=voters, key=key, channel=f"Slack {click.channel}")
-        if click.action == "approve":
-            amount = str(to_major(head.amount, head.currency)) if head.amount and head.currency else None
-            reply = replace(reply, agrees=True, amount=amount)
         try:
-            tally = source.voting.vote(who, click.pause, reply)
+            tally = source.voting.vote(who, click.pause, agreeing(reply, review.card.headline))
         except NotFound:
             raise NotAllowed("This request is another team's, or is gone, so nothing was decided") from None
         return " ".join([tally.summary] * bool(tally.voided) + [*tally.warnings])

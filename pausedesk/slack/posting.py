@@ -114,7 +114,8 @@ class Posting:
                 self._web.call("chat.postMessage", channel=channel, **message)
             return
         for pause_id in fresh:
-            message, posted = self._send("chat.postMessage", pause_id, self._drawn(pause_id), channel=channel)
+            message = self._drawn(pause_id)
+            posted = self._send("chat.postMessage", pause_id, message, channel=channel)
             self._posts.add(pause_id, posted["channel"], posted["ts"], drawn=digest(message))
         self._followed = None
 
@@ -159,15 +160,15 @@ class Posting:
                 raise
         self._posts.save(replace(post, drawn=digest(message)))
 
-    def _send(self, method: str, pause_id: str, message: blocks.Json, **place: str) -> tuple[blocks.Json, Any]:
+    def _send(self, method: str, pause_id: str, message: blocks.Json, **place: str) -> Any:
         """One request that Slack will not draw must not hold up the others."""
         call = partial(self._web.call, method, **place, unfurl_links=False, unfurl_media=False)
         try:
-            return message, call(**message)
+            return call(**message)
         except SlackFailed as error:
             if error.cause not in _UNDRAWABLE:
                 raise
-        return message, call(**self._plain(pause_id, "Slack cannot show it. Open it in the desk."))
+        return call(**self._plain(pause_id, "Slack cannot show it. Open it in the desk."))
 
     def _drawn(self, pause_id: str) -> blocks.Json:
         url, decision = self._link(pause_id), None

@@ -12,14 +12,13 @@ import yaml
 from pausedesk.slack.clicks import Clicks
 from pausedesk.slack.web import Web
 from tests.support.acting import ADMIN
-from tests.support.in_slack import ASKS, PEOPLE, ask, post, slack  # noqa: F401
+from tests.support.in_slack import ASKS, INVOICE, PEOPLE, ask, post, slack  # noqa: F401
 from tests.support.paths import ROOT
 from tests.support.places import eventually
 from tests.support.postgres import free_port
 from tests.support.slack import BOT_TOKEN, SECRET, buttons, reads, signed
 
 SCOPES = yaml.safe_load((ROOT / "pausedesk/slack/manifest.yaml").read_text())["oauth_config"]["scopes"]["bot"]
-INVOICE = {"type": "pausedesk.approval", "title": "Pay invoice 17", "amount": 1200_00, "currency": "GBP"}
 
 
 @pytest.fixture

@@ -10,13 +10,12 @@ from pausedesk.errors import Unavailable
 from pausedesk.history.audit import Filter
 from pausedesk.models.decisions import Reply
 from tests.support.acting import ADMIN, REVIEWER_1, decide, payouts, person, waiting
-from tests.support.in_slack import PEOPLE, ask, open_desk, post, slack  # noqa: F401
+from tests.support.in_slack import INVOICE, PEOPLE, ask, open_desk, post, slack  # noqa: F401
 from tests.support.places import eventually
 from tests.support.slack import MODES, reads, signed
 
 # ruff: noqa: F811
 both_modes = pytest.mark.parametrize("slack", MODES, indirect=True)
-INVOICE = {"type": "pausedesk.approval", "title": "Pay invoice 17", "amount": 1200_00, "currency": "GBP"}
 TWO = {"rules": [{"name": "large", "graph": "asks", "approvers": 2}]}
 
 

@@ -11,12 +11,11 @@ from pausedesk.models.decisions import Reply
 from pausedesk.models.erasure import Subject
 from pausedesk.refunds.files.cells import ReadOptions
 from tests.support.acting import ADMIN, APPROVE, DEVELOPER, REVIEWER_1, REVIEWER_2, add_payment, decide, value, waiting
-from tests.support.in_slack import ask, open_desk, post, slack  # noqa: F401
+from tests.support.in_slack import INVOICE, ask, open_desk, post, slack  # noqa: F401
 from tests.support.reading import read_requests
 from tests.support.slack import buttons, reads, texts_in
 
 # ruff: noqa: F811
-INVOICE = {"type": "pausedesk.approval", "title": "Pay invoice 17", "amount": 1200_00, "currency": "GBP"}
 PLAN = {
     "node": "review",
     "show": ["plan"],

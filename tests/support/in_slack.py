@@ -16,6 +16,7 @@ from tests.support.acting import DEVELOPER, pauses
 from tests.support.shapes import chain
 from tests.support.slack import Slack
 
+INVOICE = {"type": "pausedesk.approval", "title": "Pay invoice 17", "amount": 1200_00, "currency": "GBP"}
 PEOPLE = {f"reviewer-{number}@desk.example": {"roles": ["reviewer"]} for number in (1, 2, 3)}
 
 
