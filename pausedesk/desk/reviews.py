@@ -13,6 +13,7 @@ from pausedesk.errors import BadInput
 from pausedesk.formats import Approval, Format, format_of, state_parts
 from pausedesk.formats.cards import Card, Offer
 from pausedesk.graphs.subgraphs import Graph
+from pausedesk.models.data import UNKNOWN
 from pausedesk.models.decisions import Decision, Reply, Requirement, Vote
 from pausedesk.models.inbox import Claim, fresh_json
 from pausedesk.models.people import Person, same_name
@@ -105,16 +106,18 @@ class Reviews:
         )
         question, head = format_of(shown), self.rulebook.headline(thread, shown, votes)
         facts, doubts = self.rulebook.facts(thread, found.question), warnings(self.connection, thread, pause)
-        parts = state_parts(shown) + self.rulebook.parts(thread, question, head, facts)
+        named = state_parts(shown)
+        # A key that only a loaded graph could rebuild reads as unknown.
+        has_state = all(part.kind != "missing" and part.value != UNKNOWN for part in named)
         is_in_doubt = doubts or decision or other_desk or pause.obstacle or may_be_running(thread)
         is_as_asked = all(_agrees_with_approving(found.question, vote) for vote in votes)
         # The operator looks on everyone's behalf.
         is_closed = other_desk or pause.obstacle or (refusal and who is not OPERATOR)
         card = Card(
             headline=head,
-            parts=parts,
+            parts=named + self.rulebook.parts(thread, question, head, facts),
             offers=[] if is_closed else _offers(question, who, requirement, votes),
-            is_whole=question.is_whole and is_as_asked and not is_in_doubt and all(p.kind != "missing" for p in parts),
+            is_whole=question.is_whole and is_as_asked and not is_in_doubt and has_state,
             votes=thread.shown(votes),
             votes_needed=requirement.approvers,
             who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),

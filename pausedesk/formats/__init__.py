@@ -13,7 +13,7 @@ from pausedesk.formats.elicitation import Elicitation
 from pausedesk.formats.misfit import Misfit
 from pausedesk.formats.tool_shapes import tool_calls
 from pausedesk.formats.tools import ToolCalls
-from pausedesk.models.data import MASK, UNKNOWN, cut, storable, unpacked
+from pausedesk.models.data import MASK, cut, storable, unpacked
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -56,10 +56,9 @@ def state_parts(pause: Pause) -> list[Part]:
     parts, state = [], pause.state.get("__root__", pause.state) if isinstance(pause.state, dict) else pause.state
     for key in (pause.presentation and pause.presentation.show) or ():
         try:
-            found = reduce(_inside, re.findall(r"[^.\[\]]+", key), state)
+            parts.append(Part("data", key, reduce(_inside, re.findall(r"[^.\[\]]+", key), state)))
         except (LookupError, TypeError, ValueError):
-            found = UNKNOWN
-        parts.append(Part("missing", key) if found == UNKNOWN else Part("data", key, found))
+            parts.append(Part("missing", key))
     return parts
 
 

@@ -90,6 +90,7 @@ def test_a_failed_run_and_a_thread_that_went_on_elsewhere_lose_their_buttons(ope
         ("Please Review the Plan.", {"plan": "a"}, None, []),
         ("Please Review the Plan.", {"plan": "a"}, PLAN | {"show": None}, []),
         ("Please Review the Plan.", {"other": "a"}, PLAN, []),
+        ("Please Review the Plan.", {"plan": "unknown"}, PLAN, []),
         ("Please Review the Plan.", {"plan": "x" * 9000}, PLAN, []),
         ("Please Review the Plan.", {"plan": '{"steps": ["a"]}'}, PLAN, ["Accept", "Crash"]),
         ("", {}, PLAN | {"show": []}, ["Accept", "Crash"]),

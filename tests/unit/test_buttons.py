@@ -114,6 +114,10 @@ def test_the_title_and_the_keys_to_show_hold_for_any_format_and_the_buttons_only
     assert [offer.action for offer in format_of(asked).offers()] == ["approve", "reject"]
 
 
+def test_a_key_whose_value_is_the_word_unknown_is_shown():
+    assert [part.text for part in state_parts(pause(show=["risk"], state={"risk": "unknown"}))] == ["risk: unknown"]
+
+
 @pytest.mark.parametrize(
     "text",
     ['{"to": "A", "to": "B"}', "[0.10000000000000000001]", "[NaN]", "[1] and more", "[" * 5000 + "]" * 5000, "7"],
