@@ -39,6 +39,15 @@ compat: .tools/savers/installed .tools/saver-servers/bin/mysqld
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/saver-servers --override-channels --channel conda-forge \
 		mysql-server=9.5.0 valkey-server=9.1.0
 
+# The Agent Approval Protocol's own package, with two of the frameworks that it has adapters for.
+compat: .tools/agents/installed
+
+.tools/agents/installed: compat.mk | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python \
+		agentapprovalprotocol==0.3.3 pydantic-ai-slim==2.85.0 openai-agents==0.30.0
+	@touch $@
+
 # An independent mock of Slack's Web API, which needs a newer Node.js than Debian's. Its version 1 is another project.
 compat: .tools/emulate/node_modules/emulate/package.json
 

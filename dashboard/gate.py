@@ -22,7 +22,7 @@ POLICY = "img-src 'self' data: blob:; frame-ancestors 'none'"
 VOUCHED_HEADER = "Pausedesk-Vouched-At"
 SESSION_COOKIE = "pausedesk_session"
 # These believe no cookie and no proxy's header, so with sign-in a page gains nothing by rebinding its name to them.
-_FOR_PROGRAMS = re.compile(r"/healthz|/metrics|/api/.*")
+_FOR_PROGRAMS = re.compile(r"/healthz|/metrics|/(api|aap)/.*")
 
 
 def gate(app: ASGIApp, settings: Settings) -> ASGIApp:

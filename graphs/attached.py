@@ -22,6 +22,8 @@ from pausedesk.models.threads import Thread, is_begun_by_desk
 
 # What LangGraph and LangChain themselves put into a checkpoint's metadata.
 _FRAMEWORK_KEYS = {"source", "step", "parents", "run_id", "writes", "lc_agent_name", "ls_integration", "ls_agent_type"}
+# The client names each decision in the metadata of its own run.
+_FRAMEWORK_KEYS |= {"pausedesk_decision", "pausedesk_pause"}
 
 
 def carried_over(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -106,6 +106,12 @@ class Erased(NotFound):
     code = "erased"
 
 
+class Unauthenticated(Refused):
+    """Nothing says who is asking."""
+
+    code = "unauthenticated"
+
+
 class NotAllowed(Refused):
     """This person may not do that."""
 

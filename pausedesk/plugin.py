@@ -109,6 +109,8 @@ class Rulebook:
     def replayed(self, case: Case, question: Format) -> Requirement:
         """The terms that a question of the past would get now."""
         asked = plugin.asked_under(question, self.policy) if (plugin := self.plugin(case)) else question
+        if isinstance(asked, str) and self.policy.rejecting(question, case.source, case.graph):
+            return self.requirement(case, question)
         if isinstance(asked, str):
             return Requirement(sources=(asked,), automatic=(asked,), policy_digest=self.policy.digest)
         return self.requirement(case, asked)

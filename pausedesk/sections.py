@@ -162,6 +162,8 @@ class SourceKeys(BaseModel):
     store_name: str | None = None
     """Stands for the store's address in the desk's records."""
     resume: Literal["desk", "application"] = "desk"
+    protocol: Literal["aap"] | None = None
+    """Agents send their tool calls by it, and the desk keeps those."""
     create_tables: bool | None = None
     graphs: dict[
         str,
@@ -175,7 +177,7 @@ class SourceKeys(BaseModel):
     @property
     def names_threads(self) -> bool:
         """Whether any key says where threads come from."""
-        return bool(self.checkpoints or self.server.url or self.graphs or self.resume == "application")
+        return bool(self.checkpoints or self.server.url or self.graphs or self.protocol or self.resume == "application")
 
 
 class SourceTable(SourceKeys, Section):

@@ -150,7 +150,9 @@ class Settings(BaseSettings, SourceKeys):
             if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,39}", name):
                 raise ValueError(f"the name of the source {name!r} must be 1 to 40 small letters, digits, - and _")
             if not table.names_threads:
-                raise ValueError(f'sources.{name} needs checkpoints, server.url, graphs or resume = "application"')
+                raise ValueError(
+                    f'sources.{name} needs checkpoints, server.url, graphs, protocol or resume = "application"'
+                )
         # Options that this process was not given can describe the default source.
         names = [DEFAULT_SOURCE, *self.sources]
         listed = f"names none of the sources: {', '.join(self.sources) or DEFAULT_SOURCE}"
@@ -187,6 +189,8 @@ class Settings(BaseSettings, SourceKeys):
             keys |= {key: getattr(self, key) for key in _INHERITED - table.model_fields_set}
             if table is self and self.create_tables is None:
                 keys["create_tables"] = self.has_demos or self.has_refunds
+            if table.protocol:
+                _check_protocol(table, "" if table is self else f"sources.{name}: ")
             if table.server.url:
                 _check_server(table, "" if table is self else f"sources.{name}: ")
             keys["questions"] = tuple(entry for entry in self.questions if entry.is_for(name))
@@ -213,9 +217,13 @@ class Settings(BaseSettings, SourceKeys):
         return any(each.teams for each in (*self.people.values(), *self.groups.values()))
 
     @property
+    def is_for_others(self) -> bool:
+        """Whether it serves an application's threads, and not only those that it launches in its own store."""
+        return any((self.checkpoints, self.server.url, self.sources, self.protocol, self.resume == "application"))
+
+    @property
     def has_demos(self) -> bool:
-        is_for_others = self.checkpoints or self.server.url or self.sources or self.resume == "application"
-        return not is_for_others if self.demos is None else self.demos
+        return not self.is_for_others if self.demos is None else self.demos
 
     @property
     def has_refunds(self) -> bool:
@@ -268,6 +276,13 @@ class Settings(BaseSettings, SourceKeys):
                 f"Without sign-in anyone who reaches the desk can decide, so it will not listen on {self.host}. "
                 "Use 127.0.0.1, or set up [oidc] or [proxy] in pausedesk.toml, or set invitations = true there"
             )
+
+
+def _check_protocol(source: SourceKeys, where: str) -> None:
+    given = {name: getattr(source, name, None) for name in ("checkpoints", "graphs", "demos", "refunds")}
+    given |= {"server": source.server.url, "resume": source.resume != "desk"}
+    if name := next((name for name in given if given[name]), None):
+        raise BadInput(f"Bad setting: {where}agents send their calls by the protocol, so {name} cannot go with it")
 
 
 def _check_server(source: SourceKeys, where: str) -> None:

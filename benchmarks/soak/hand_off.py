@@ -51,6 +51,8 @@ def take(place: Place, url: str) -> None:
 
 
 class Soak:
+    name, checks, stuck_after, work = "hand-off", CHECKS, STUCK_AFTER, staticmethod(take)
+
     def __init__(self, place: Place, options: argparse.Namespace, stack: ExitStack) -> None:
         self.place, self.options, self.dice = place, options, random.Random(options.seed)
         self.url, self.log = f"http://127.0.0.1:{free_port()}", place.folder / "log"
@@ -80,12 +82,17 @@ class Soak:
             self.desk.wait()
         yield from self._breaches(statuses)
 
+    def figures(self) -> dict[str, int]:
+        return {"kills": self.options.kills, "kills in mid-run": self.in_mid_run, "desk restarts": self.restarts}
+
     def _torment(self) -> None:
         threads, kills = self.options.threads, 0
         due = Counter(self.dice.choices(range(threads), k=self.options.kills))
         for number in range(threads):
             self._review_until(BACKLOG)
-            self.graph.invoke({"name": f"Q{number}", "answers": []}, _config(f"Q{number}"))
+            self.graph.invoke(
+                self._input(f"Q{number}"), _config(f"Q{number}") | {"metadata": {"graph_id": "interview"}}
+            )
             self.open.add(f"Q{number}")
             for _ in range(due[number]):
                 self._review()
@@ -100,6 +107,9 @@ class Soak:
         end = time.monotonic() + STALL_SECONDS
         while {"recorded", "taken"} & {status for _, status in self._statuses()} and time.monotonic() < end:
             time.sleep(0.2)
+
+    def _input(self, name: str) -> dict[str, Any]:
+        return {"name": name, "answers": []}
 
     def _review_until(self, backlog: int) -> None:
         end = time.monotonic() + STALL_SECONDS
@@ -136,13 +146,13 @@ class Soak:
         self.takers[self.takers.index(victim)] = self._start_taker()
 
     def _start_taker(self) -> BaseProcess:
-        (process := context.Process(target=take, args=(self.place, self.url), daemon=True)).start()
+        (process := context.Process(target=self.work, args=(self.place, self.url), daemon=True)).start()
         return process
 
     def _start_desk(self) -> None:
         arguments = ("serve", "--resume", "application", "--port", self.url.rpartition(":")[2])
         with self.log.open("a") as log:
-            options = {"env": {"PAUSEDESK_STUCK_AFTER": STUCK_AFTER}, "stdout": log, "stderr": log}
+            options = {"env": {"PAUSEDESK_STUCK_AFTER": self.stuck_after}, "stdout": log, "stderr": log}
             self.desk = self.place.start(*arguments, foreign=True, **options)
         wait_for_server(self.url, self.desk, self.log)
 
@@ -182,18 +192,19 @@ def _config(name: str) -> Any:
     return {"configurable": {"thread_id": name}}
 
 
-def soak(database: str, options: argparse.Namespace) -> bool:
+def soak(database: str, options: argparse.Namespace, kind: type[Soak] = Soak) -> bool:
     """Run on one database, print what happened, and say whether every check held."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pausedesk-soak-")))
         url = stack.enter_context(Postgres(fsync=True)).url() if database == "postgres" else None
-        run, began = Soak(Place(folder, url, url), options, stack), time.monotonic()
+        run, began = kind(Place(folder, url, url), options, stack), time.monotonic()
         breaches = list(run.run())
     retries = sum(vote["action"] == "continue" for vote in run.votes.values())
-    print(f"{database}, hand-off, seed {options.seed}: {time.monotonic() - began:.0f} s")
+    print(f"{database}, {kind.name}, seed {options.seed}: {time.monotonic() - began:.0f} s")
     print(f"  answers: {len(run.votes) - retries}\n  offered again or continued by a person: {retries}")
-    print(f"  kills: {options.kills}\n  kills in mid-run: {run.in_mid_run}\n  desk restarts: {run.restarts}")
-    for check in CHECKS:
+    for name, figure in run.figures().items():
+        print(f"  {name}: {figure}")
+    for check in kind.checks:
         cases = [case for failed, case in breaches if failed == check]
         print(f"  FAILED {check}: {len(cases)}, such as {cases[0]}" if cases else f"  held   {check}", flush=True)
     return not breaches

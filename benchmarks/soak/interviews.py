@@ -21,14 +21,19 @@ class Interview(TypedDict, total=False):
     mishaps: list[str]
     notes: str
     """A file in which each mishap is noted just before it happens."""
+    actions: str
+    """A file in which each node notes that it has acted on its answers. It then takes a while to end."""
 
 
 def interview() -> Attached:
     def two(state: Interview) -> dict[str, Any]:
-        return {"answers": [interrupt(f"{state['name']}, question {number}") for number in (1, 2)]}
+        answers = [interrupt(f"{state['name']}, question {number}") for number in (1, 2)]
+        _act(state, "two")
+        return {"answers": answers}
 
     def third(state: Interview) -> dict[str, Any]:
         answer = interrupt(f"{state['name']}, question 3")
+        _act(state, "third")
         if state.get("mishaps"):
             _misbehave(Path(state["notes"]), state["mishaps"])
         return {"answers": [*state["answers"], answer]}
@@ -36,6 +41,13 @@ def interview() -> Attached:
     inner = StateGraph(Interview).add_node(two).add_edge(START, "two").compile()
     outer = StateGraph(Interview).add_node("inner", inner).add_node(third)
     return Attached(name="interview", graph=outer.add_edge(START, "inner").add_edge("inner", "third").compile())
+
+
+def _act(state: Interview, node: str) -> None:
+    if state.get("actions"):
+        with Path(state["actions"]).open("a") as file:
+            file.write(f"{state['name']} {node}\n")
+        time.sleep(0.2)
 
 
 def _misbehave(notes: Path, mishaps: list[str]) -> None:

@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from benchmarks.soak import actors, hand_off
+from benchmarks.soak import actors, hand_off, rolling
 from benchmarks.soak.actors import World
 from benchmarks.soak.checks import CHECKS, CRASH, LOST, Breach, breaches, reopened
 from benchmarks.soak.interviews import MISHAPS
@@ -36,6 +36,7 @@ from tests.support.records import records
 
 # Work is handed out no faster than it is done, so that the kills are spread over all of it.
 BACKLOG = 40
+WAYS = ["desk", "application", "worker"]
 STALL_SECONDS = 120
 REFUNDS_PER_INTERVIEW = 10
 
@@ -43,7 +44,7 @@ context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(
     [
         "benchmarks.soak.checks",
-        "benchmarks.soak.hand_off",
+        "benchmarks.soak.rolling",
         "pausedesk.connections.attached.connection",
         "pausedesk.connections.hand_off.connection",
         "pausedesk.store.checkpoints.postgres",
@@ -233,7 +234,7 @@ def soak(database: str, provider_name: str, options: argparse.Namespace) -> bool
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--database", nargs="+", choices=["sqlite", "postgres"], default=["sqlite", "postgres"])
-    parser.add_argument("--resume", nargs="+", choices=["desk", "application"], default=["desk", "application"])
+    parser.add_argument("--resume", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--provider", nargs="+", choices=list(PROVIDERS), default=list(PROVIDERS))
     for name, default in {
         "refunds": 600,
@@ -262,4 +263,5 @@ def main() -> None:
     for database in options.database:
         held += [soak(database, provider, options) for provider in options.provider if "desk" in options.resume]
         held += [hand_off.soak(database, options)] if "application" in options.resume else []
+        held += [hand_off.soak(database, options, rolling.Soak)] if "worker" in options.resume else []
     sys.exit(0 if all(held) else 1)

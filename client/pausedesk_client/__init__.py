@@ -4,11 +4,11 @@ from importlib import import_module
 
 from pausedesk_client._calls import DeskError
 from pausedesk_client._desks import AsyncDesk, Desk
-from pausedesk_client._flows import Decision
 from pausedesk_client._guard.orders import Refused
 from pausedesk_client._guard.proof import why_not_guarded
+from pausedesk_client._records import Decision, Status
 
-__all__ = ["AsyncDesk", "Decision", "Desk", "DeskError", "Refused", "guard"]
+__all__ = ["AsyncDesk", "Decision", "Desk", "DeskError", "Refused", "Status", "guard"]
 
 
 def guard() -> None:

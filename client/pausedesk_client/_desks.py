@@ -4,17 +4,20 @@ import asyncio
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
 import httpx
 
 from pausedesk_client._calls import Flow, Read, Send, Sleep, T
-from pausedesk_client._flows import Decision, Flows, Wait
+from pausedesk_client._flows import Flows, Wait
+from pausedesk_client._records import Decision, Status
 
 # A stream that its reader has left ends a moment later. Leaving the block waits this long for that.
 CLOSING_SECONDS = 0.5
+CONCURRENCY = 4
 
 
 def _may_go_on(decision: Decision, error: BaseException | None) -> bool:
@@ -50,6 +53,7 @@ class _Client:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
         self._flows, self._finishing = Flows(patience, checkpointer), self._Finishing()
+        self._for_asyncio = partial(AsyncDesk, url, token, source=source, patience=patience)
 
 
 class Desk(_Client):
@@ -61,6 +65,34 @@ class Desk(_Client):
     """
 
     _Http, _Finishing = httpx.Client, WeakSet
+
+    def work(
+        self,
+        graphs: Any,
+        *,
+        prepare: Callable[[Decision], Any] | None = None,
+        concurrency: int = CONCURRENCY,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Resume these graphs' threads as they are decided, until SIGTERM, SIGINT or `stop`. Runs under way finish.
+
+        `graphs` has compiled graphs by their `graph_id`, or is the source's only graph. Of each, `concurrency` threads
+        run at once. `prepare` gives a dict with any of the run's `context`, `config` and `store`.
+        """
+
+        async def work(desk: AsyncDesk) -> None:
+            try:
+                await desk.work(graphs, prepare=prepare, concurrency=concurrency, stop=stop, in_threads=True)
+            finally:
+                await desk.aclose()
+
+        # Ctrl-C has stopped the worker by the time that asyncio raises for it.
+        with suppress(KeyboardInterrupt):
+            asyncio.run(work(self._for_asyncio()))
+
+    def status(self, thread_id: str) -> Status:
+        """Whether the thread's request waits, is decided, has been applied or is in trouble."""
+        return self._run(self._flows.status(str(thread_id)))
 
     def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
         """Send the thread's new checkpoints to a desk that cannot read the store. Call it after each run.
@@ -137,6 +169,28 @@ class AsyncDesk(_Client):
 
     _Http, _Finishing = httpx.AsyncClient, set
 
+    async def work(
+        self,
+        graphs: Any,
+        *,
+        prepare: Callable[[Decision], Any] | None = None,
+        concurrency: int = CONCURRENCY,
+        stop: asyncio.Event | threading.Event | None = None,
+        in_threads: bool = False,
+    ) -> None:
+        """Cancelling it stops it too. With `in_threads`, graphs run with `invoke`, as a blocking saver needs."""
+        from pausedesk_client._working import Worker
+
+        try:
+            await Worker(self._run, self._take, self._flows.patience, prepare, concurrency, in_threads).work(
+                graphs, stop
+            )
+        finally:
+            await asyncio.gather(*self._finishing)
+
+    async def status(self, thread_id: str) -> Status:
+        return await self._run(self._flows.status(str(thread_id)))
+
     async def report(self, checkpointer: Any, thread_id: str, *, replace: bool = False) -> None:
         await self._run(self._flows.report(checkpointer, str(thread_id), replace))
 
@@ -148,15 +202,7 @@ class AsyncDesk(_Client):
         self, *, thread_id: str | None = None, graph: str | None = None, timeout: float | None = None
     ) -> AsyncIterator[Decision]:
         """Use it as `async with desk.next_decision() as decision`."""
-        waiting = asyncio.create_task(self._run(self._flows.next_decision(wait := Wait(thread_id, graph, timeout))))
-        try:
-            decision = await asyncio.shield(waiting)
-        except asyncio.CancelledError as error:
-            wait.is_abandoned = True
-            if not wait.is_taking:
-                waiting.cancel()
-            self._keep(self._give_up(waiting, error))
-            raise
+        decision = await self._take(self._flows, Wait(thread_id, graph, timeout))
         try:
             yield decision
         except BaseException as error:
@@ -175,12 +221,22 @@ class AsyncDesk(_Client):
         if not _is_handed_on(decision, error):
             await asyncio.wait([finishing])
 
-    async def _give_up(self, waiting: "asyncio.Task[Decision]", error: BaseException) -> None:
-        """A decision that was taken for a caller who has gone is reported at once, so that a person can offer it
-        again."""
+    async def _take(self, flows: Flows, wait: Wait) -> Decision:
+        waiting = asyncio.create_task(self._run(flows.next_decision(wait)))
+        try:
+            return await asyncio.shield(waiting)
+        except asyncio.CancelledError as error:
+            wait.is_abandoned = True
+            if not wait.is_taking:
+                waiting.cancel()
+            self._keep(self._give_back(flows, waiting, error))
+            raise
+
+    async def _give_back(self, flows: Flows, waiting: "asyncio.Task[Decision]", error: BaseException) -> None:
+        """A decision that was taken for a caller who has gone."""
         [taken] = await asyncio.gather(waiting, return_exceptions=True)
         if isinstance(taken, Decision):
-            await self._run(self._flows.finish(taken, error))
+            await self._run(flows.finish(taken, error, not_started=True))
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self._finishing.add(task := asyncio.create_task(work))

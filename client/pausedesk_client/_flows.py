@@ -1,51 +1,26 @@
 """The conversations with the desk: reporting a thread, waiting for a decision, and saying what came of it."""
 
-import logging
 import math
 import random
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
 
-from pausedesk_client._calls import DeskError, Flow, Sleep, call
+from pausedesk_client._calls import DeskError, Flow, Sleep, call, log
 from pausedesk_client._guard.proof import why_not_guarded
+from pausedesk_client._records import Decision, Status, is_unread
 from pausedesk_client._rows import base, batches
 from pausedesk_client._savers import read
 
-if TYPE_CHECKING:
-    from pausedesk_client._resuming import Resuming
-
 MAX_WAIT_SECONDS = 30
-_NOT_ABOUT_ONE_THREAD = ("unreachable", "unauthenticated", "not_allowed", "outdated")
+UNNAMED = ""
+"""In the feed's filter, the graph of a thread that names none."""
+_NOT_ABOUT_ONE_THREAD = ("unreachable", "unauthenticated", "not_allowed")
 # How long a report waits for rows that a run of this process is still saving.
 SAVING_SECONDS = 30
-log = logging.getLogger("pausedesk_client")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decision:
-    """What the reviewers decided. Only this caller has it."""
-
-    id: int
-    thread_id: str
-    graph: str | None = None
-    """None if the desk does not know the thread's graph."""
-    interrupt_id: str | None
-    """None if there is no question: a breakpoint is to be passed, or a failed node tried again."""
-    verdict: str
-    answer: Any = field(repr=False)
-    receipt: str = field(repr=False)
-    guard: "Resuming | None" = field(default=None, repr=False, compare=False)
-
-    @property
-    def command(self) -> Any:
-        """The input that resumes the thread, for `invoke` or `stream`. It uses the application's own LangGraph."""
-        if self.guard is None:
-            raise DeskError("unguarded", "LangGraph is not installed")
-        return self.guard.command()
 
 
 @dataclass
@@ -61,13 +36,14 @@ class Wait:
 
 
 class Flows:
-    def __init__(self, patience: float, checkpointer: Any) -> None:
-        self._patience = patience
+    def __init__(self, patience: float, checkpointer: Any, *, if_wanted: Any = None) -> None:
+        """The checkpointer `if_wanted` is reported from only if the desk says that it cannot read the threads."""
+        self.patience, self._if_wanted = patience, if_wanted
         self._has_langgraph = find_spec("langgraph") is not None
         self._unguarded = why_not_guarded() if self._has_langgraph else None
         self._checkpointers: WeakSet[Any] = WeakSet([] if checkpointer is None else [checkpointer])
-        self._kept = checkpointer
         """Those that have been reported from. A thread is reported again around each of its decisions."""
+        self._kept = checkpointer
 
     def report(self, checkpointer: Any, thread_id: str, replacing: bool = False, *, asked: bool = True) -> Flow[None]:
         """Only the application's own call is `asked`, and may say that the thread is deleted."""
@@ -82,25 +58,32 @@ class Flows:
         yield from self._refresh(thread_id)
         yield from call("reports", self._patience, {"thread_id": thread_id, "breakpoint": True})
 
+    def status(self, thread_id: str) -> Flow[Status]:
+        found = yield from call("status", self._patience, thread_id=thread_id)
+        return Status(**{field.name: found[field.name] for field in fields(Status)})
+
+    def ready(self, wait: Wait, after: str | None, end: float, longest: float = MAX_WAIT_SECONDS) -> Flow[Any]:
+        """A page of the decisions that can be taken, as soon as there is one."""
+        query = {"thread_id": wait.thread_id, "graph": wait.graph, "after": after, "wait": longest}
+        try:
+            page = yield from call("decisions", self._patience, None, key="", until=end, status="ready", **query)
+        except DeskError as error:
+            if error.code == "unreachable" and time.monotonic() >= end:
+                raise TimeoutError(f"No decision came within {wait.timeout} seconds. {error}") from error
+            raise
+        if "reports" not in page:
+            raise DeskError("outdated", "Upgrade the desk before its clients")
+        if page["reports"] and self._if_wanted is not None:
+            self._checkpointers.add(self._if_wanted)
+        return page
+
     def next_decision(self, wait: Wait) -> Flow[Decision]:
         if self._unguarded:
             raise DeskError("unguarded", f"No decision is taken. {self._unguarded}")
         end, after = time.monotonic() + (math.inf if wait.timeout is None else wait.timeout), None
         while True:
-            left = max(end - time.monotonic(), 0)
             # Past decisions that are not for this caller it waits only briefly, and then looks from the start again.
-            query = {"thread_id": wait.thread_id, "after": after, "wait": min(left, 1 if after else MAX_WAIT_SECONDS)}
-            try:
-                # It has no patience of its own, so that the wait is worked out anew after an outage.
-                page = yield from call("decisions", 0, None, key="", status="ready", graph=wait.graph, **query)
-            except DeskError as error:
-                if error.code != "unreachable":
-                    raise
-                if time.monotonic() >= end:
-                    raise TimeoutError(f"No decision came within {wait.timeout} seconds. {error}") from error
-                log.debug("%s", error)
-                yield Sleep(min(random.uniform(0.2, 1), left))
-                continue
+            page = yield from self.ready(wait, after, end, 1 if after else MAX_WAIT_SECONDS)
             after = None
             for item in page["items"]:
                 try:
@@ -116,10 +99,10 @@ class Flows:
             if time.monotonic() >= end:
                 raise TimeoutError(f"No decision came within {wait.timeout} seconds")
 
-    def finish(self, decision: Decision, error: BaseException | None) -> Flow[None]:
+    def finish(self, decision: Decision, error: BaseException | None, *, not_started: bool = False) -> Flow[None]:
         """Waits for a run that the block has handed on. Never raises, since the run is over either way.
 
-        A desk that hears nothing goes by the store, or asks a person.
+        A desk that hears nothing goes by the store, or asks a person. `not_started` has it offer the decision again.
         """
         text = None if error is None else f"{type(error).__name__}: {error}"[:2000]
         while decision.guard and decision.guard.may_go_on(has_failed=error is not None):
@@ -127,6 +110,8 @@ class Flows:
         outcome: dict[str, Any] = {"receipt": decision.receipt, "error": text}
         if evidence := decision.guard and decision.guard.close():
             outcome["evidence"] = evidence
+        if not_started or (error and decision.guard and not evidence and is_unread(decision)):
+            outcome["not_started"] = True
         try:
             yield from self._wait_for_rows(decision.thread_id)
             yield from self._refresh(decision.thread_id)
@@ -148,16 +133,16 @@ class Flows:
             if error.code in ("taken", "stale"):
                 return None
             raise
-        given = {name: handed[name] for name in ("thread_id", "interrupt_id", "answer", "receipt")}
-        decision = Decision(id=item["id"], graph=item.get("graph"), verdict=item["verdict"], **given)
-        if "order" not in handed:
-            yield from self.finish(decision, outdated := DeskError("outdated", "Upgrade the desk before its clients"))
-            raise outdated
+        given = item | handed | {"guard": None}
+        decision = Decision(**{field.name: given[field.name] for field in fields(Decision)})
         if not self._has_langgraph:
             return decision
         from pausedesk_client._resuming import Resuming
 
         return replace(decision, guard=Resuming(handed["order"]))
+
+    def _patience(self) -> float:
+        return self.patience
 
     def _wait_for_rows(self, thread_id: str) -> Flow[None]:
         """A stream tells of a question before the saver has it, and its reader may leave at that moment."""

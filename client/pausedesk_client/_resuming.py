@@ -38,7 +38,7 @@ class Resuming(Guard):
 
     def __init__(self, order: Order) -> None:
         super().__init__(order)
-        self._has_entered = self._gave_command = self._has_run_task = False
+        self._has_entered = self._gave_command = self._has_run_task = self.met_breakpoint = False
         self._left_at = 0.0
         _out.append(self)
 
@@ -90,6 +90,10 @@ class Resuming(Guard):
     def entered(self, loop: Loop) -> None:
         super().entered(loop)
         self._has_entered = True
+
+    def leave(self, loop: Loop, raised: BaseException | None) -> None:
+        self.met_breakpoint |= internals.is_at_breakpoint(loop) and internals.thread_of(loop) == self.order["thread_id"]
+        super().leave(loop, raised)
 
     def claims(self, loop: Loop) -> bool:
         """Whether a run that lacks `decision.command` is meant to carry out this decision, or would pass its pause."""

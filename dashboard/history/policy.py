@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from functools import partial
-from itertools import islice
 
 import streamlit as st
 
@@ -47,14 +46,17 @@ def page() -> None:
 
 def _automatic_rules() -> None:
     desk = session.desk()
-    if not (rules := [rule for rule in desk.settings.policy.rules if rule.automatic]):
+    if not (rules := [rule for rule in desk.settings.policy.rules if rule.automatic or rule.reject]):
         return
     suspended = [(source, source.automatic.suspended(who())) for source in desk.sources.opened(who())]
     with st.container(border=True):
         st.subheader("Automatic rules", anchor=False)
         for rule in rules:
             stops = [(source, found[rule.name]) for source, found in suspended if rule.name in found]
-            if not stops:
+            if rule.reject:
+                stops = []
+                render.html(render.pill("rejects", "red"), f" {rule.name}. It says: {rule.reject}")
+            elif not stops:
                 render.html(
                     render.pill("approves", "green"), f" {rule.name}. People see {rule.sample * 100:g}% of its cases."
                 )
@@ -101,9 +103,9 @@ def _trial(period: Period) -> None:
     if is_asked:
         with st.spinner("Replaying"):
             misses, summary = desk.replays.replay(person, policy, period)
-            first = list(islice(misses, SHOWN))
-            for _ in misses:
-                pass
+            first: dict[str, list[Miss]] = {"approved": [], "rejected": []}
+            for miss in misses:
+                first[miss.would_be] += [miss] * (len(first[miss.would_be]) < SHOWN)
         st.session_state["trial-result"] = asked, first, summary
     _, first, summary = st.session_state["trial-result"]
     for gap in summary.gaps(untried):
@@ -112,23 +114,27 @@ def _trial(period: Period) -> None:
         st.subheader(
             f"It would have approved {render.count(summary.misses, 'case')} that a person did not", anchor=False
         )
-        if summary.misses:
+        if summary.misses or summary.blocked:
             downloads.buttons(
                 "missed-cases", lambda holder: map(asdict, desk.replays.replay(holder, policy, period)[0])
             )
-    _misses(first, summary)
+    if summary.amounts:
+        render.figures({f"More paid in {code}": f"{amount:,}" for code, amount in sorted(summary.amounts.items())})
+    _misses(first["approved"], summary.misses)
+    if any(rule.reject for rule in policy.rules):
+        st.subheader(f"It would have rejected {render.count(summary.blocked, 'case')} that went ahead", anchor=False)
+        _misses(first["rejected"], summary.blocked)
     _reviews(summary)
 
 
-def _misses(first: list[Miss], summary: Summary) -> None:
+def _misses(first: list[Miss], count: int) -> None:
     if not first:
         return
-    render.figures({f"More paid in {code}": f"{amount:,}" for code, amount in sorted(summary.amounts.items())})
     rows = (
         (
             sources.pill(miss.source)
             + tag("a.link", miss.title, href=miss.link.removeprefix(session.desk().settings.url), target="_blank"),
-            tag("div.text", f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by)}")
+            tag("div.text", f"{miss.departure.capitalize()} by {' and '.join(miss.decided_by) or 'its tier'}")
             + tag("div.text", cut(edits_in_words(miss.edits) or "", 400))
             + tag("div.muted.text", cut(miss.reason, 200)),
             tag("div.number", f"{miss.amount:,} {miss.currency}" if miss.currency else ""),
@@ -137,8 +143,10 @@ def _misses(first: list[Miss], summary: Summary) -> None:
         for miss in first
     )
     titles = ("What would have run", "What people did", tag("div.number", "More paid"), "Approved by")
+    if first[0].would_be == "rejected":
+        titles = ("What would not have run", "What was decided", tag("div"), "Rejected by")
     render.table(titles, rows, "minmax(0, 3fr) minmax(0, 3fr) 8rem minmax(0, 2fr)")
-    if summary.misses > SHOWN:
+    if count > SHOWN:
         st.caption(f"The first {SHOWN}. The export has them all.")
 
 

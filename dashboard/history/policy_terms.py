@@ -34,6 +34,8 @@ def _conditions(rule: Rule) -> str:
 
 
 def _needs(terms: Terms) -> str:
+    if isinstance(terms, Rule) and terms.reject:
+        return f"Nobody. It is rejected: {terms.reject}"
     if not terms.approvers or (isinstance(terms, Rule) and terms.automatic):
         return "Nobody"
     needs = render.count(terms.approvers, "approver") + (f" with the role {terms.role}" if terms.role else "")

@@ -139,7 +139,9 @@ def _votes(review: Review, draw: Draw) -> Markup:
 def _facts(review: Review) -> dict[str, str | None]:
     terms, due = review.requirement, None
     if review.card.due_at:
-        due = f"{render.moment(review.card.due_at)}, then {render.when_overdue(terms.on_deadline, terms.escalate_to)}"
+        expires = review.card.due_at == review.pause.expires_at
+        then = "withdrawn" if expires else render.when_overdue(terms.on_deadline, terms.escalate_to)
+        due = f"{render.moment(review.card.due_at)}, then {then}"
     return {
         "Waiting since": render.moment(review.pause.since),
         "Due": due,

@@ -12,6 +12,7 @@ from langgraph.types import Command
 
 from pausedesk import ApprovalRequest, ask_approval
 from pausedesk.errors import BadInput
+from pausedesk.formats import format_of
 from pausedesk.graphs.refund.paying import Payer
 from pausedesk.graphs.refund.reflection import build_reflection
 from pausedesk.graphs.refund.request import RefundInput
@@ -19,9 +20,11 @@ from pausedesk.graphs.refund.risk import build_risk
 from pausedesk.graphs.subgraphs import Graph
 from pausedesk.graphs.workers import WorkerFailure, WorkerOutput, log
 from pausedesk.models.data import now
+from pausedesk.models.ids import without_ids
 from pausedesk.models.money import show, to_major
 from pausedesk.models.refunds import Refund
 from pausedesk.models.refunds.interfaces import ProviderDeclined, ProviderUnavailable
+from pausedesk.models.threads import DEFAULT_SOURCE, GRAPH_KEY, Pause
 from pausedesk.rules.policy import Policy
 from pausedesk.store.refunds.ledger import Ledger
 
@@ -98,9 +101,12 @@ class RefundWorker:
         # After a retry or a replay the ledger already has the decision, so nobody is asked again.
         return Command(update=update, goto="pay" if refund.decision == "approved" else "reflect")
 
-    def triage(self, state: WorkerState) -> Command[Literal["approve", "pay"]]:
-        refund = state["refund"]
-        name, tier = self.policy().tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
+    def triage(self, state: WorkerState, config: RunnableConfig) -> Command[Literal["approve", "pay"]]:
+        refund, policy = state["refund"], self.policy()
+        name, tier = policy.tier(state["currency"], refund["cumulative"], flagged=bool(state["flags"]))
+        if not tier.approvers and _is_rejected({**state, "tier": name, "approvers": 1}, policy, config):
+            # It has to pause, for the rule to reject it.
+            name, tier = policy.tier(state["currency"], refund["cumulative"], flagged=True)
         update = {"tier": name, "approvers": tier.approvers}
         if tier.approvers:
             return Command(update=update, goto="approve")
@@ -176,6 +182,14 @@ def _row(refund: Refund) -> dict[str, Any]:
 
 def title_of(request_id: str, reason: str) -> str:
     return f"Refund {request_id}" + (f": {reason}" if reason else "")
+
+
+def _is_rejected(state: WorkerState, policy: Policy, config: RunnableConfig) -> bool:
+    """Whether a rule would reject the question, were it asked."""
+    keys = config["metadata"]
+    path = (*without_ids(keys["langgraph_checkpoint_ns"]).split("|")[:-1], "approve")
+    question = format_of(Pause.asking(_question(state).model_dump(mode="json"), path))
+    return policy.rejecting(question, DEFAULT_SOURCE, keys.get(GRAPH_KEY)) is not None
 
 
 def _question(state: WorkerState) -> ApprovalRequest:

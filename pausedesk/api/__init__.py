@@ -11,11 +11,14 @@ from starlette.routing import BaseRoute, Mount
 
 from pausedesk.api import documents, erasures, hand_off, history, launches, pauses
 from pausedesk.api.answers import problem
-from pausedesk.api.callers import PERSON_HEADER, admitting
+from pausedesk.api.callers import PERSON_HEADER, admitting, identify
 from pausedesk.api.monitoring import monitoring_routes
 from pausedesk.applying.loops import Activity
 from pausedesk.bootstrap.desk import Desk
+from pausedesk.connections.feed import Feed
+from pausedesk.connections.kinds import protocol_routes
 from pausedesk.errors import DeskError
+from pausedesk.models.people import Person
 
 _SECURITY_SCHEMES = {
     "token": {"type": "http", "scheme": "bearer"},
@@ -50,4 +53,9 @@ def routes(desk: Desk, loops: Callable[[], Sequence[Activity]]) -> list[BaseRout
     app.state.waiting_rooms = {}
     for module in (pauses, hand_off, launches, history, erasures):
         app.include_router(module.router, prefix="/v1")
-    return [Mount("/api", app), *monitoring_routes(desk, loops)]
+
+    def admit(request: Request) -> tuple[Person, Feed | None]:
+        who = identify(desk, request, by_token=True)
+        return who, desk.sources.named(who).feed if who.source or not desk.sources.are_several else None
+
+    return [Mount("/api", app), *protocol_routes(desk.settings, admit), *monitoring_routes(desk, loops)]

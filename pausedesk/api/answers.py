@@ -10,12 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Refused, Unavailable
-
-
-class Unauthenticated(Refused):
-    code = "unauthenticated"
-
+from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Refused, Unauthenticated, Unavailable
 
 _STATUS: dict[type, int] = {
     BadInput: 400,

@@ -5,9 +5,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pausedesk.api.answers import Unauthenticated, problem
+from pausedesk.api.answers import problem
 from pausedesk.bootstrap.desk import Desk
-from pausedesk.errors import BadInput, DeskError, NotAllowed
+from pausedesk.errors import BadInput, DeskError, NotAllowed, Unauthenticated
 from pausedesk.models.people import Person
 from pausedesk.rules.access import LOCAL_APPLICATION, OPERATOR
 
@@ -16,11 +16,11 @@ MAX_BODY, MAX_REPORT = 2**20, 16 * 2**20
 _REPORTS = "/api/v1/reports"
 
 
-def identify(desk: Desk, request: Request) -> Person:
+def identify(desk: Desk, request: Request, *, by_token: bool = False) -> Person:
     headers = request.headers
     if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         raise NotAllowed("Requests from other sites are refused")
-    if "authorization" in headers or desk.settings.has_sign_in:
+    if by_token or "authorization" in headers or desk.settings.has_sign_in:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("Send a token from `pausedesk token create` as `Authorization: Bearer TOKEN`")

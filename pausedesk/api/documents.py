@@ -110,6 +110,7 @@ class DecisionOutcome(Decision):
 class Feed(BaseModel):
     items: list[Item]
     next: str
+    reports: bool = Field(description="The desk sees the threads only as they are reported.")
 
 
 class Tally(BaseModel):

@@ -10,11 +10,10 @@ from starlette.concurrency import run_in_threadpool
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted, identify
-from pausedesk.api.waiting import WaitingRoom
 from pausedesk.connections.feed import Item
+from pausedesk.connections.waiting import MAX_WAIT_SECONDS, WaitingRoom
 from pausedesk.models.hand_off import Evidence, FeedStatus, Handed, Position, Report
 
-MAX_WAIT_SECONDS = 30
 DecisionId = Annotated[int, Path(ge=1, lt=2**31)]
 
 router = APIRouter()
@@ -23,7 +22,9 @@ router = APIRouter()
 class FeedFilters(BaseModel, extra="forbid"):
     source: documents.SourceName = None
     thread_id: str | None = Field(None, min_length=1)
-    graph: str | None = Field(None, min_length=1, description="Without `thread_id`, it also leaves out unknown graphs.")
+    graph: str | None = Field(
+        None, description="Without `thread_id`, it leaves out unknown graphs. An empty name asks for just those."
+    )
     status: FeedStatus | Literal["ready"] | None = Field(None, description="`ready` are those that can be taken now.")
     after: int = Field(0, ge=0, lt=2**31, description="The `next` of the call before.")
     wait: float = Field(
@@ -36,6 +37,7 @@ class Outcome(BaseModel, extra="forbid"):
     receipt: str
     error: str | None = None
     evidence: Evidence | None = None
+    not_started: bool = Field(False, description="Nothing has run or acted on it, so it can be offered again.")
 
 
 @router.get("/decisions", response_model=documents.Feed)
@@ -51,7 +53,8 @@ async def list_decisions(request: Request, filters: Annotated[FeedFilters, Query
 
     look = partial(run_in_threadpool, page)
     items = await room.wait(filters.thread_id, min(filters.wait, MAX_WAIT_SECONDS), look)
-    return answer({"items": [*map(vars, items)], "next": str(items[-1].id if items else filters.after)})
+    following = str(items[-1].id if items else filters.after)
+    return answer({"items": [*map(vars, items)], "next": following, "reports": source.feed.needs_reports})
 
 
 @router.post("/decisions/{decision_id}/take", response_model=Handed)
@@ -71,9 +74,8 @@ def outcome(request: Request, decision_id: DecisionId, given: Outcome, source: d
     """Say that the run is over, and with which error, if any. Repeating it changes nothing."""
     desk, who = admitted(request)
     evidence = given.evidence.model_dump() if given.evidence else None
-    return answer(
-        vars(desk.sources.named(who, source).feed.outcome(who, decision_id, given.receipt, given.error, evidence))
-    )
+    feed = desk.sources.named(who, source).feed
+    return answer(vars(feed.outcome(who, decision_id, given.receipt, given.error, evidence, given.not_started)))
 
 
 @router.post("/reports", response_model=Position)

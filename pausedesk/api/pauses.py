@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, model_validator
 from pausedesk.api import documents
 from pausedesk.api.answers import answer
 from pausedesk.api.callers import admitted
+from pausedesk.desk.status import Status
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Lane, PauseQuery, Sort
 from pausedesk.models.people import same_name
@@ -67,6 +68,13 @@ def list_pauses(request: Request, filters: Annotated[Filters, Query()]) -> Respo
     )
     page = desk.inbox.page(who, query)
     return answer({"items": [item.as_json() for item in page.items], "total": page.total, "next": page.next})
+
+
+@router.get("/status", response_model=Status)
+def read_status(request: Request, thread_id: str, source: documents.SourceName = None) -> Response:
+    """Whether a thread's request waits, is decided, has been applied or is in trouble."""
+    desk, who = admitted(request)
+    return answer(vars(desk.sources.of_thread(who, thread_id, source).results.status(who, thread_id)))
 
 
 @router.get("/pauses/{pause_id}", response_model=documents.Pause)

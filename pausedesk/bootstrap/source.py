@@ -98,15 +98,6 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     indexer = _indexer(desk, connection)
     stack.callback(indexer.close)
     reader, index, custody = indexer.reader, indexer.index, _custody(desk, connection, indexer.index)
-    parts = Parts(
-        access=access,
-        indexer=indexer,
-        outcomes=Outcomes(indexer, tables),
-        follow_settings=desk.live.follow,
-        other_desk=custody.objection,
-    )
-    applier, feed = connection.carry(parts)
-
     shelf = desk.shelves.by_source[own.name]
     permits, recorded = Permits(access, tables.trail, desk.mask), threading.Event()
     listing, states = Listing(shelf), StateReader(connection.backend, registry)
@@ -114,6 +105,15 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
     box = BallotBox(tables, index, rulebook, connection.for_application)
     voting = Voting(access, pauses, rulebook, box, tables, connection, recorded)
     automatic = AutomaticRules(listing, pauses, rulebook, box, tables, connection, recorded)
+    parts = Parts(
+        access=access,
+        indexer=indexer,
+        outcomes=Outcomes(indexer, tables),
+        follow_settings=desk.live.follow,
+        other_desk=custody.objection,
+        decide_new=automatic.decide_new,
+    )
+    applier, feed = connection.carry(parts)
     recorder = LaunchRecorder(registry, owners, reader, tables)
     topics = Topics(tables.outbox, index, [*TOPICS, *(topic for each in plugins for topic in each.topics)])
     notices = Notices(settings.notify, settings.url, topics, indexer, connection.graphs)
@@ -199,7 +199,8 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
 def _custody(desk: Records, connection: Connection, index: Index) -> Custody:
     known, host = desk.known[connection.settings.name], None if desk.database.is_postgres else socket.gethostname()
     mine = Mark(desk=known.desk, host=host, database=known.database, address=known.address)
-    return Custody(mine, marks.on_this_machine(known.address), connection, index, desk.access)
+    is_in_desk = desk.sites[connection.settings.name].is_in_desk
+    return Custody(mine, None if is_in_desk else marks.on_this_machine(known.address), connection, index, desk.access)
 
 
 def _signature(desk: Records, connection: Connection) -> str:

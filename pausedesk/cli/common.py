@@ -192,9 +192,7 @@ def indexed(desk: "Desk", only: str | None = None) -> tuple[list["Source"], dict
     for name, error in left_out.items():
         say(f"The source {name} is behind, and is left out. {error}")
     sources = [desk.sources[name] for name in names if name not in left_out]
-    settings = desk.settings
-    is_own_store = not (settings.checkpoints or settings.server.url or settings.sources) and settings.resume == "desk"
-    if is_own_store and sources[0].indexer.is_empty():
+    if not desk.settings.is_for_others and sources[0].indexer.is_empty():
         say(_OWN_STORE)
     for each in sources:
         if why := each.custody.objection():

@@ -51,8 +51,8 @@ def doctor(settings: Settings, source: SourceName = None) -> None:
                     findings.append(
                         finding if finding in checkup.of_the_desk else replace(finding, what=prefix + finding.what)
                     )
-                opens = each.connection.opens
-                checked.append(f"{prefix}{opens}: {checkup.graphs}. Open pauses checked: {checkup.pauses:,}.")
+                opens = each.connection.opens.format(graphs=checkup.graphs)
+                checked.append(f"{prefix}{opens}. Open pauses checked: {checkup.pauses:,}.")
     except DeskError as error:
         findings.append(Finding("problem", f"The desk does not open. {error}", _FIX_DESK))
         checked = ["Subgraphs and pauses were not checked."]

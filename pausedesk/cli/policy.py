@@ -49,14 +49,17 @@ def replay(
                 out.write("," * bool(number) + next(lines([asdict(miss)], "jsonl")))
                 continue
             amount = f" ({miss.amount} {miss.currency})" if miss.currency else ""
-            who = " and ".join(miss.decided_by)
+            who = " and ".join(miss.decided_by) or "its tier"
+            amount += f", where “{miss.approved_by}” would reject" * (miss.would_be == "rejected")
             what = ". ".join(filter(None, (miss.title, edits_in_words(miss.edits))))
             print(harmless(f"{miss.departure.capitalize()} by {who}{amount}: {what}  {miss.link}"), file=out)
     for gap in summary.gaps(untried):
         say(gap)
     amounts = {code: str(amount) for code, amount in sorted(summary.amounts.items())}
     if as_json:
-        counts = {key: getattr(summary, key) for key in ("cases", "unjudged", "changed", "saved", "added", "rows")}
+        counts = {
+            key: getattr(summary, key) for key in ("cases", "unjudged", "changed", "blocked", "saved", "added", "rows")
+        }
         print(
             "], " + json.dumps(counts | {"amounts": amounts, "untried": untried, "idle": sorted(summary.idle)})[1:],
             file=out,
@@ -64,6 +67,8 @@ def replay(
         return
     total = f" ({', '.join(f'{amount} {code}' for code, amount in amounts.items())})" if amounts else ""
     print(f"Cases that it would have approved, and a person did not: {summary.misses:,}{total}.", file=out)
+    if any(rule.reject for rule in proposed.rules):
+        print(f"Cases that it would have rejected, and that went ahead: {summary.blocked:,}.", file=out)
     print_table(
         ("WAS", "BECOMES", "CASES", "REVIEWS BEFORE", "AFTER", "CHANGE"), ([*row.values()] for row in summary.rows)
     )

@@ -41,6 +41,10 @@ class Feed:
     access: Access
     tables: Tables
 
+    @property
+    def needs_reports(self) -> bool:
+        return False
+
     def page(
         self,
         who: Person,
@@ -79,7 +83,13 @@ class Feed:
         raise self._not_handed_off("carries out its decisions", "take them")
 
     def outcome(
-        self, who: Person, decision_id: int, receipt: str, error: str | None, evidence: dict[str, Any] | None = None
+        self,
+        who: Person,
+        decision_id: int,
+        receipt: str,
+        error: str | None,
+        evidence: dict[str, Any] | None = None,
+        not_started: bool = False,
     ) -> Item:
         """Hear that the taker's run is over. What became of the decision rests on the guard's evidence and the rows."""
         self.access.require(who, "take")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
 
+from starlette.requests import Request
+
 from pausedesk.applying.applier import Applier
 from pausedesk.applying.outcomes import Outcomes
 from pausedesk.applying.resumer import Resumer
@@ -15,11 +17,11 @@ from pausedesk.connections.feed import Feed
 from pausedesk.errors import Finding
 from pausedesk.graphs.attached import Attached
 from pausedesk.graphs.registry import Registry
+from pausedesk.models.people import Person
 from pausedesk.models.threads import Pause, Thread
 from pausedesk.rules.access import Access
 from pausedesk.sections import SourceSettings
 from pausedesk.store.checkpoints.marks import MarkPlace
-from pausedesk.store.checkpoints.own import OwnThreads
 from pausedesk.store.room import Engine
 from pausedesk.threads.backend import Backend
 from pausedesk.threads.indexer import Indexer
@@ -34,6 +36,36 @@ class Pool(Protocol):
     def step(self, source: str, thread_id: str, limit: timedelta) -> Progress: ...
 
     def drain(self) -> None: ...
+
+
+class OwnThreads(Protocol):
+    """The threads that the desk itself keeps for a source, and so has to delete and encrypt."""
+
+    @property
+    def are_all(self) -> bool:
+        """Whether the source has no others."""
+
+    @property
+    def are_copies(self) -> bool:
+        """Whether the application has them too."""
+
+    @property
+    def size(self) -> int:
+        """How many bytes `scrub` rewrites."""
+
+    def has(self, thread: Thread) -> bool: ...
+
+    def delete(self, thread_id: str, is_due: Callable[[], bool]) -> bool:
+        """`is_due` is asked while the thread is held. False if another holds it."""
+
+    def scrub(self) -> None:
+        """Leave nothing of deleted threads in any file but the desk database."""
+
+    def encrypt(self) -> None: ...
+
+
+Admit = Callable[[Request], tuple[Person, Feed | None]]
+"""Gives the holder of a request's token, and the feed of that token's source, or of the desk's only one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +93,8 @@ class Parts:
     follow_settings: Callable[[], object]
     other_desk: Callable[[], str | None]
     """Why this desk may not act on the source, if another has it."""
+    decide_new: Callable[[Thread], bool]
+    """Has the rules decide a pause that arises in the open transaction. False if they leave it to people."""
 
 
 class Connection(ABC):
@@ -74,12 +108,12 @@ class Connection(ABC):
     no_reruns: str | None = "Only a desk that runs its graphs itself can re-run a thread"
     no_graphs = "No graph is loaded. Attach one with --graph NAME=path/to/file.py:attr."
     """These say why, to people. None means that the connection can."""
-    opens = "The store opens. Graphs loaded"
-    """What `doctor` says before it counts the graphs."""
+    opens = "The store opens. Graphs loaded: {graphs}"
+    """What `doctor` says."""
     mark: MarkPlace | None = None
     """Where, in the source itself, a desk leaves word that it decides for it."""
     own: OwnThreads | None = None
-    """Set if the desk keeps checkpoints of its own for this source."""
+    """Set if the desk keeps threads of its own for this source."""
     least_poll = timedelta()
     engines: Collection[Engine] = ()
     """Those of its databases that limit how many connections there can be."""

@@ -7,13 +7,20 @@ from pausedesk.connections.stores import open_store
 from pausedesk.errors import DeskError, Finding
 from pausedesk.models.threads import Thread
 from pausedesk.sections import SourceSettings
+from pausedesk.settings import Settings
 from pausedesk.store.connections import address_of, parse_url
 
 if TYPE_CHECKING:
-    from pausedesk.connections.interface import Connection, Opening
+    from starlette.routing import BaseRoute
+
+    from pausedesk.connections.interface import Admit, Connection, Opening
 
 
 def connect(opening: "Opening") -> "Connection":
+    if opening.settings.protocol:
+        from pausedesk.connections.aap.connection import AgentConnection
+
+        return AgentConnection(opening)
     if opening.settings.server.url:
         from pausedesk.connections.server.connection import ServerConnection
 
@@ -27,23 +34,36 @@ def connect(opening: "Opening") -> "Connection":
     return AttachedConnection(opening)
 
 
+def protocol_routes(settings: Settings, admit: "Admit") -> "list[BaseRoute]":
+    """Of the kinds that speak a protocol of their own, beside the desk's API."""
+    if not (names := [name for name, source in settings.each_source.items() if source.protocol]):
+        return []
+    from pausedesk.connections.aap.routes import mount
+
+    return [mount(names, admit)]
+
+
 class Site:
     """Where a source's threads are, for what must be known of them before a connection is made."""
 
     def __init__(self, settings: SourceSettings) -> None:
         self._settings, self._server = settings, settings.server.url
-        self.address = self._server or address_of(parse_url(settings.location))
+        self._has_store = not (self._server or settings.protocol)
+        self.is_in_desk = bool(settings.protocol)
+        """Whether its threads are in the desk database, where no other desk can have them."""
+        elsewhere = f"the desk's requests of {settings.name}" if self.is_in_desk else self._server
+        self.address = elsewhere or address_of(parse_url(settings.location))
         """Without credentials."""
-        self.runs_graphs = not self._server and settings.resume == "desk"
+        self.runs_graphs = self._has_store and settings.resume == "desk"
 
     def require(self) -> None:
         """Raise unless the store opens. No server is asked, so that a desk opens while its server is down."""
-        if not self._server:
+        if self._has_store:
             open_store(self._settings, to_run=False).close()
 
     def load_graphs(self) -> None:
         """Only for what that puts into the environment."""
-        if not self._server:
+        if self._has_store:
             from anyio.from_thread import start_blocking_portal
 
             from pausedesk.connections.graphs import load
@@ -53,7 +73,7 @@ class Site:
 
     def fits_key(self) -> bool | None:
         """Whether the environment's key opens the store. None if it has no encrypted row, or cannot be asked."""
-        if not self._server:
+        if self._has_store:
             with suppress(DeskError), closing(open_store(self._settings, to_run=False)) as store:
                 return store.fits_key()
         return None
@@ -67,12 +87,15 @@ class Site:
 
     def has_neighbour(self, address: str) -> bool:
         """Whether another store is at that address now."""
-        if self._server:
+        if not self._has_store:
             return False
         with closing(open_store(self._settings, to_run=False)) as store:
             return store.has_neighbour(address)
 
     def read(self, thread_ids: list[str]) -> list[Thread]:
+        """To tell whether another store has moved here."""
+        if self.is_in_desk:
+            return []
         if self._server:
             from pausedesk.connections.server.backend import ServerBackend
             from pausedesk.connections.server.client import Server

@@ -52,7 +52,7 @@ class CustodyConflict:
 @dataclass(frozen=True)
 class Custody:
     mine: Mark
-    on_machine: MarkPlace
+    on_machine: MarkPlace | None
     connection: Connection
     index: Index
     access: Access
@@ -69,7 +69,7 @@ class Custody:
         here, there = _read(self.on_machine), _read(self.connection.mark)
         if why := self._dispute(here, there):
             raise Refused(str(why))
-        if here != (mark := self._with_witnesses()):
+        if self.on_machine and here != (mark := self._with_witnesses()):
             self.on_machine.write(mark.model_dump_json())
         # Under the hand-off the store is not the desk's to write, and the application names the one desk that it obeys.
         if acts and self.connection.mark and not self.connection.for_application and there != self.mine:
@@ -80,7 +80,8 @@ class Custody:
         self.access.require(who, "administer")
         if not (why := self.dispute()):
             return False
-        self.on_machine.write(self._with_witnesses().model_dump_json())
+        if self.on_machine:
+            self.on_machine.write(self._with_witnesses().model_dump_json())
         if self.connection.mark and (_read(self.connection.mark) or not self.connection.for_application):
             self.connection.mark.write(self.mine.model_dump_json())
         if self.objection():

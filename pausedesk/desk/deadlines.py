@@ -1,13 +1,13 @@
 """Escalates or rejects each pause whose deadline has passed, once. A deadline never approves."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pausedesk.desk.ballot_box import BallotBox
 from pausedesk.desk.open_pauses import OpenPause, OpenPauses
 from pausedesk.desk.voting import may_be_running
-from pausedesk.errors import BadInput, Refused
-from pausedesk.models.decisions import DEADLINE, Reply
+from pausedesk.errors import Refused
+from pausedesk.models.decisions import DEADLINE
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
 from pausedesk.store.desk.listing import Listing
@@ -32,12 +32,9 @@ class Deadlines:
 
     def _expire(self, found: OpenPause) -> None:
         requirement = self.rulebook.requirement(found.thread, found.question)
-        ballot, reason = None, "Nobody decided before the deadline"
         is_for_people = found.pause.obstacle or may_be_running(found.thread) or self.pauses.keeps_asking(found)
-        if requirement.on_deadline == "reject" and not is_for_people:
-            # A question that has no way of saying no is escalated instead.
-            with suppress(BadInput):
-                ballot = replace(found.question.ballot(Reply(action="reject", reason=reason)), reason=reason)
+        rejects = requirement.on_deadline == "reject" and not is_for_people
+        ballot = found.question.rejection("Nobody decided before the deadline") if rejects else None
         detail = {"then": "rejected"} if ballot else {"then": "escalated", "to": requirement.escalate_to}
         self.tables.trail.note(DEADLINE, "deadline passed", detail, found.pause.id, found.thread)
         if ballot:

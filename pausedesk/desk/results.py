@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pausedesk.desk.status import Status, status_of
 from pausedesk.errors import NotFound, Sentence
 from pausedesk.models.data import storable
 from pausedesk.models.decisions import Decision
@@ -47,6 +48,14 @@ class Results:
         ]
         latest = sorted(failed, key=lambda tried: tried.started_at)[-MOST_ATTEMPTS:]
         return self.reader.shown(latest, thread_id) if latest else []
+
+    def status(self, who: Person, thread_id: str) -> Status:
+        scope, decisions = self.access.require(who, "read"), self.tables.decisions
+        while True:
+            before, thread = decisions.of_thread(storable(thread_id)), self.reader.visible(scope, thread_id)
+            # A pause that was read just before its decision ended would seem to wait again.
+            if decisions.of_thread(thread.id) == before:
+                return status_of(thread, before, decisions.votes, self.rulebook)
 
     def of_thread(self, who: Person, thread_id: str) -> str:
         """Where a thread stands, in a sentence."""

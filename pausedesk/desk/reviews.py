@@ -8,7 +8,7 @@ from typing import Any
 
 from pausedesk.connections.interface import Connection
 from pausedesk.desk.open_pauses import OpenPauses, escalation_of
-from pausedesk.desk.voting import may_be_running, objection, warnings
+from pausedesk.desk.voting import forbidden, may_be_running, objection, warnings
 from pausedesk.errors import BadInput
 from pausedesk.formats import Approval, Format, format_of, state_parts
 from pausedesk.formats.cards import Card, Offer
@@ -121,7 +121,7 @@ class Reviews:
             votes=thread.shown(votes),
             votes_needed=requirement.approvers,
             who_can="" if misfit or other_desk else self._who_can(thread, pause, requirement, claim),
-            due_at=pause.since + requirement.deadline if requirement.deadline else None,
+            due_at=requirement.due_at(pause),
         )
         return Review(
             pause=shown,
@@ -185,7 +185,9 @@ class Reviews:
 def _offers(question: Format, who: Person, requirement: Requirement, votes: Sequence[Vote]) -> list[Offer]:
     """Whoever has voted can still lower the amount."""
     may_approve, may_lower = not _has_no_say(who, requirement, votes), who.name not in requirement.barred
-    return [it for it in question.offers() if may_approve or it.says_no or (may_lower and it.action == "less")]
+    # An edit can take a call out of what a rule rejects.
+    others = ("edit", "respond", "calls") if requirement.rejection else ("less",) * may_lower
+    return [it for it in question.offers() if may_approve or it.says_no or it.action in others]
 
 
 def _agrees_with_approving(question: Format, vote: Vote) -> bool:
@@ -197,6 +199,8 @@ def _agrees_with_approving(question: Format, vote: Vote) -> bool:
 
 def _has_no_say(who: Person, requirement: Requirement, votes: Sequence[Vote]) -> str | None:
     """Why this person's approval would not count, if it would not."""
+    if requirement.rejection:
+        return forbidden(requirement)
     if who.name in requirement.barred:
         return "You made this request, so others must approve it"
     return "You have voted on this" if any(same_name(vote.voter) == who.name for vote in votes) else None

@@ -88,6 +88,8 @@ class Voting:
         requirement = self.rulebook.requirement(thread, question, ballot.answer)
         if refusal := objection(self.access, who, pause, requirement, claim):
             raise refusal
+        if requirement.rejection and ballot.verdict not in SAYS_NO:
+            raise NotAllowed(forbidden(requirement))
         if who.name in requirement.barred and ballot.verdict not in SAYS_NO:
             raise NotAllowed(f"{who.name} made this request, so others must approve it")
         doubt = may_be_running(thread) if ballot.verdict != "refuse" else None
@@ -163,6 +165,10 @@ def objection(
     if claim and claim.holder != who.name and requirement.escalated_to(waited) not in who.roles:
         return Refused(Sentence(f"{claim.holder} has claimed this until ", claim.until))
     return None
+
+
+def forbidden(requirement: Requirement) -> str:
+    return f"The rule “{requirement.tier}” rejects this: {requirement.rejection}"
 
 
 def may_be_running(thread: Thread) -> str | None:

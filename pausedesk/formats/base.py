@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -92,6 +93,12 @@ class Format(ABC):
         if schema := self.pause.response_schema:
             check_schema(answer, schema, "The answer does not fit the question's response_schema")
         return Ballot(self._verdict(answer), answer)
+
+    def rejection(self, reason: str) -> Ballot | None:
+        """None if the question has no way of saying no."""
+        with suppress(BadInput):
+            return replace(self.ballot(Reply(action="reject", reason=reason)), reason=reason)
+        return None
 
     def resume_value(self, ballot: Ballot, *, decided_by: list[str], reason: str) -> Any:
         """What the graph is resumed with, once enough people have cast this ballot."""

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pausedesk.formats.cards import Part
 from pausedesk.formats.tools import KINDS, WRONG_SHAPE, Action, Choice, Kind, ToolCalls
-from pausedesk.models.data import as_text, now
+from pausedesk.models.data import as_text
+from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Pause
 
 
@@ -68,6 +70,27 @@ class PerCall(ToolCalls):
         return [_choice(answer, "edited_action")]
 
 
+class AgentCall(PerCall):
+    """One call that an agent has sent by the Agent Approval Protocol, which has no edits."""
+
+    TYPE = "pausedesk.agent_call"
+    example = '{"type": "approve"}, with approve or reject'
+
+    def parts(self, title: str) -> list[Part]:
+        value = self.pause.value
+        about = {"server": "Tool server", "agent_reasoning": "The agent's own claim, which nobody has checked"}
+        about["context"] = "Context, as the agent's program gives it"
+        return [
+            *super().parts(title),
+            *(Part("data", label, value[key]) for key, label in about.items() if value.get(key)),
+        ]
+
+    def results(self, decision: Decision) -> list[Any]:
+        if decision.verdict != "approve" or decision.status != "applied":
+            return [None]
+        return [{"content": decision.detail or "The agent reports success", "status": decision.detail and "error"}]
+
+
 def _decision(choice: Choice, action: Action, edit_key: str) -> dict[str, Any]:
     if choice.kind == "edit":
         return {"type": "edit", edit_key: {"name": action.name, "args": choice.args}}
@@ -85,6 +108,8 @@ def tool_calls(pause: Pause) -> ToolCalls | None:
     try:
         if isinstance(value, str) and "action_request" in value:
             value = json.loads(value)
+        if isinstance(value, dict) and value.get("type") == AgentCall.TYPE:
+            return AgentCall(pause, [_action(value, value["name"], ("approve", "reject"))])
         if isinstance(value, dict) and value.get("type") == "tool_approval":
             named = set(_accepted_types(pause.response_schema))
             return PerCall(pause, [_action(value, value["name"], [kind for kind in KINDS if kind in named] or KINDS)])
@@ -103,8 +128,7 @@ def tool_calls(pause: Pause) -> ToolCalls | None:
 
 def tools_in(value: Any) -> list[str]:
     """The names of the tools that a question is about."""
-    place: dict[str, Any] = dict.fromkeys(("id", "thread_id", "checkpoint_ns", "checkpoint_id"), "")
-    calls = tool_calls(Pause(**place, kind="question", path=(), since=now(), value=value))
+    calls = tool_calls(Pause.asking(value))
     return list(dict.fromkeys(action.name for action in calls.actions)) if calls else []
 
 

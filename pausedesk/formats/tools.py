@@ -14,7 +14,7 @@ from pausedesk.formats.edits import restore
 from pausedesk.formats.forms import Field, form_for
 from pausedesk.formats.schemas import check_schema
 from pausedesk.models.data import MASK, as_text, canonical, cut
-from pausedesk.models.decisions import Edits, Reply, Verdict
+from pausedesk.models.decisions import Decision, Edits, Reply, Verdict
 from pausedesk.models.inbox import Headline
 from pausedesk.models.threads import Pause
 
@@ -57,6 +57,10 @@ class ToolCalls(Format):
 
     @abstractmethod
     def decode(self, answer: Any) -> list[Choice]: ...
+
+    def results(self, decision: Decision) -> list[Any] | None:
+        """A tool's message for each action, where the decision tells that and no conversation does."""
+        return None
 
     def headline(self) -> Headline:
         return Headline(title="; ".join(call_text(action.name, action.args) for action in self.actions))

@@ -73,13 +73,19 @@ def _words(action: str, detail: dict[str, Any]) -> str | None:
         case "name untied":
             return f"{detail['person']} no longer belongs to {detail['subject']} of {detail['issuer']}"
         case "taken":
-            return "Took the decision, to resume the thread with it"
+            return "Took the decision, to carry it out"
         case "outcome":
             return f"Said that its run {'failed' if detail['failed'] else 'is over'}"
+        case "cancelled":
+            return "Withdrew the request before anyone had decided"
+        case "expired":
+            return "Nobody decided within the time that the agent gave"
         case "taker silent":
             return "The application has not said what came of the decision that it took"
         case "ready":
-            return "The decision no longer waits for a breakpoint, and can be taken"
+            return "The decision waits no longer, and can be taken"
+        case "given back":
+            return _joined("Gave the decision back, since its run did not start", detail["detail"])
         case "breakpoint":
             return f"Said that a breakpoint holds {detail['node']}"
         case "forgotten":

@@ -85,8 +85,10 @@ class Consequences:
         if not (case and case.is_whole and isinstance(question := format_of(case.pause), ToolCalls)):
             return []
         thread = self.reader.visible(self.access.require(who, "read"), decision.thread_id)
-        with self.states.backend.checkpoints(thread.id) as log:
-            choices, results = question.decode(case.answer), _results(question, self._messages(log, thread, case.pause))
+        choices, results = question.decode(case.answer), question.results(decision)
+        if results is None:
+            with self.states.backend.checkpoints(thread.id) as log:
+                results = _results(question, self._messages(log, thread, case.pause))
         shown = thread.shown.knowing(case.pause.value, case.answer, results)
         return [
             Call(

@@ -12,12 +12,12 @@ from functools import partial
 from itertools import islice
 from typing import Protocol
 
+from pausedesk.connections.interface import OwnThreads
 from pausedesk.errors import Unavailable
 from pausedesk.models import ids
 from pausedesk.models.data import now
 from pausedesk.models.erasure import Erasure, Place, Spared
 from pausedesk.models.threads import Thread
-from pausedesk.store.checkpoints.own import OwnThreads
 from pausedesk.store.desk.erasing import Erasing
 from pausedesk.store.desk.erasures import ErasedThread
 from pausedesk.store.scrubbing import rewrite
@@ -123,7 +123,7 @@ class Eraser:
                 raise Unavailable(
                     f"Another process holds the thread {held[0]!r}, so its checkpoints are left. Try again"
                 )
-        if self.own and (thread_ids or self.own.settings.has_store_to_itself):
+        if self.own and (thread_ids or self.own.are_all):
             self.own.scrub()
         if file := self.tables.database.file:
             rewrite(file)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 from pausedesk.errors import BadInput
@@ -13,7 +13,7 @@ from pausedesk.formats import Approval, format_of, headline
 from pausedesk.formats.base import Departure, Format
 from pausedesk.history.record import Record
 from pausedesk.models.cases import Case
-from pausedesk.models.decisions import Edits, Requirement
+from pausedesk.models.decisions import SAYS_NO, Edits, Requirement
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person
 from pausedesk.models.threads import Shows
@@ -23,21 +23,23 @@ from pausedesk.rules.policy import Policy
 from pausedesk.rules.terms import Rule, leaves
 from pausedesk.store.desk.insights import Period
 
-_COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to")
+_COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to", "rejection")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Miss:
-    """A case that the policy would have approved, and a person did not approve as it was."""
+    """A case that the policy would have approved and a person did not, or would have rejected and that went ahead."""
 
     thread_id: str
     title: str
     """What was asked for, and so would have run."""
-    departure: Departure
+    would_be: Literal["approved", "rejected"]
+    departure: Departure | Literal["approved"]
     edits: Edits
     decided_by: list[str]
     reason: str
     approved_by: str
+    """The rule or tier that would have decided."""
     amount: Decimal | None
     """What would have gone out beyond what people approved, in major units."""
     currency: str | None
@@ -53,6 +55,9 @@ class Summary:
     changed: int = 0
     """How many would have had other terms."""
     misses: int = 0
+    """How many it would have approved, and a person did not."""
+    blocked: int = 0
+    """How many it would have rejected, and went ahead."""
     amounts: defaultdict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
     """The misses' amounts, by currency."""
     groups: defaultdict[tuple[str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -106,21 +111,26 @@ class Replays:
 
     def _miss(self, case: Case, shown: Shows, rulebook: Rulebook, summary: Summary) -> Miss:
         question, amount, currency = format_of(case.pause), None, None
-        if isinstance(question, Approval) and question.request.currency and not hides_money(shown):
+        is_blocked = bool((terms := rulebook.replayed(case, question)).rejection)
+        if isinstance(question, Approval) and question.request.currency and not (hides_money(shown) or is_blocked):
             currency = question.request.currency
             amount = to_major((question.request.amount or 0) - (case.answer["amount"] or 0), currency)
             summary.amounts[currency] += amount
-        summary.misses += 1
+        summary.misses += not is_blocked
+        summary.blocked += is_blocked
         place = {"id": case.thread_id, "at": case.pause.checkpoint_id, "source": case.source}
         return Miss(
             source=case.source,
             thread_id=case.thread_id,
             title=headline(shown(case.pause)).title,
-            departure=next(filter(None, question.departures(case.answer))),
+            would_be="rejected" if is_blocked else "approved",
+            departure=next(
+                filter(None, question.departures(case.answer)), "answered" if case.verdict == "answer" else "approved"
+            ),
             edits=shown(question.edits(case.answer)),
             decided_by=case.decided_by,
             reason=shown(case.reason),
-            approved_by=_name(rulebook.replayed(case, question)),
+            approved_by=_name(terms),
             amount=amount,
             currency=currency,
             decided_at=case.decided_at,
@@ -164,7 +174,9 @@ def _is_missed(case: Case, in_force: Rulebook, proposed: Rulebook, summary: Summ
     counts["reviews_before"] += reviews[0]
     counts["reviews_after"] += reviews[1]
     summary.changed += any(getattr(before, key) != getattr(after, key) for key in _COMPARED)
-    return not after.reviews and case.is_peoples and any(question.departures(case.answer))
+    if after.rejection and proposed.replayed(case, question).rejection:
+        return case.verdict not in SAYS_NO
+    return not (after.reviews or after.rejection) and case.is_peoples and any(question.departures(case.answer))
 
 
 def _name(terms: Requirement) -> str:

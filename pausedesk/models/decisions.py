@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from pausedesk.models.data import ERASED
 from pausedesk.models.runs import Cause
+from pausedesk.models.threads import Pause
 
 Action = Literal["approve", "reject", "value", "continue", "ask_again"]
 Verdict = Literal["approve", "reject", "answer", "continue", "refuse", "ask_again"]
@@ -25,7 +26,7 @@ PAST_TENSE: dict[Verdict, str] = {
 DEADLINE = "deadline"
 """Who votes when a deadline rejects."""
 BY_RULE = "rule: "
-"""With a rule's name after it, who votes when that rule approves."""
+"""With a rule's name after it, who votes when that rule approves or rejects."""
 SAYS_NO: tuple[Verdict, ...] = ("reject", "refuse")
 """One such vote ends a request, however many approvers it needs."""
 RUNS_NOTHING: tuple[Verdict, ...] = ("refuse", "ask_again")
@@ -84,15 +85,22 @@ class Requirement(BaseModel, frozen=True):
     """The rules that approve it."""
     sampled: bool = False
     """It goes to people all the same, as a check on those rules."""
+    rejection: str | None = Field(default=None, exclude_if=lambda given: given is None)
+    """Set if the one rule in `sources` rejects it: the reason."""
 
     @property
     def reviews(self) -> int:
         """How many people must approve."""
-        return 0 if self.automatic and not self.sampled else self.approvers
+        return 0 if self.rejection or (self.automatic and not self.sampled) else self.approvers
 
     @property
     def tier(self) -> str:
         return self.sources[0] if self.sources else "default"
+
+    def due_at(self, pause: Pause) -> datetime | None:
+        return min(
+            filter(None, (pause.since + self.deadline if self.deadline else None, pause.expires_at)), default=None
+        )
 
     def admits(self, roles: Collection[str], waited: timedelta) -> bool:
         """Whether someone with these roles may vote, once the pause has waited this long."""

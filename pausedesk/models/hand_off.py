@@ -29,6 +29,8 @@ class Take:
     error: str | None
     evidence: dict[str, Any] | None
     """These came with the application's outcome."""
+    returns: int
+    """How often the decision has come back from a taker whose run did not start."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,11 @@ class Handed:
     thread_id: str
     interrupt_id: Annotated[str | None, Field(description="Null for a breakpoint or a retry: run on with no input.")]
     answer: Any
+    decided_by: list[str]
+    reason: str
+    keys: Annotated[
+        dict[str, Any], Field(description="The application's own keys in the config of the run that paused.")
+    ]
     order: Annotated[dict[str, Any], Field(description="For the guard: each pause, and what was seen and decided.")]
 
 

@@ -46,6 +46,15 @@ def made_at(checkpoint_id: str) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds(checkpoint_id))
 
 
+def id_at(moment: datetime, seed: str) -> str:
+    """The id of a checkpoint that is made at the moment, and that is the same for the same seed."""
+    ticks, code = (
+        f"{(moment - _EPOCH) // timedelta(microseconds=1) * 10 + _GREGORIAN_TICKS:015x}",
+        xxh3_128_hexdigest(seed.encode()),
+    )
+    return f"{ticks[:8]}-{ticks[8:12]}-6{ticks[12:]}-8{code[:3]}-{code[3:15]}"
+
+
 def first_id_at(moment: datetime) -> str:
     """A text that sorts before the id of every checkpoint made since the moment."""
     ticks = f"{int(moment.timestamp() * 1e7) + _GREGORIAN_TICKS:015x}"

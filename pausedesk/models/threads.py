@@ -93,6 +93,14 @@ class Pause:
     doubted: int | None = None
     """Set on a failure that stands for a decision whose effect is in doubt, and which the rows do not show: its id."""
     presentation: Presentation | None = None
+    expires_at: datetime | None = None
+    """When its source withdraws it, if nobody has decided."""
+
+    @classmethod
+    def asking(cls, value: Any, path: tuple[str, ...] = ()) -> "Pause":
+        """A question that stands in no thread."""
+        place: dict[str, Any] = dict.fromkeys(("id", "thread_id", "checkpoint_ns", "checkpoint_id"), "")
+        return cls(**place, kind="question", path=path, since=now(), value=value)
 
     @property
     def status(self) -> PauseStatus:

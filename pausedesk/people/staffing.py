@@ -28,7 +28,7 @@ class Staffing:
     def of_policy(self) -> Iterator[Finding]:
         policy = self.settings.policy
         named: list[tuple[str, Terms]] = [
-            (f"The rule “{rule.name}”", rule) for rule in policy.rules if not rule.automatic
+            (f"The rule “{rule.name}”", rule) for rule in policy.rules if not (rule.automatic or rule.reject)
         ]
         if self.with_tiers:
             named += [(f"A tier of {currency}", tier) for currency, tiers in policy.tiers.items() for tier in tiers]

@@ -13,7 +13,7 @@ from pausedesk.models import money
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Requirement
 from pausedesk.models.people import same_name
-from pausedesk.rules.subjects import approvable, subjects
+from pausedesk.rules.subjects import approvable, rejectable, subjects
 from pausedesk.rules.terms import Duration, NamedTerms, Rule, Section, Terms, Tier
 
 _STANDARD = (Tier(up_to=Decimal(25), approvers=0), Tier(up_to=Decimal(1000), approvers=1), Tier(approvers=2))
@@ -103,6 +103,8 @@ class Policy(Section):
         pause = question.pause
         if pause.is_plain_failure:
             return Requirement(policy_digest=self.digest)
+        if rule := self.rejecting(question, thread.source, thread.graph, answer):
+            return Requirement(sources=(rule.name,), policy_digest=self.digest, rejection=rule.reject)
         about = subjects(question, answer) if any(rule.reads_the_question for rule in self.rules) else []
         terms: list[tuple[str, Terms]] = [
             (rule.name, rule)
@@ -134,6 +136,12 @@ class Policy(Section):
             sampled=bool(approving) and _lot(pause.id) < max(rule.sample for rule in approving),
         )
 
+    def rejecting(self, question: Format, source: str, graph: str | None, answer: Any = None) -> Rule | None:
+        """One that only may apply is like any stricter rule: it leaves the pause to people."""
+        rules = [rule for rule in self.rules if rule.reject and rule.is_for(source)]
+        about, path = rejectable(question, answer) if rules else [], question.pause.path
+        return next((rule for rule in rules if any(rule.surely_covers(graph, path, it) for it in about)), None)
+
     def _approving(self, question: Format, thread: Whose) -> list[Rule]:
         """The automatic rules that together cover all of the question, or none."""
         if not (rules := [rule for rule in self.rules if rule.automatic and rule.is_for(thread.source)]):
@@ -142,7 +150,8 @@ class Policy(Section):
             # Giving a question buttons must not bring it under a rule that was written for a graph's other pauses.
             rules = [rule for rule in rules if rule.node and not rule.only]
         covering = [
-            [r for r in rules if r.approves(thread.graph, question.pause.path, each)] for each in approvable(question)
+            [r for r in rules if r.surely_covers(thread.graph, question.pause.path, each)]
+            for each in approvable(question)
         ]
         # Forty calls that are each within the bounds are not what those bounds were drawn from.
         repeated = [rule for rule in rules if rule.only and sum(rule in found for found in covering) > 1]

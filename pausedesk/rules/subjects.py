@@ -12,6 +12,7 @@ from pausedesk.rules.terms import Subject
 # How applications, and the makers of models, write a tool call.
 _TOOL_KEYS = ("tool", "tool_name", "toolName", "action", "function")
 _ARGUMENT_KEYS = ("args", "arguments", "input", "tool_input", "tool_args", "parameters", "params", "kwargs")
+_RUNS = ("approve", "edit")
 
 
 def approvable(question: Format) -> list[Subject]:
@@ -23,6 +24,17 @@ def approvable(question: Format) -> list[Subject]:
     if isinstance(question, Buttons) and sum(each.verdict == "approve" for each in question.offers()) == 1:
         return [(None, question.pause.value)]
     return []
+
+
+def rejectable(question: Format, answer: Any) -> list[Subject]:
+    """What the question surely asks for. With an answer, of its tool calls only those that this lets run."""
+    if not isinstance(question, ToolCalls):
+        return [(None, question.pause.value)] if question.rejection("No") else []
+    if answer is None:
+        return [(None, question.pause.value), *(_call(action.name, action.args) for action in question.actions)]
+    chosen = zip(question.actions, question.decode(answer), strict=True)
+    calls = [_call(it.name, to.args if to.kind == "edit" else it.args) for it, to in chosen if to.kind in _RUNS]
+    return [(None, question.pause.value), *calls] if calls else []
 
 
 def subjects(question: Format, answer: Any) -> list[Subject]:

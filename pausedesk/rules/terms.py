@@ -1,18 +1,27 @@
 """The tables that a policy is written in: its terms, tiers and rules. Pure."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pausedesk.models import money
 from pausedesk.models.approval import MAX_APPROVERS
-from pausedesk.models.data import UNKNOWN, as_text
+from pausedesk.models.data import MAX_REASON_LENGTH, UNKNOWN, as_text
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -97,8 +106,8 @@ class Condition(Section):
     def may_hold(self, value: Any) -> bool:
         return self.field is None or any(map(self._may_hold, _at(value, self.steps)))
 
-    def surely_holds(self, value: Any) -> bool:
-        return self.field is None or all(map(self._surely_holds, _at(value, self.steps)))
+    def surely_holds(self, value: Any, of_a_list: Callable[[Iterator[bool]], bool] = all) -> bool:
+        return self.field is None or of_a_list(map(self._surely_holds, _at(value, self.steps)))
 
     @property
     def _has_bounds(self) -> bool:
@@ -151,6 +160,15 @@ class Rule(Condition, Terms):
     """It approves one call of a question, and none that has an argument which no condition names."""
     automatic: bool = Field(default=False, strict=True)
     sample: float = Field(default=0, ge=0, le=1)
+    reject: str | None = Field(default=None, max_length=MAX_REASON_LENGTH, exclude_if=lambda given: given is None)
+    """The reason with which it rejects."""
+
+    @field_validator("reject", mode="before")
+    @classmethod
+    def _check_reason(cls, given: Any) -> Any:
+        if given is not None and not (isinstance(given, str) and given.strip()):
+            raise ValueError('write the reason that the requester is told, as reject = "Not in production"')
+        return given
 
     @model_validator(mode="after")
     def _check_conditions(self) -> Self:
@@ -158,12 +176,17 @@ class Rule(Condition, Terms):
             raise ValueError("each condition under when needs a field")
         if (self.sample or self.only) and not self.automatic:
             raise ValueError(f"{'only' if self.only else 'sample'} needs automatic = true")
-        if self.automatic and (self.approvers > 1 or self.role or self.deadline):
-            raise ValueError("an automatic rule needs nobody, so it has no approvers, role or deadline")
+        if self.automatic and self.reject:
+            raise ValueError("automatic = true approves, so it cannot go with reject")
+        kind = "an automatic rule" if self.automatic else "a rule that rejects" if self.reject else None
+        if kind and (self.approvers > 1 or self.role or self.deadline):
+            raise ValueError(f"{kind} needs nobody, so it has no approvers, role or deadline")
+        if self.reject and not (self.source or self.graph or self.node or self.reads_the_question):
+            raise ValueError("a rule that rejects needs a condition, or it would reject everything")
         if self.automatic and not (self.graph or self.node or self.tool):
             raise ValueError("an automatic rule needs a graph, a node or a tool")
-        if self.automatic and any(each.field and not each.tests_a_value for each in self.conditions):
-            raise ValueError("an automatic rule's field needs equals, one_of, above, at_least or at_most")
+        if kind and any(each.field and not each.tests_a_value for each in self.conditions):
+            raise ValueError(f"in {kind}, a field needs equals, one_of, above, at_least or at_most")
         return self
 
     @property
@@ -185,15 +208,15 @@ class Rule(Condition, Terms):
             and (not self.reads_the_question or self._may_cover(subjects))
         )
 
-    def approves(self, graph: str | None, path: tuple[str, ...], subject: Subject) -> bool:
-        """For a rule that approves. What is unknown counts against."""
+    def surely_covers(self, graph: str | None, path: tuple[str, ...], subject: Subject) -> bool:
+        """For a rule that decides. What is unknown counts against, and one item of a list is enough to reject."""
         tool, value = subject
         return (
             is_named(graph, self.graph)
             and is_at(path, self.node)
             and is_named(tool, self.tool)
             and (not self.currency or _currency(tool, value) == self.currency.upper())
-            and all(each.surely_holds(value) for each in self.conditions)
+            and all(each.surely_holds(value, any if self.reject else all) for each in self.conditions)
             and (not self.only or dict(leaves(arguments(subject))).keys() <= {each.steps for each in self.conditions})
         )
 

@@ -96,7 +96,7 @@ def pause_row(
         "automatic": not (requirement.reviews or pause.obstacle),
         "lapsed_votes": len(lapsed),
         "since": pause.since,
-        "due_at": pause.since + requirement.deadline if asks and requirement.deadline else NEVER,
+        "due_at": (requirement.due_at(pause) if asks else None) or NEVER,
         "search": search.encode()[:room].decode(errors="ignore"),
     }
     if why := thread.neglected.get(pause.id):

@@ -19,8 +19,8 @@ BATCH = 100
 
 
 @dataclass(frozen=True)
-class OwnThreads:
-    """Of a store whose tables the desk may make. With `checkpoints` given, an application can share it."""
+class OwnCheckpoints:
+    """The `OwnThreads` of a store whose tables the desk may make. An application can share one that is named."""
 
     store: CheckpointStore
     locks: Locks
@@ -30,12 +30,14 @@ class OwnThreads:
         return self.settings.has_store_to_itself or is_begun_by_desk(thread.metadata) or RERUN_KEY in thread.metadata
 
     @property
+    def are_all(self) -> bool:
+        return self.settings.has_store_to_itself
+
+    @property
     def are_copies(self) -> bool:
-        """Whether they were reported, so that the application has them too."""
         return self.settings.resume == "application"
 
     def delete(self, thread_id: str, is_due: Callable[[], bool]) -> bool:
-        """`is_due` is asked while the thread is held. False if another holds it."""
         with self.locks.hold(thread_id) as saver:
             if saver and is_due():
                 with saver.all_or_nothing():
@@ -44,7 +46,6 @@ class OwnThreads:
 
     @property
     def size(self) -> int:
-        """How many bytes `scrub` rewrites."""
         return 0 if self.store.is_postgres else self.store.path.stat().st_size
 
     def scrub(self) -> None:

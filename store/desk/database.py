@@ -28,7 +28,7 @@ Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 Select = sa.Select[*tuple[Any, ...]]
 
-REVISION = "0022"
+REVISION = "0023"
 VERSION_TABLE = "desk_version"
 BATCH = 1000
 _WRITER_LOCK = 0x70617573_65646B31

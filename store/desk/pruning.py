@@ -45,6 +45,8 @@ def _spent(topics: Topics, before: datetime) -> Iterator[tuple[sa.Table, sa.Colu
             work.c.id == attempts.c.work_id, work.c.store == store, work.c.finished_at < before, ~stands
         )
         yield attempts, (attempts.c.kind == kind) & ended
+    erased = tables.requests.c
+    yield tables.requests, (erased.store == store) & erased.is_erased & (erased.closed_at < before)
     for table in (tables.keys, tables.claims, tables.deadlines, tables.breakpoints):
         is_recent = sa.exists().where(audit.c.pause_id == table.c.pause_id, audit.c.at >= before)
         yield table, (table.c.store == store) & ~is_listed(table.c.pause_id) & ~is_recent

@@ -12,6 +12,7 @@ UNSENT = sa.text("sent_at IS NULL")
 AUTOMATIC = sa.text("automatic")
 IN_A_TEAM = sa.text("team IS NOT NULL")
 IN_FILES = sa.text("in_files")
+OPEN = sa.text("due_at IS NOT NULL")
 UNFINISHED = sa.text("status != 'done'")
 
 
@@ -267,6 +268,26 @@ takes = Table(
     *optional(Moment, "ended_at"),
     *optional(WrittenJson, "evidence"),
     *flags("reported"),
+    Column("returns", Integer, nullable=False, server_default="0"),
+)
+
+# The tool calls that agents have sent. Each is a thread. `AgentRequest` says what the columns hold.
+requests = Table(
+    "desk_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *required(Text, "store", "caller", "key", "status"),
+    *optional(Text, "team", "consumed_key"),
+    *required(WrittenJson, "submission"),
+    *optional(WrittenJson, "outcome"),
+    *optional(Written, "note", "trouble"),
+    *required(Moment, "created_at", "deadline_at"),
+    *optional(Moment, "due_at", "decided_at", "consumed_at", "reported_at", "closed_at"),
+    *required(BigInteger, "version"),
+    *flags("is_erased"),
+    Index("desk_requests_key", "store", "caller", "key", unique=True),
+    Index("desk_requests_version", "store", "version"),
+    Index("desk_requests_open", "store", "due_at", "caller", sqlite_where=OPEN, postgresql_where=OPEN),
 )
 
 # The stops that an application has said are breakpoints.

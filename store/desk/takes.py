@@ -13,7 +13,7 @@ from pausedesk.models.hand_off import FeedStatus, Take
 from pausedesk.models.people import Scope
 from pausedesk.store.desk.database import OfStore, record, visible
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import audit, breakpoints, decisions, pauses, takes
+from pausedesk.store.desk.tables import attempts, audit, breakpoints, decisions, pauses, takes
 
 _STORE = sa.bindparam("in_store", type_=sa.Text)
 _HERE = decisions.select().where(decisions.c.store == _STORE)
@@ -83,16 +83,30 @@ class Takes(OfStore):
         return [row.thread_id for row in self._rows(_TO_FOLLOW, view=view)]
 
     def of(self, decision: Decision) -> Take | None:
-        rows = self.database.rows(_TAKE, of=decision.id) if decision.taken_by else ()
-        return next((record(Take, row) for row in rows), None)
+        return self.last(decision) if decision.taken_by else None
 
-    def add(self, decision: Decision, taker: str, key: str | None) -> str:
-        """Gives the receipt."""
+    def last(self, decision: Decision) -> Take | None:
+        """It may have been given back."""
+        return next((record(Take, row) for row in self.database.rows(_TAKE, of=decision.id)), None)
+
+    def add(self, decision: Decision, taker: str, key: str | None, earlier: Take | None = None) -> str:
+        """Gives the receipt. It replaces an `earlier` take that was given back."""
         receipt = secrets.token_urlsafe(24)
+        values = {"key": key, "receipt": receipt, "taken_at": now(), "ended_at": None, "reported": False}
         with self.database.write():
-            self.database.change(_ADD, decision=decision.id, key=key, receipt=receipt, taken_at=now())
+            if earlier:
+                self.change(decision, **values)
+            else:
+                self.database.change(_ADD, decision=decision.id, **values)
             self.database.change(_MARK_TAKEN, decision=decision.id, taken_by=taker)
         return receipt
+
+    def give_back(self, decision: Decision, take: Take, why: str) -> None:
+        """Leave the decision as if nobody had tried it, and postponed for this reason."""
+        with self.database.write():
+            self.change(decision, ended_at=now(), returns=take.returns + 1)
+            self.database.change(attempts.delete().filter_by(kind="decision", work_id=decision.id))
+            self.database.change(_MARK_TAKEN, decision=decision.id, taken_by=None, attempts=0, detail=storable(why))
 
     def change(self, decision: Decision, **values: Any) -> None:
         self.database.change(_CHANGE, of=decision.id, **values)
@@ -109,7 +123,9 @@ def _feed(scope: Scope | None, of_one_thread: bool, graph: str | None, status: s
     select = _HERE.where(decisions.c.id > sa.bindparam("after"), visible(decisions, scope))
     if of_one_thread:
         select = select.where(decisions.c.thread_id == sa.bindparam("thread"))
-    if graph:
+    if graph == "":
+        select = select.where(decisions.c.graph.is_(None))
+    elif graph:
         # Whoever names the thread knows its graph better than the desk does.
         select = select.where((decisions.c.graph == graph) | (decisions.c.graph.is_(None) & of_one_thread))
     if status:

@@ -55,7 +55,7 @@ def reviews(desk, application, script):
     return seen
 
 
-def check_order(desk, version, kind, place):
+def check_order(desk, version, kind, place, loop="block"):
     script = [
         ("Pay 17", Reply(action="approve", amount="100.00", reason="generated")),
         ("Sure?", value("once")),
@@ -65,7 +65,7 @@ def check_order(desk, version, kind, place):
         ("Run ship?", CONTINUE),
     ]
     python = TOOLS / f"langgraph-{version}/bin/python"
-    with serving(desk) as url, running(python, APPLICATIONS / "order.py", url, kind, place) as application:
+    with serving(desk) as url, running(python, APPLICATIONS / "order.py", url, kind, place, loop) as application:
         seen = reviews(desk, application, script)
         log = json.loads(application.communicate()[0])
     assert log == [10000, "once", "twice", ["a", True], ["b", False], "shipped"]
@@ -92,6 +92,11 @@ def test_an_application_whose_store_the_desk_reads(make_desk, place, version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_an_application_that_reports_from_memory(hand_off, version):
     check_order(hand_off(reports=True), version, "memory", "")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_ready_worker(hand_off, version):
+    check_order(hand_off(reports=True), version, "memory", "", "worker")
 
 
 def test_an_application_that_reports_from_mongodb(hand_off, tmp_path):

@@ -15,7 +15,7 @@ globals().update(
     for suite in (test_backend, test_connection, test_resumer)
     for name, test in vars(suite).items()
     if name.startswith("test_")
-    and {"world", "way"} & inspect.signature(test).parameters.keys()
+    and {"world", "way", "graph_way"} & inspect.signature(test).parameters.keys()
     # A server has the graph, and gives a delta channel's value itself. The shapes test that.
     and name != "test_the_log_gives_the_writes_of_a_delta_channel"
 )
@@ -39,3 +39,8 @@ def world(app, make_desk):
 def way(app, make_desk):
     desk = make_desk(sources={"app": {"server": app.settings()}})
     return SimpleNamespace(app=app, desk=desk, carry=lambda thread_id, graph: desk.applier.apply(thread_id))
+
+
+@pytest.fixture
+def graph_way(way):
+    return way

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from benchmarks.release_soak import WRONG
-from benchmarks.soak import hand_off
+from benchmarks.soak import hand_off, rolling
 from benchmarks.soak.checks import CHECKS, TWICE
 from tests.support.paths import ROOT
 from tests.support.postgres import NO_POSTGRES, find_postgres
@@ -24,6 +24,11 @@ def test_every_check_holds(database, provider, way, checks):
         pytest.skip(NO_POSTGRES)
     run = soak(f"--database {database} --provider {provider} --resume {way} --threads=20 --kills=8")
     assert (run.returncode, run.stdout.count("  held ")) == (0, len(checks)), run.stdout + run.stderr
+
+
+def test_rolling_restarts_of_the_ready_worker_need_no_person():
+    run = soak("--database sqlite --resume worker --takers=3 --threads=20 --kills=10")
+    assert (run.returncode, run.stdout.count("  held ")) == (0, len(rolling.Soak.checks)), run.stdout + run.stderr
 
 
 def test_without_the_lock_and_the_idempotency_a_refund_is_paid_twice():

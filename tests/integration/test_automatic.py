@@ -99,7 +99,7 @@ def test_a_rule_approves_only_plain_numbers_within_its_bound_and_never_what_its_
         return [found] if depth else amounts(found.get("amount"), 1) if isinstance(found, dict) else [None]
 
     expected = all(type(each) in (int, float) and 0 <= each <= 50 for each in amounts(args))
-    assert Rule(**SMALL).approves(*place, subject) == expected
+    assert Rule(**SMALL).surely_covers(*place, subject) == expected
     assert not (expected and Rule(name="Large", field="args.amount", above=Decimal(50)).matches(*place, [subject]))
 
 

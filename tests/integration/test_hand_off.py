@@ -81,7 +81,7 @@ def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
     api = Api(desk)
     [pause], [] = (api.get("/pauses", thread_id=name).json()["items"] for name in "tu")
     for name in ("reviewer-1", "reviewer-2"):
-        assert api.get("/decisions").json() == {"items": [], "next": "0"}
+        assert api.get("/decisions").json() == {"items": [], "next": "0", "reports": False}
         api.post(f"/pauses/{pause['id']}/votes", {"action": "approve"}, as_person(name))
     item = {
         "id": 1,

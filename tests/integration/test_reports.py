@@ -263,7 +263,8 @@ def test_a_cancelled_block_still_sends_its_outcome(desk):
     async def scene(url):
         client = AsyncDesk(url)
         with anyio.CancelScope() as scope:
-            async with client.next_decision():
+            async with client.next_decision() as taken:
+                assert taken.verdict == "approve"
                 scope.cancel()
                 await asyncio.sleep(60)
         await client.aclose()
@@ -295,4 +296,5 @@ def test_a_wait_that_is_cancelled_during_its_take_does_not_strand_the_decision(d
 
     with serving(desk, cancelling_at_the_take) as url:
         asyncio.run(scene(url))
-    assert ending(desk, decision) == ("failed", "error")
+    assert [item.status for item in desk.feed.page(ADMIN)] == ["recorded"]
+    assert "tried again" in desk.results.latest(ADMIN, decision.pause_id).detail

@@ -10,12 +10,14 @@ from contextlib import contextmanager
 
 from pausedesk.errors import Refused, Unavailable
 from pausedesk.history import eraser
-from pausedesk.store.checkpoints.own import OwnThreads
+from pausedesk.store.checkpoints.own import OwnCheckpoints
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.desk import encrypting
 from pausedesk.store.desk.database import Database
+from pausedesk.store.desk.requests import Requests
 from pausedesk.store.refunds.sandbox import Sandbox
 from tests.support.acting import ADMIN, decide, request_refund
+from tests.support.asking import Agent
 from tests.support.desks import open_desk
 
 SAID_UNAVAILABLE = 75
@@ -89,10 +91,25 @@ def refund_with_mishap(settings, request_id, mishap, point):
             sys.exit(SAID_UNAVAILABLE)
 
 
+def call_and_die(settings, key, point):
+    """Ask, consume and act as an agent does, in the desk's process, which dies at one of its writes."""
+    with open_desk(settings) as desk:
+        agent = Agent(desk)
+        Requests.save = striking(die, point)(Requests.save)
+        request_id = agent.ask(key=key, amount=5)["id"]
+        if agent.consume(request_id).is_success:
+            with (settings.home.parent / "ran").open("a") as file:
+                print(key, file=file)
+            agent.conclude(request_id)
+
+
 def erase_and_die(settings, subject, point):
     with open_desk(settings) as desk:
         then_maybe_die = striking(die, point)
-        OwnThreads.delete, OwnThreads.scrub = then_maybe_die(OwnThreads.delete), then_maybe_die(OwnThreads.scrub)
+        OwnCheckpoints.delete, OwnCheckpoints.scrub = (
+            then_maybe_die(OwnCheckpoints.delete),
+            then_maybe_die(OwnCheckpoints.scrub),
+        )
         eraser.rewrite = then_maybe_die(eraser.rewrite)
         desk.erasures.erase(ADMIN, subject)
 
@@ -100,6 +117,9 @@ def erase_and_die(settings, subject, point):
 def encrypt_and_die(settings, key, point):
     os.environ["LANGGRAPH_AES_KEY"] = key
     then_maybe_die = striking(die, point)
-    OwnThreads.scrub, encrypting._convert = then_maybe_die(OwnThreads.scrub), then_maybe_die(encrypting._convert)
+    OwnCheckpoints.scrub, encrypting._convert = (
+        then_maybe_die(OwnCheckpoints.scrub),
+        then_maybe_die(encrypting._convert),
+    )
     with open_desk(settings):
         pass

@@ -78,7 +78,7 @@ def test_a_stricter_rule_can_look_at_the_question_and_at_a_call(question, amount
 def test_an_automatic_rule_needs_every_condition_and_with_only_takes_nothing_else(args, loosely, only):
     when = [{"field": "args.to[0]", "equals": "a"}, {"field": "args.line.price", "at_least": -5, "at_most": 5}]
     rules = [Rule(name="Small", tool="pay", when=when, automatic=True, only=each) for each in (False, True)]
-    assert [rule.approves(*PLACE, call(**args)) for rule in rules] == [loosely, only]
+    assert [rule.surely_covers(*PLACE, call(**args)) for rule in rules] == [loosely, only]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_stored_policy_opens_and_keeps_its_digest():
     small = {"name": "Small", "tool": "transfer", "field": "args.amount", "at_most": 50, "automatic": True}
     large = {"name": "Large", "field": "args.amount", "above": 500, "approvers": 2, "deadline": "4h"}
     stored, written = Policy.model_validate_json(STORED), Policy(rules=[small, large])
-    assert written.rules[0].approves(*PLACE, ("transfer", {"args": {"amount": 5}}))
+    assert written.rules[0].surely_covers(*PLACE, ("transfer", {"args": {"amount": 5}}))
     assert (stored.digest, written.digest) == ("ae0f75e43bdb9110f26bbffd",) * 2
     assert controls(stored).differences(controls(written)) == []
     assert written.model_dump(mode="json", include={"rules"}) == json.loads(STORED)

@@ -122,6 +122,10 @@ def answered_by(task: Task, answers: Answers, holds_pause: Callable[[str], bool]
     return dataclasses.replace(task, proc=EachTry())
 
 
+def is_at_breakpoint(loop: Loop) -> bool:
+    return loop.status in ("interrupt_before", "interrupt_after")
+
+
 def is_saving(loop: Loop) -> bool:
     """Whether the loop has rows that its saver lacks."""
     if loop.durability == "exit" and loop.stack._exit_callbacks:

@@ -40,7 +40,7 @@ from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.copying import copy_line, line_to
 from pausedesk.store.checkpoints.locks import locks_for
 from pausedesk.store.checkpoints.marks import in_the_store
-from pausedesk.store.checkpoints.own import OwnThreads
+from pausedesk.store.checkpoints.own import OwnCheckpoints
 from pausedesk.store.checkpoints.pauses import status_of
 from pausedesk.store.checkpoints.savers import DeskSaver
 from pausedesk.store.checkpoints.tasks import state_of
@@ -58,7 +58,7 @@ class AttachedConnection(Connection):
         self.backend, self.mark = StoreBackend(store), in_the_store(store)
         self.engines = [store.engine] * store.is_postgres
         self.locks = opening.stack.enter_context(closing(locks_for(store, abandon if opening.in_runner else None)))
-        self.own = OwnThreads(store, self.locks, self.settings) if self.settings.owns_store else None
+        self.own = OwnCheckpoints(store, self.locks, self.settings) if self.settings.owns_store else None
         self.driver = Driver(portal)
 
     def carry(self, parts: Parts) -> tuple[Applier, Feed]:

@@ -19,7 +19,7 @@ from pausedesk.plugin import Chore
 from pausedesk.store.checkpoints.backend import StoreBackend
 from pausedesk.store.checkpoints.locks import locks_for
 from pausedesk.store.checkpoints.marks import in_the_store
-from pausedesk.store.checkpoints.own import OwnThreads
+from pausedesk.store.checkpoints.own import OwnCheckpoints
 from pausedesk.store.checkpoints.reported import ReportedRows
 
 
@@ -36,7 +36,7 @@ class HandOffConnection(Connection):
         store = stack.enter_context(closing(open_store(self.settings)))
         self.backend, self.mark = StoreBackend(store, only_read=True), in_the_store(store)
         self._reported = ReportedRows(store, locks := stack.enter_context(closing(locks_for(store))))
-        self.own = OwnThreads(store, locks, self.settings) if self.settings.owns_store else None
+        self.own = OwnCheckpoints(store, locks, self.settings) if self.settings.owns_store else None
 
     def carry(self, parts: Parts) -> tuple[Applier, Feed]:
         """The desk's only step is to see what has come of a thread's decisions."""

@@ -8,12 +8,13 @@ from typing import Any
 from pausedesk.applying import planning
 from pausedesk.applying.judging import MOVED_ON, Outcome
 from pausedesk.connections.feed import Feed, Item
-from pausedesk.connections.hand_off.follower import Follower
+from pausedesk.connections.hand_off.follower import MOST_RETURNS, Follower, is_resting
 from pausedesk.connections.hand_off.reports import Reports
-from pausedesk.errors import NotAllowed, NotFound, Refused, Stale, Taken
-from pausedesk.models.data import digest, now, storable
+from pausedesk.errors import BadInput, NotAllowed, NotFound, Refused, Stale, Taken
+from pausedesk.graphs.attached import carried_over
+from pausedesk.models.data import cut, digest, now, plain, storable
 from pausedesk.models.decisions import RUNS_NOTHING, Decision
-from pausedesk.models.hand_off import Handed, Position, Report
+from pausedesk.models.hand_off import Evidence, Handed, Position, Report
 from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Thread
 
@@ -25,6 +26,10 @@ class HandOffFeed(Feed):
     follower: Follower
     reports: Reports
     other_desk: Callable[[], str | None]
+
+    @property
+    def needs_reports(self) -> bool:
+        return self.follower.by_reports
 
     def require_takers(self) -> None:
         """The application is one."""
@@ -40,7 +45,9 @@ class HandOffFeed(Feed):
                 return self._again(decision, key)
             if why := self.other_desk():
                 raise Refused(why)
-            before = self.tables.decisions.of_thread(decision.thread_id)
+            before, earlier = self.tables.decisions.of_thread(decision.thread_id), self.tables.takes.last(decision)
+            if is_resting(earlier) or (key and earlier and key == earlier.key):
+                raise Taken("This decision has just come back from a run that did not start, and is offered again soon")
             if any(other.is_out for other in before):
                 raise Taken("Another decision of this thread is out. Take this one once that has ended")
             thread = self.follower.thread_of(decision)
@@ -50,18 +57,39 @@ class HandOffFeed(Feed):
                 if decision in before and self.tables.decisions.of_thread(decision.thread_id) == before:
                     self.tables.attempts.begin([decision])
                     self.tables.trail.note_work(who.name, "taken", decision)
-                    return _handed(decision, thread, before, self.tables.takes.add(decision, who.name, key))
+                    return _handed(decision, thread, before, self.tables.takes.add(decision, who.name, key, earlier))
 
     def outcome(
-        self, who: Person, decision_id: int, receipt: str, error: str | None, evidence: dict[str, Any] | None = None
+        self,
+        who: Person,
+        decision_id: int,
+        receipt: str,
+        error: str | None,
+        evidence: dict[str, Any] | None = None,
+        not_started: bool = False,
     ) -> Item:
-        scope = self.access.require(who, "take")
+        decision = self._find(scope := self.access.require(who, "take"), decision_id)
+        text = None if error is None else storable(error[:ERROR_LIMIT]) or "An error with no text"
+        if not_started and evidence and (evidence["began"] or evidence["started"] or evidence["taken"]):
+            raise BadInput("The evidence is of a run that began, so it cannot go with not_started")
+        why = cut(self.follower.indexer.reader.shown(text, decision.thread_id) or "", 500) if not_started else ""
         with self.tables.database.write():
-            take = self.tables.takes.of(decision := self._find(scope, decision_id))
+            take = self.tables.takes.last(decision := self._find(scope, decision_id))
             if take is None or not hmac.compare_digest(take.receipt.encode(), storable(receipt).encode()):
                 raise NotAllowed("That is not the receipt of this decision")
-            if take.ended_at is None:
-                text = None if error is None else storable(error[:ERROR_LIMIT]) or "An error with no text"
+            if (
+                not_started
+                and not take.ended_at
+                and decision.is_out
+                and not decision.cause
+                and take.returns < MOST_RETURNS
+            ):
+                self.tables.takes.give_back(decision, take, f"Its run did not start, and is tried again. {why}".strip())
+                self.tables.trail.note_work(who.name, "given back", decision, detail=why)
+            elif not take.ended_at:
+                if not_started:
+                    failure = {"cause": "set_up", "error": f"Its run did not start in {take.returns + 1} tries. {why}"}
+                    evidence = Evidence(began=False).model_dump() | {"failure": failure}
                 self.tables.takes.change(decision, ended_at=now(), error=text, evidence=evidence)
                 self.tables.trail.note_work(who.name, "outcome", decision, failed=text is not None)
         self.follower.correct(decision)
@@ -112,4 +140,13 @@ def _handed(decision: Decision, thread: Thread | None, of_thread: Sequence[Decis
     resumption = planning.resumption([decision, *plan.along], thread, of_thread)
     order = dict(resumption.for_guard(thread, digest([decision.pause_id, decision.id])))
     key, answer = plan.pause.interrupt_id, planning.origin(decision, of_thread).answer
-    return Handed(receipt=receipt, thread_id=thread.id, interrupt_id=key, answer=answer, order=order)
+    return Handed(
+        receipt=receipt,
+        thread_id=thread.id,
+        interrupt_id=key,
+        answer=answer,
+        decided_by=decision.decided_by,
+        reason=decision.reason,
+        keys=plain(carried_over(thread.keys)),
+        order=order,
+    )

@@ -21,6 +21,8 @@ from pausedesk.threads.tables import Tables
 
 # By default LangGraph saves in the background, so a node's rows can arrive just after the next checkpoint.
 SAVING = timedelta(seconds=2)
+# A decision whose run did not start is offered again this often. Each rest is twice as long as the one before.
+MOST_RETURNS, FIRST_REST = 6, timedelta(seconds=1)
 
 
 class _Overtaken(Exception):
@@ -99,7 +101,12 @@ class Follower:
         if take is None:
             if outcome and (outcome.status == "applied" or not patient or active + SAVING < now()):
                 self.end(decision, outcome)
-            elif plan and not isinstance(plan, planning.Wait) and decision.detail:
+            elif (
+                plan
+                and not isinstance(plan, planning.Wait)
+                and decision.detail
+                and not is_resting(self.tables.takes.last(decision))
+            ):
                 self._release(decision)
         elif outcome and (self._is_over(decision, take, outcome, thread, active) or self._is_overdue(take, active)):
             self.end(decision, outcome, take)
@@ -145,7 +152,7 @@ class Follower:
         self.indexer.refresh([decision.thread_id], note)
 
     def _release(self, decision: Decision) -> None:
-        """Offer a postponed decision again, now that the breakpoint that it waited for is decided or gone."""
+        """Offer a postponed decision again, now that it has rested, or its breakpoint is decided or gone."""
         with self.tables.database.write():
             self._require_unchanged(decision, None)
             self.tables.decisions.postpone(decision, None)
@@ -154,6 +161,10 @@ class Follower:
     def _require_unchanged(self, decision: Decision, take: Take | None) -> None:
         if self.tables.decisions.numbered(decision.id) != decision or self.tables.takes.of(decision) != take:
             raise _Overtaken
+
+
+def is_resting(returned: Take | None) -> bool:
+    return bool(returned and returned.ended_at and now() < returned.ended_at + FIRST_REST * 2 ** (returned.returns - 1))
 
 
 def _last_active(thread: Thread | None, decision: Decision) -> datetime:

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 
 from pausedesk.connections.server.client import PAGE, Broken, Forbidden, Rejected, Server
 from pausedesk.connections.server.feed import ServerFeed, all_thread_ids
-from pausedesk.connections.server.log import ServerLog
+from pausedesk.connections.server.log import read_log
 from pausedesk.connections.server.pauses import place_of
 from pausedesk.connections.server.reading import read_thread, stamp_of
 from pausedesk.connections.server.unguarded import ADD_GUARD
@@ -18,6 +18,7 @@ from pausedesk.errors import Finding
 from pausedesk.guard.orders import EVIDENCE
 from pausedesk.models.data import now
 from pausedesk.models.threads import Thread
+from pausedesk.threads.listed_log import ListedLog
 
 READERS = 4
 HISTORIES_KEPT = 8
@@ -30,7 +31,7 @@ class ServerBackend:
         self._server, self._each_round = server, each_round
         self._scanning = threading.local()
         # One page of history opens its log several times.
-        self._log = lru_cache(HISTORIES_KEPT)(lambda thread_id, _stamp: ServerLog(server, thread_id))
+        self._log = lru_cache(HISTORIES_KEPT)(lambda thread_id, _stamp: read_log(server, thread_id))
 
     def read(self, thread_ids: Sequence[str], task_names: Collection[str] = ()) -> list[Thread]:
         with ThreadPoolExecutor(READERS, "pausedesk-reader") as pool:
@@ -59,10 +60,10 @@ class ServerBackend:
         return ServerFeed(self._server, self._each_round)
 
     @contextmanager
-    def checkpoints(self, thread_id: str) -> Iterator[ServerLog]:
+    def checkpoints(self, thread_id: str) -> Iterator[ListedLog]:
         row = self._server.thread(thread_id)
         if row is None or row["status"] == "busy":
-            yield ServerLog(self._server, thread_id)
+            yield read_log(self._server, thread_id)
         else:
             # On Aegra, only the head shows that the state was edited.
             head = self._server.head(thread_id, "")

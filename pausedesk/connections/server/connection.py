@@ -28,7 +28,7 @@ TIMEOUTS_UNTIL_LOST = 6
 
 class ServerConnection(Connection):
     no_graphs = "The server has listed no assistant."
-    opens = "The server answers. Assistants"
+    opens = "The server answers. Assistants: {graphs}"
 
     def __init__(self, opening: Opening) -> None:
         """Makes no request, so that a desk opens while its server is down."""

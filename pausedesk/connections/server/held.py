@@ -9,7 +9,7 @@ from datetime import datetime
 from pausedesk.connections.server import evidence, unguarded
 from pausedesk.connections.server.assistants import Assistants
 from pausedesk.connections.server.client import Json, Rejected, Server
-from pausedesk.connections.server.log import ServerLog
+from pausedesk.connections.server.log import read_log
 from pausedesk.connections.server.reading import ServerReading, read_thread
 from pausedesk.connections.server.runs import ServerRun, carrying, oldest_first, signed
 from pausedesk.connections.server.sendings import Sendings, mark_of
@@ -188,7 +188,7 @@ class HeldOnServer:
                 return sent
 
     def _tell_steps(self, thread_id: str, since: str, on_step: OnStep) -> None:
-        log = ServerLog(self.server, thread_id)
+        log = read_log(self.server, thread_id)
         rows = log.saved(log.keys(after=since))
         for row, tasks in zip(rows, log.tasks(rows, ()).values(), strict=True):
             for task in tasks:

@@ -1,9 +1,11 @@
-"""An application on some version of LangGraph: `order.py DESK SAVER PLACE`. It prints what its nodes were answered."""
+"""An application on some version of LangGraph: `order.py DESK SAVER PLACE LOOP`. It prints its nodes' answers."""
 
 import json
 import operator
 import sqlite3
 import sys
+import threading
+import time
 from importlib.util import find_spec
 from typing import Annotated, TypedDict
 
@@ -42,7 +44,7 @@ builder.add_node("ship", lambda state: {"log": ["shipped"]}).add_edge(START, "re
 builder.add_conditional_edges("review", lambda state: [Send("pack", {"name": name}) for name in "ab"])
 
 
-def main(url, kind, place):
+def main(url, kind, place, loop):
     assert not find_spec("pausedesk") and not find_spec("streamlit")
     if kind == "mongodb":
         from langgraph.checkpoint.mongodb import MongoDBSaver
@@ -52,10 +54,19 @@ def main(url, kind, place):
     else:
         saver = SqliteSaver(sqlite3.connect(place, check_same_thread=False)) if kind == "sqlite" else InMemorySaver()
     graph, desk = builder.compile(saver, interrupt_before=["ship"]), Desk(url)
-    config = {"configurable": {"thread_id": "t"}}
+    config = {"configurable": {"thread_id": "t"}, "metadata": {"graph_id": "order"}}
     graph.invoke({"messages": [HumanMessage("Please ship")]}, config)
     if kind != "sqlite":
         desk.report(saver, "t")
+    if loop == "worker":
+        worker = threading.Thread(
+            target=desk.work, args=[{"order": graph}], kwargs={"stop": (stop := threading.Event())}
+        )
+        worker.start()
+        while desk.status("t").thread_status != "done":
+            time.sleep(0.05)
+        stop.set()
+        worker.join()
     while (state := graph.get_state(config)).tasks:
         if state.next == ("ship",):
             desk.report_breakpoint("t")

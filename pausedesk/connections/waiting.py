@@ -16,6 +16,7 @@ from pausedesk.errors import Unavailable
 
 T = TypeVar("T")
 
+MAX_WAIT_SECONDS = 30
 # How often it looks for what other processes have recorded. This process's own commits wake it at once.
 POLL_SECONDS = 0.04
 
@@ -46,8 +47,14 @@ class WaitingRoom:
             del self._waiting[news]
 
     async def _watch(self) -> None:
-        committed, mark = asyncio.Event(), None
-        with self._feed.listening(partial(asyncio.get_running_loop().call_soon_threadsafe, committed.set)):
+        committed, mark, loop = asyncio.Event(), None, asyncio.get_running_loop()
+
+        def tell() -> None:
+            # The loop may have just closed, and that must not fail the write which has been committed.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(committed.set)
+
+        with self._feed.listening(tell):
             while self._waiting:
                 committed.clear()
                 # Without a mark it cannot know what it has missed, so every call looks for itself.
