@@ -86,14 +86,14 @@ def page_number(linked: str) -> int:
     return max(int(linked[:9]), 1) if linked[:9].isdecimal() else 1
 
 
-def choose_days(label: str = "") -> Days:
+def choose_days(label: str = "", start: date | None = None) -> Days:
     """Days in the reader's zone, which are in the URL. Reversed days raise, so draw this as the last filter."""
     zone = render.zone()
     with st.container(horizontal=True, wrap=False, width="content"):
         first, last = (
             st.date_input(
                 title,
-                None,
+                start if key == "from" else None,
                 date(2000, 1, 1),
                 format="YYYY-MM-DD",
                 key=key,

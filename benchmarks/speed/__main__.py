@@ -7,10 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.speed import (
+    agents,
+    chatting,
     clicking,
     commands,
     deciding,
+    distant,
     erasing,
+    growing,
     history,
     indexing,
     listing,
@@ -27,9 +31,16 @@ GROUPS = {
     "first-reading": indexing.first_reading,
     "following": indexing.following,
     "history": history.opening,
+    "records": growing.records,
+    "sources": growing.sources,
+    "report": chatting.reporting,
+    "mask": chatting.masking,
     "decision": deciding.one_decision,
     "lock": deciding.writers_lock,
-    "hand-off": deciding.handing_off,
+    "guard": deciding.guarded,
+    "link": distant.over_a_link,
+    "transaction": distant.beside_an_open_transaction,
+    "agents": agents.approving,
     "workers": workers.scaling,
     "takeover": workers.takeover,
     "commands": commands.starting,
@@ -39,7 +50,6 @@ GROUPS = {
     "retention": erasing.retaining,
     "encrypted": erasing.searching,
     "click": clicking.approving,
-    "idle": clicking.idling,
 }
 ONLY_WHEN_NAMED = {"million": listing.million}
 

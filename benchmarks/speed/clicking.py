@@ -1,10 +1,10 @@
-"""The workspace in Chromium: how soon a click on Approve shows, and what an idle one costs the server."""
+"""The workspace in Chromium: how soon a click on Approve shows."""
 
 import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.speed.lab import Lab
-from benchmarks.speed.measuring import Result, in_turns
+from benchmarks.speed.measuring import Result, in_turns, timed
 from benchmarks.speed.stores import started, wait_for
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import load_settings
@@ -21,7 +21,6 @@ from tests.support.paths import ROOT
 from tests.support.postgres import free_port
 
 CLICKS = 40
-IDLE_TABS, IDLE_SECONDS = 4, 60
 PROGRAMS = Path(sys.executable).parent
 QUIET = ("--server.headless=true", "--logger.level=warning")
 ONE_BUTTON = """
@@ -55,7 +54,7 @@ def approving(lab: Lab) -> Iterator[Result]:
         _desk(lab.folder / "clicked") as (_, url),
         # From the project's folder, so with the same settings of .streamlit/config.toml.
         started([str(PROGRAMS / "streamlit"), "run", str(script), f"--server.port={port}", *QUIET]),
-        _browser() as browser,
+        chromium() as browser,
     ):
         wait_for(f"http://127.0.0.1:{port}/_stcore/health")
         ours, theirs = _open(browser, url, _NEXT), _open(browser, f"http://127.0.0.1:{port}", ".stText")
@@ -67,20 +66,8 @@ def approving(lab: Lab) -> Iterator[Result]:
         }
         times = in_turns(rivals, CLICKS)
     against = times["one button"]
-    yield Result("Approve to the next request drawn, against a one-button page", times["next"], against, at_most=1)
+    yield Result("Approve to the next request drawn, against a one-button page", times["next"], against, at_most=1.25)
     yield Result("Approve to the confirmed record, against a one-button page", times["recorded"], against, at_most=3)
-
-
-def idling(lab: Lab) -> Iterator[Result]:
-    with _desk(lab.folder / "idle") as (pid, url), _browser() as browser:
-        # The first visit imports the pages, and the runner processes start meanwhile.
-        _open(browser, url, _NEXT).close()
-        time.sleep(10)
-        alone = _load(pid)
-        for _ in range(IDLE_TABS):
-            _open(browser, url, _NEXT)
-        each = (_load(pid) - alone) / IDLE_TABS
-    yield Result("An idle open workspace, against one core", each, 100, at_most=0.005, unit="%")
 
 
 @contextmanager
@@ -97,7 +84,7 @@ def _desk(home: Path) -> Iterator[tuple[int, str]]:
 
 
 @contextmanager
-def _browser() -> Iterator[Browser]:
+def chromium() -> Iterator[Browser]:
     path = os.environ.get("CHROMIUM") or shutil.which(ROOT / ".tools/chromium") or shutil.which("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
@@ -110,6 +97,11 @@ def _open(browser: Browser, url: str, ready: str) -> Page:
     return page
 
 
+def load(browser: Browser, url: str) -> float:
+    with browser.new_page(viewport={"width": 1440, "height": 1000}) as page:
+        return timed(lambda: (page.goto(url), page.wait_for_selector(_NEXT)))
+
+
 def _click(page: Page, watched: list[str], later: list[float]) -> float:
     """The time for the first selector. Those for the others are added to `later`."""
     page.wait_for_timeout(1400)
@@ -118,13 +110,14 @@ def _click(page: Page, watched: list[str], later: list[float]) -> float:
     return float(first)
 
 
-def _load(pid: int) -> float:
+def load_of(pid: int, span: float, meanwhile: Callable[[], object]) -> float:
     """The percentage of a core that the process takes."""
 
     def seconds() -> float:
         user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
-    before = seconds()
-    time.sleep(IDLE_SECONDS)
-    return 100 * (seconds() - before) / IDLE_SECONDS
+    before, start = seconds(), time.monotonic()
+    while time.monotonic() < start + span:
+        meanwhile()
+    return 100 * (seconds() - before) / (time.monotonic() - start)

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from statistics import median
 from typing import Any
@@ -14,13 +13,13 @@ from langgraph.types import Command
 import pausedesk_client
 from benchmarks.speed.lab import DATABASES, Lab
 from benchmarks.speed.measuring import Result, in_turns, timed
-from benchmarks.speed.serving import Client
-from benchmarks.speed.stores import Store, config
+from benchmarks.speed.stores import config
 from pausedesk.models.decisions import Reply
 from pausedesk.models.inbox import Listed, PauseQuery
 from pausedesk.rules.access import OPERATOR
 from pausedesk.store.desk.database import Database
 from tests.support.desks import Desk
+from tests.support.handing import client_of
 
 APPROVE = Reply(action="approve")
 BACKLOG = 500
@@ -29,9 +28,9 @@ BACKLOG = 500
 def one_decision(lab: Lab) -> Iterator[Result]:
     for kind, target in zip(DATABASES, (1.5, 2), strict=True):
         store = lab.new_store(kind, BACKLOG, all_paused=True)
-        with store.desk(pool=True) as desk, store.graph() as graph:
+        with store.desk(runners=True) as desk, store.graph() as graph:
             pauses = waiting(desk)
-            rivals = {"ours": partial(_decide, desk, pauses), "bare": partial(_resume, graph, pauses)}
+            rivals = {"ours": partial(decide, desk, pauses), "bare": partial(resume, graph, pauses)}
             times = in_turns(rivals, BACKLOG // 2)
             assert waiting(desk) == []
         yield Result(f"{kind}: a decision recorded and applied, against a bare resume", *times.values(), at_most=target)
@@ -55,16 +54,25 @@ def writers_lock(lab: Lab) -> Iterator[Result]:
         with patch.object(Database, "write", clocked):
             while pauses:
                 held.append(0.0)
-                whole.append(_decide(desk, pauses))
+                whole.append(decide(desk, pauses))
     work = "PostgreSQL: a decision's time under the writers' lock, against its whole time"
-    yield Result(work, median(held), median(whole), at_most=0.15)
+    yield Result(work, median(held), median(whole), at_most=0.05)
 
 
-def handing_off(lab: Lab) -> Iterator[Result]:
+def guarded(lab: Lab) -> Iterator[Result]:
+    """Only the run is timed, and not the take before it or the outcome after it."""
     for kind in DATABASES:
-        times = _hand_off(lab.new_store(kind, 200, all_paused=True))
-        work = f"{kind}: from a vote until the waiting application has its answer, against a bare resume"
-        yield Result(work, *times, at_most=2)
+        store = lab.new_store(kind, 400, all_paused=True)
+        with store.desk(resume="application") as desk, store.graph() as graph, client_of(desk) as application:
+            pauses = waiting(desk)
+            times = in_turns(
+                {
+                    1: partial(_guarded, desk, application, graph, pauses),
+                    2: partial(_after_a_vote, desk, application, graph, pauses),
+                },
+                len(pauses) // 2,
+            )
+        yield Result(f"{kind}: a guarded resume in the application, against a bare one", *times.values(), at_most=1.1)
 
 
 def waiting(desk: Desk) -> list[Listed]:
@@ -72,42 +80,29 @@ def waiting(desk: Desk) -> list[Listed]:
     return desk.inbox.page(OPERATOR, PauseQuery(limit=BACKLOG)).items
 
 
-def _decide(desk: Desk, pauses: list[Listed]) -> float:
-    def decide() -> None:
+def decide(desk: Desk, pauses: list[Listed]) -> float:
+    def work() -> None:
         desk.voting.vote(OPERATOR, pause.id, APPROVE)
         desk.applier.apply(pause.thread_id)
 
     pause = pauses.pop()
-    return timed(decide)
+    return timed(work)
 
 
-def _resume(graph: Any, pauses: list[Listed]) -> float:
+def resume(graph: Any, pauses: list[Listed]) -> float:
     thread = config(pauses.pop().thread_id)
     return timed(lambda: graph.invoke(Command(resume={"approved": True}), thread, durability="sync"))
 
 
-def _hand_off(store: Store) -> list[float]:
-    with store.desk(resume="application") as desk:
-        pauses = waiting(desk)
-    with (
-        store.serve("--resume", "application") as (port, _),
-        store.graph() as graph,
-        closing(pausedesk_client.Desk(f"http://127.0.0.1:{port}")) as application,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        reviewer = Client(port)
+def _guarded(desk: Desk, application: pausedesk_client.Desk, graph: Any, pauses: list[Listed]) -> float:
+    desk.voting.vote(OPERATOR, (pause := pauses.pop()).id, APPROVE)
+    with application.next_decision(thread_id=pause.thread_id) as decision:
+        return timed(lambda: graph.invoke(decision.command, config(pause.thread_id), durability="sync"))
 
-        def take(thread_id: str) -> float:
-            with application.next_decision(thread_id=thread_id, timeout=60) as decision:
-                taken_at = time.perf_counter()
-                graph.invoke(decision.command, config(thread_id))
-            return taken_at
 
-        def vote() -> float:
-            taking = pool.submit(take, (pause := pauses.pop()).thread_id)
-            time.sleep(0.1)
-            start = time.perf_counter()
-            reviewer.fetch(f"/api/v1/pauses/{pause.id}/votes", {"action": "approve"})
-            return (taking.result() - start) * 1000
-
-        return [*in_turns({"ours": vote, "bare": partial(_resume, graph, pauses)}, len(pauses) // 2).values()]
+def _after_a_vote(desk: Desk, application: pausedesk_client.Desk, graph: Any, pauses: list[Listed]) -> float:
+    """A bare resume, with the same work just before it, and the same answer."""
+    decision = desk.voting.vote(OPERATOR, (pause := pauses.pop()).id, APPROVE).decision
+    application.status(pause.thread_id)
+    command = Command(resume={pause.interrupt_id: decision.answer})
+    return timed(lambda: graph.invoke(command, config(pause.thread_id), durability="sync"))

@@ -1,15 +1,19 @@
 """A served desk, and a client that costs little time of its own."""
 
 import json
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.measuring import timed, until
-from benchmarks.speed.stores import Store
+from benchmarks.speed.stores import Store, started, wait_for
+from tests.support.postgres import free_port
 
 PAUSES = "/api/v1/pauses?limit=50"
 
@@ -34,6 +38,17 @@ class Client:
 
     def timer(self, path: str, body: Any = None) -> Callable[[], float]:
         return partial(timed, partial(self.fetch, path, body))
+
+
+@contextmanager
+def serving_folder(folder: Path, settings: str) -> Iterator[int]:
+    """The port of a server with this `pausedesk.toml`."""
+    folder.mkdir(exist_ok=True)
+    (folder / "pausedesk.toml").write_text(settings)
+    command = [str(Path(sys.executable).with_name("pausedesk")), "serve", "--port", str(port := free_port())]
+    with started(command, cwd=folder, stderr=subprocess.DEVNULL):
+        wait_for(f"http://127.0.0.1:{port}/_stcore/health")
+        yield port
 
 
 @contextmanager

@@ -70,10 +70,7 @@ class Store:
         with self.graph() as graph, yesterday, patch.object(ids, "_last_v6_timestamp", None):
             for number in range(real):
                 graph.invoke({"number": number * (10 if all_paused else 1)}, config(f"{number:04}"))
-        copies = f"WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {threads // real})"
-        tables = (
-            ("checkpoints", "checkpoint_blobs", "checkpoint_writes") if self.database else ("checkpoints", "writes")
-        )
+        tables = self._tables
         if short:
             waiting = f"SELECT checkpoint_id FROM {tables[-1]} WHERE channel = '__interrupt__'"
             heads = f"SELECT max(checkpoint_id) FROM checkpoints GROUP BY thread_id UNION {waiting}"
@@ -82,14 +79,23 @@ class Store:
             if self.database:
                 self.sql("""DELETE FROM checkpoint_blobs b WHERE NOT EXISTS (SELECT FROM checkpoints c
                     WHERE c.thread_id = b.thread_id AND c.checkpoint -> 'channel_versions' ->> channel = version)""")
-        for table in tables if threads > real else ():
+        self.copy_threads(threads // real)
+        self.sql("VACUUM ANALYZE" if self.database else "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @property
+    def _tables(self) -> tuple[str, ...]:
+        return ("checkpoints", "checkpoint_blobs", "checkpoint_writes") if self.database else ("checkpoints", "writes")
+
+    def copy_threads(self, times: int, which: str = "true") -> None:
+        """Afterwards there are so many of each."""
+        copies = f"WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {times})"
+        for table in self._tables if times > 1 else ():
             listing = f"SELECT name FROM pragma_table_info('{table}')"
             if self.database:
                 listing = f"SELECT column_name FROM information_schema.columns WHERE table_name = '{table}'"
             rest = ", ".join(name for (name,) in self.sql(listing) if name != "thread_id")
             self.sql(f"""{copies} INSERT INTO {table} (thread_id, {rest})
-                SELECT (1000 + n) || '-' || thread_id, {rest} FROM c CROSS JOIN {table} WHERE n > 1""")
-        self.sql("VACUUM ANALYZE" if self.database else "PRAGMA wal_checkpoint(TRUNCATE)")
+                SELECT (1000 + n) || '-' || thread_id, {rest} FROM c CROSS JOIN {table} WHERE n > 1 AND {which}""")
 
     @contextmanager
     def desk(self, *, runners: bool = False, **more: Any) -> Iterator[Desk]:

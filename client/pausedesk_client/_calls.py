@@ -13,7 +13,7 @@ import random
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 import httpx
@@ -59,17 +59,18 @@ class Read:
     checkpointer: Any
     method: Literal["list", "get_tuple"]
     config: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
 
     def run(self) -> Any:
         if not hasattr(self.checkpointer, self.method):
             raise NotImplementedError(f"The checkpointer has no {self.method}")
-        found = getattr(self.checkpointer, self.method)(self.config)
+        found = getattr(self.checkpointer, self.method)(self.config, **self.options)
         return list(found) if self.method == "list" else found
 
     async def arun(self) -> Any:
         if method := getattr(self.checkpointer, f"a{self.method}", None):
             with suppress(NotImplementedError):
-                found = method(self.config)
+                found = method(self.config, **self.options)
                 found = await found if inspect.isawaitable(found) else found
                 return [each async for each in found] if hasattr(found, "__aiter__") else found
         return await asyncio.to_thread(self.run)

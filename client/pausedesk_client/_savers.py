@@ -9,12 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from pausedesk_client._calls import DeskError, Flow, Read
+from pausedesk_client._skimming import IN_MEMORY, IN_ORDER, latest
 
 # These are known to list all of a thread, in every namespace.
-_COMPLETE = (
-    *(f"langgraph.checkpoint.{name}." for name in ("memory", "sqlite", "postgres", "mongodb", "mysql")),
-    "langgraph_checkpoint_aws.checkpoint.dynamodb.",
-)
+_COMPLETE = (*IN_ORDER, IN_MEMORY, "langgraph_checkpoint_aws.checkpoint.dynamodb.")
 _CONTROL_CHANNELS = ("__interrupt__", "__resume__", "__error__", "__error_source_node__")
 _NULL_TASK, _START = "00000000-0000-0000-0000-000000000000", "__start__"
 _WIDEST_GAP = 50
@@ -30,8 +28,13 @@ def parent_id(saved: Any) -> str | None:
 
 def read(saver: Any, thread_id: str, position: dict[str, Any]) -> Flow[list[Any]]:
     """The thread's `CheckpointTuple`s. Finished subgraphs that the saver does not list may be left out."""
+    in_memory = _lists_like(saver, (IN_MEMORY,))
+    if position["since"] and (in_memory or _lists_like(saver, IN_ORDER)):
+        with suppress(NotImplementedError):
+            if found := (yield from latest(saver, thread_id, position, in_memory=in_memory)):
+                return found
     listed = yield from _list(saver, thread_id)
-    if listed and _lists_everything(saver):
+    if listed and (_lists_like(saver, _COMPLETE) or getattr(saver, "lists_everything", False) is True):
         return listed
     walk = _Walk(saver, thread_id, position["since"], listed)
     try:
@@ -55,11 +58,10 @@ def _list(saver: Any, thread_id: str) -> Flow[list[Any]]:
     return []
 
 
-def _lists_everything(saver: Any) -> bool:
+def _lists_like(saver: Any, packages: tuple[str, ...]) -> bool:
     modules = {f"{getattr(getattr(saver, name, None), '__module__', '')}." for name in ("list", "alist")}
     modules -= {"langgraph.checkpoint.base."}
-    is_known = bool(modules) and all(module.startswith(_COMPLETE) for module in modules)
-    return is_known or getattr(saver, "lists_everything", False) is True
+    return bool(modules) and all(module.startswith(packages) for module in modules)
 
 
 class _Walk:

@@ -32,7 +32,9 @@ def page() -> None:
         if not found.total:
             render.notice("Nothing matches." if any(vars(wanted).values()) else "Nothing has happened yet.")
             return
-        st.caption(f"{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first.")
+        st.caption(
+            f"{'Over ' * found.has_more}{found.total:,} {'entry' if found.total == 1 else 'entries'}, newest first."
+        )
         with st.container(gap=None):
             render.head(("No.", "When", "Who", "Action", "What"), _WIDTHS, after=70)
             for entry in found.items:

@@ -10,12 +10,15 @@ from pausedesk.dashboard import downloads, render, session
 from pausedesk.dashboard.history import charts, steps, threads
 from pausedesk.dashboard.identity import who
 from pausedesk.history.insights import Overview, Rows
+from pausedesk.models.data import now
 
+# The figures are worked out from each decision of the period, so it does not start as all time.
+USUAL_PERIOD = timedelta(days=30)
 _UNDECIDED = "Nothing was decided in this period."
 
 
 def page() -> None:
-    period = threads.choose_period("Insights")
+    period = threads.choose_period("Insights", first=(render.local(now()) - USUAL_PERIOD).date())
     report = session.desk().insights.report(who(), period)
     _figures(report)
     left, right = st.columns(2, border=True)

@@ -1,5 +1,6 @@
 """Every thread, finished or not. The filters are in the URL."""
 
+from datetime import date
 from functools import partial
 from typing import get_args
 
@@ -37,7 +38,16 @@ def page() -> None:
             render.notice("Nothing matches." if any(vars(query).values()) else "No thread has run yet.")
             return
         with st.container(gap=None):
-            render.head((render.count(found.total, "thread"), "Graph", "Owner", "Status", "Last active"), _WIDTHS)
+            render.head(
+                (
+                    "Over " * found.has_more + render.count(found.total, "thread"),
+                    "Graph",
+                    "Owner",
+                    "Status",
+                    "Last active",
+                ),
+                _WIDTHS,
+            )
             for position, thread in enumerate(found.items):
                 with st.container(key=f"row-linked-{position}", gap=None):
                     render.html(render.row(_cells(thread), _WIDTHS))
@@ -45,11 +55,11 @@ def page() -> None:
                     session.link("thread", label, id=thread.thread_id, source=thread.source)
 
 
-def choose_period(title: str, days: str = "") -> Period:
+def choose_period(title: str, days: str = "", first: date | None = None) -> Period:
     """Draw a page's title, with the filters for what it counts."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title(title, anchor=False)
-        return Period(source=sources.choose(), graph=choose_graph(), days=session.choose_days(days))
+        return Period(source=sources.choose(), graph=choose_graph(), days=session.choose_days(days, first))
 
 
 def choose_graph() -> str | None:

@@ -133,7 +133,7 @@ export class Queue {
   /** Where the open request stands, as in "3 of 40". */
   get position() {
     const at = idsIn(this.element).indexOf(this.#open);
-    return at < 0 ? "" : `${Number(this.#list.offset) + at + 1} of ${this.#list.total}`;
+    return at < 0 ? "" : `${Number(this.#list.offset) + at + 1} of ${this.#list.total}${this.#list.more ?? ""}`;
   }
 
   mark() {

@@ -31,6 +31,8 @@ class Found:
     total: int
     before: list[Stop]
     beyond: list[Stop]
+    has_more: bool
+    """Counting stopped at `total`."""
     rank: Rank | None = None
     """Of the open request."""
 
@@ -64,7 +66,8 @@ def read(view: View) -> Found:
             return replace(found, view=replace(view, at=int(stop.at)))
     rank = _rank(view) if view.pause else None
     page = last_page(rank.before + 1, PAGE_SIZE) if rank else view.page
-    view = replace(view, page=min(page, last_page(found.total, PAGE_SIZE)), at=rank.position if rank else None)
+    page = page if found.has_more else min(page, last_page(found.total, PAGE_SIZE))
+    view = replace(view, page=page, at=rank.position if rank else None)
     return replace(found if view.page == found.view.page else _page(view), view=view, rank=rank)
 
 
@@ -88,4 +91,4 @@ def _page(view: View) -> Found:
         page = desk.inbox.page(who(), replace(view.pauses(who().name), limit=limit, offset=offset))
     stops, start = [*map(Stop.of, page.items)], view.offset - offset
     end = start + PAGE_SIZE
-    return Found(view, page.items[start:end], page.total, stops[:start], stops[end : end + 1])
+    return Found(view, page.items[start:end], page.total, stops[:start], stops[end : end + 1], page.has_more)

@@ -35,6 +35,7 @@ def regions(found: Found) -> dict[str, Markup]:
         data_view=f"{who().name} {view.view}",
         data_offset=view.offset,
         data_total=found.total,
+        data_more="+" * found.has_more,
     )
     empty = Markup() if found.items else _empty(view)
     return {
@@ -107,7 +108,8 @@ def _select(title: str, name: str, options: Mapping[str, str]) -> Markup:
 
 
 def _tools(found: Found, *, may_pick: bool) -> Markup:
-    view, words = found.view, [render.count(found.total, "decision" if found.view.view == "decided" else "request")]
+    view, counted = found.view, render.count(found.total, "decision" if found.view.view == "decided" else "request")
+    words = ["Over " * found.has_more + counted]
     if view.view != "decided":
         totals = session.desk().inbox.totals(who(), view.pauses(who().name))
         words += [render.money(amount, currency) for currency, amount in totals.amounts.items()]
@@ -139,7 +141,7 @@ def _foot(found: Found) -> Markup:
             news.append(f"{whose}{reading}: {scan[0] / max(scan[1], 1):.0%}")
     pager = []
     if found.total > PAGE_SIZE:
-        pager = [tag("span", f"{start + 1:,}–{start + len(found.items):,} of {found.total:,}")]
+        pager = [tag("span", f"{start + 1:,}–{start + len(found.items):,} of {found.total:,}{'+' * found.has_more}")]
         for label, symbol, step in (("Previous page", "chevron_left", -1), ("Next page", "chevron_right", 1)):
             there = found.before if step < 0 else found.beyond
             link = {"href": view.link(page=view.page + step)} if there else {"role": "link", "aria_disabled": "true"}

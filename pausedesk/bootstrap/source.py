@@ -62,7 +62,7 @@ from pausedesk.threads.state import StateReader
 from pausedesk.threads.tables import Tables
 
 # Raise this when a release changes what the index holds, so that it is read again.
-INDEX_FORMAT = 10
+INDEX_FORMAT = 11
 DEMOS = (attach_editorial, attach_code_change, attach_sticker)
 
 

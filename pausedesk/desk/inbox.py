@@ -1,8 +1,8 @@
 """The one inbox: lists of every source's pauses and decisions. They come from the desk database alone."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import get_args
 
 from pausedesk.desk.sources import Sources
@@ -15,7 +15,7 @@ from pausedesk.models.search import finds
 from pausedesk.models.threads import Pause, PauseStatus
 from pausedesk.rules.access import Access
 from pausedesk.store.desk import decisions
-from pausedesk.store.desk.listing import Listing, Totals, merged
+from pausedesk.store.desk.listing import Listing, Totals
 from pausedesk.store.desk.shelves import Shelves
 
 FRESH_BATCH = 200
@@ -24,36 +24,26 @@ FRESH_BATCH = 200
 class Inbox:
     def __init__(self, access: Access, shelves: Shelves, sources: Sources) -> None:
         self._access, self._shelves, self._sources = access, shelves, sources
-        self._listings = {name: Listing(shelf) for name, shelf in shelves.by_source.items()}
+        self._listing = lru_cache(64)(lambda names: Listing(*(shelves.by_source[name] for name in names)))
 
     def page(self, who: Person, query: PauseQuery) -> Page[Listed]:
-        return merged(self._listed(who, query), query, self._access.require(who, "read"))
+        return self._listed(who, query.source).page(query, self._access.require(who, "read"))
 
     def rank(self, who: Person, query: PauseQuery, pause_id: str, position: int | None) -> Rank | None:
         """Without the position that the pause once had, it has a rank only while it is in the list."""
-        scope, listings = self._access.require(who, "read"), self._listed(who, query)
-        if position is None:
-            positions = (listing.position(query, scope, pause_id) for listing in listings)
-            if (position := next((each for each in positions if each is not None), None)) is None:
-                return None
-        return Rank(position, sum(listing.before(query, scope, pause_id, position) for listing in listings))
+        scope, listing = self._access.require(who, "read"), self._listed(who, query.source)
+        if position is None and (position := listing.position(query, scope, pause_id)) is None:
+            return None
+        return Rank(position, listing.before(query, scope, pause_id, position))
 
     def totals(self, who: Person, query: PauseQuery) -> Totals:
         scope = self._access.require(who, "read")
-        parts = [listing.totals(query, scope) for listing in self._listed(who, query)]
-        amounts = Counter[str]()
-        for part in parts:
-            amounts.update(part.amounts)
-        return Totals(
-            count=sum(part.count for part in parts),
-            amounts=dict(sorted(amounts.items())),
-            oldest=min((part.oldest for part in parts if part.oldest), default=None),
-            overdue=sum(part.overdue for part in parts),
-        )
+        return self._listed(who, query.source).totals(query, scope)
 
     def revision(self) -> str:
         """A short text that changes whenever a list or a review may have. It says nothing of what changed."""
-        return digest([[each.revision(), bool(self._sources.behind(name))] for name, each in self._listings.items()])
+        names = tuple(self._sources.names)
+        return digest([self._listing(names).revision(), [bool(self._sources.behind(name)) for name in names]])
 
     def fresh(
         self, who: Person, statuses: tuple[PauseStatus, ...], sources: Sequence[str | None] = (None,)
@@ -61,9 +51,8 @@ class Inbox:
         """The pauses that nobody has refused, oldest first, each read again from its source and not cut."""
         # The index calls a pause stuck whose decision is neglected. Here it goes by its own status as well.
         query = PauseQuery(lanes=get_args(Lane), statuses=(*statuses, "stopped"), limit=FRESH_BATCH)
-        listings = [listing for name in sources for listing in self._listed(who, PauseQuery(source=name))]
-        while True:
-            page = merged(listings, query, self._access.require(who, "read"))
+        while sources:
+            page = self._listed(who, *sources).page(query, self._access.require(who, "read"))
             items = [item for item in page.items if item.status in statuses or item.kind == "stuck"]
             found: dict[str, tuple[PauseStatus, Callable[[], Pause]]] = {}
             for name in {item.source for item in items}:
@@ -85,8 +74,8 @@ class Inbox:
         items = [each for each, masked in shown if not masked or _is_found(each, search)]
         return replace(page, items=items, total=page.total - len(page.items) + len(items))
 
-    def _listed(self, who: Person, query: PauseQuery) -> list[Listing]:
-        return [self._listings[shelf.source] for shelf in self._shelves.of(who, query.source)]
+    def _listed(self, who: Person, *sources: str | None) -> Listing:
+        return self._listing(tuple(shelf.source for name in sources for shelf in self._shelves.of(who, name)))
 
 
 def _is_found(decision: Decision, search: str) -> bool:

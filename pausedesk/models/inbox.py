@@ -40,6 +40,8 @@ class Page(Generic[T]):
     items: list[T]
     total: int
     next: str | None = None
+    has_more: bool = False
+    """Counting stopped at `total`."""
 
 
 def last_page(total: int, size: int) -> int:

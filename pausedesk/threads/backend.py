@@ -1,6 +1,6 @@
 """`Backend`: where threads come from. A backend only reads."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -82,6 +82,12 @@ class CheckpointLog(Protocol):
 
     def written(self, row: Saved, task_ids: Collection[str]) -> list[tuple[str, Any]]:
         """What these tasks wrote after the checkpoint: each channel, with its value."""
+
+    def contents(self, after: str, words: Collection[str]) -> Iterator[dict[str, Any]]:
+        """Values by channel, which together hold all that the thread has held after the checkpoint id.
+
+        Those that have none of these words, in any letter case, may be left out.
+        """
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         """By namespace and task path, how many steps ran that task before the earliest of these rows there."""

@@ -1,15 +1,12 @@
 """Gathers a thread's hidden values from everywhere in it, so that a mask can find them wherever they are quoted."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from pausedesk.models.threads import Thread
 from pausedesk.rules.masking import Mask
-from pausedesk.threads.backend import Backend, CheckpointLog
+from pausedesk.threads.backend import Backend
 from pausedesk.threads.tables import Tables
 
-BATCH = 50
 THREADS_KEPT = 5000
 
 
@@ -30,7 +27,7 @@ class Secrets:
         if not (was_done and head == thread.head):
             with self.backend.checkpoints(thread.id) as log:
                 # The last head is read again, since its tasks may have written more.
-                found = found.union(*map(self.mask.secrets_in, _stored(log, after=head[:-1])))
+                found |= self.mask.secrets_in([*log.contents(head[:-1], self.mask.keys)])
             if len(self._read) >= THREADS_KEPT:
                 self._read.clear()
             self._read[key] = thread.head, thread.status == "done", found
@@ -44,16 +41,3 @@ class Secrets:
             *(decision.answer for decision in self.tables.decisions.of_thread(thread_id)),
             *self.tables.decisions.voted_values(thread_id),
         )
-
-
-def _stored(log: CheckpointLog, after: str) -> Iterator[Any]:
-    keys = log.keys(after=after)
-    for start in range(0, len(keys), BATCH):
-        rows = log.loaded(log.saved(keys[start : start + BATCH]))
-        tasks, followed = log.tasks(rows, ()), {row.parent for row in rows}
-        for row in (row for row in rows if row.content and not row.unreadable):
-            writes = [(channel, value) for _, _, channel, value in row.writes]
-            # A node's output is in the next checkpoint, unless there is none or it went to a delta channel.
-            if row.id not in followed or any(each.metadata.get("counters_since_delta_snapshot") for each in rows):
-                writes += log.written(row, [task.id for task in tasks[row.id]])
-            yield [row.content and row.content["channel_values"], *({channel: value} for channel, value in writes)]

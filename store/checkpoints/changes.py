@@ -114,19 +114,20 @@ class PostgresFeed:
         return self._transactions != before or (self._owes_exact_scan and time.monotonic() > self._exact_scan_at)
 
     def start(self) -> Cursor:
-        return dict.fromkeys(("exact", "recent"), self._horizon(self._store))
+        return dict.fromkeys(("exact", "recent"), _moment(self._store))
 
     def changed(self, cursor: Cursor) -> Changes | None:
         with self._store.snapshot() as snapshot:
-            horizon = self._horizon(snapshot)
-            if not 0 <= horizon - cursor["exact"] < 2**30:
+            moment = _moment(snapshot)
+            exact, recent = (_first_unseen(cursor[name], moment) for name in ("exact", "recent"))
+            if not (cursor["exact"][0] <= moment[0] < exact + 2**30):
                 return None
             quick = time.monotonic() < self._exact_scan_at and self.is_indexed(snapshot)
             if quick:
                 where = f"{self._NEWER} AND checkpoint_id > ?"
-                arguments = [cursor["recent"] % 2**32, ids.first_id_at(now() - self._RECENT)]
+                arguments = [recent % 2**32, ids.first_id_at(now() - self._RECENT)]
             else:
-                where, arguments = self._NEWER, [cursor["exact"] % 2**32]
+                where, arguments = self._NEWER, [exact % 2**32]
             both = (
                 f"SELECT thread_id FROM checkpoints WHERE {where} UNION SELECT thread_id FROM {{writes}} WHERE {where}"
             )
@@ -134,7 +135,7 @@ class PostgresFeed:
         self._owes_exact_scan = quick
         if not quick:
             self._exact_scan_at = time.monotonic() + self._EXACT_SCAN_SECONDS
-        return Changes(threads, {"exact": cursor["exact"] if quick else horizon, "recent": horizon})
+        return Changes(threads, {"exact": cursor["exact"] if quick else moment, "recent": moment})
 
     def overlooked(self, thread_ids: list[str], cursor: Cursor, *, unfinished: bool) -> list[str]:
         with self._store.snapshot() as snapshot:
@@ -143,19 +144,29 @@ class PostgresFeed:
                 # A node's next question is a new write on a checkpoint that can be days old.
                 answered = f"""SELECT k.value FROM {{ids}} WHERE (SELECT 1 FROM {{writes}} WHERE thread_id = k.value
                     AND {self._NEWER} AND checkpoint_id <= ? LIMIT 1) IS NOT NULL"""
-                old = ids.first_id_at(now() - self._RECENT)
-                found += [row[0] for row in snapshot.rows(answered, thread_ids, cursor["exact"] % 2**32, old)]
+                first, old = _first_unseen(cursor["exact"], cursor["recent"]), ids.first_id_at(now() - self._RECENT)
+                found += [row[0] for row in snapshot.rows(answered, thread_ids, first % 2**32, old)]
         return found
 
     def close(self) -> None:
         pass
-
-    def _horizon(self, reader: Snapshot | CheckpointStore) -> int:
-        """Every transaction below this id has ended."""
-        return int(reader.rows("SELECT pg_snapshot_xmin(pg_current_snapshot())::text")[0][0])
 
     def is_indexed(self, reader: Snapshot | CheckpointStore) -> bool:
         leading = """SELECT count(DISTINCT indrelid) FROM pg_index JOIN pg_attribute ON attrelid = indrelid
             AND attnum = indkey[0] WHERE indisvalid AND attname = 'checkpoint_id'
             AND indrelid IN ('checkpoints'::regclass, 'checkpoint_writes'::regclass)"""
         return bool(reader.rows(leading)[0][0] == 2)
+
+
+def _moment(reader: Snapshot | CheckpointStore) -> list[int]:
+    """The first transaction id from which on none has ended, and then the lower ones that are still open."""
+    _, end, still_open = reader.rows("SELECT pg_current_snapshot()::text")[0][0].split(":")
+    return [int(end), *map(int, filter(None, still_open.split(",")))]
+
+
+def _first_unseen(earlier: list[int], later: list[int]) -> int:
+    """Rows that appeared between two moments have this transaction id or a higher one.
+
+    A transaction that stays open holds nothing back. Once it ends, its savepoints can have any id above its own.
+    """
+    return min([earlier[0], *set(earlier[1:]).difference(later[1:])])

@@ -42,10 +42,7 @@ class Decoder:
         self.cipher = cipher
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        kind, payload = data
-        if kind and "+" in kind:
-            kind, _, cipher_name = kind.partition("+")
-            payload = self.decrypt(cipher_name, payload)
+        kind, payload = self.opened(*data)
         try:
             if kind == "msgpack":
                 return _unpack(payload)
@@ -58,6 +55,13 @@ class Decoder:
         if kind == "pickle":
             raise Unreadable(PICKLED)
         raise Unreadable(f"a row has the unknown encoding {kind!r}")
+
+    def opened(self, kind: str, payload: bytes) -> tuple[str, bytes]:
+        """As it would be stored without encryption."""
+        if not (kind and "+" in kind):
+            return kind, payload
+        kind, _, cipher_name = kind.partition("+")
+        return kind, self.decrypt(cipher_name, payload)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         raise TypeError("Decoded data is for looking at, and is never stored")

@@ -1,6 +1,6 @@
 """One thread's checkpoints, across namespaces. Lists come from keys alone, and a state is decoded only on request."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -8,6 +8,7 @@ from typing import Any
 
 from pausedesk.errors import Unreadable
 from pausedesk.models import ids
+from pausedesk.store.checkpoints.contents import contents
 from pausedesk.store.checkpoints.metadata import metadata_of
 from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot
 from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, Head, Task, config_at, state_of
@@ -146,6 +147,13 @@ class StoredLog:
             for task_id, channel, kind, value in self._snapshot.rows(query, self._thread, row.ns, row.id)
             if task_id in task_ids
         ]
+
+    def contents(self, after: str, words: Collection[str]) -> Iterator[dict[str, Any]]:
+        def states(keys: Sequence[Key]) -> Iterator[dict[str, Any]]:
+            rows = self.loaded([Saved(ns=ns, id=key, parent=None, previous=None) for ns, key in keys])
+            return (row.content["channel_values"] for row in rows if row.content)
+
+        return contents(self._snapshot, self._thread, after, words, self.keys(after=after), states)
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         earliest = {row.ns: row.id for row in sorted(rows, key=lambda row: row.id, reverse=True)}

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pausedesk.models.cases import Case
 from pausedesk.models.data import storable
 from pausedesk.models.people import Scope
-from pausedesk.store.desk.database import on_days, visible
+from pausedesk.store.desk.database import from_first_on, visible
 from pausedesk.store.desk.insights import Period, asked_in, pause_of
 from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.tables import decisions, questions
@@ -25,7 +25,7 @@ def cases(shelf: Shelf, scope: Scope | None, period: Period, ids: Sequence[int] 
             decisions.c.store + "" == shelf.store,
             decisions.c.status.in_(("recorded", "applied")),
             decisions.c.graph == storable(period.graph) if period.graph else sa.true(),
-            on_days(decisions.c.decided_at, period.days),
+            from_first_on(decisions.c.id, decisions.c.decided_at, period.days),
             sa.true() if ids is None else decisions.c.id.in_(ids),
             visible(decisions, scope),
         )

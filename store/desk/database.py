@@ -28,9 +28,9 @@ Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 Select = sa.Select[*tuple[Any, ...]]
 
-REVISION = "0023"
+REVISION = "0024"
 VERSION_TABLE = "desk_version"
-BATCH = 1000
+BATCH = COUNTED = 1000
 _WRITER_LOCK = 0x70617573_65646B31
 _TURN, _ENCRYPTED = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})", "SELECT proof FROM desk_encrypted LIMIT 1"
 
@@ -136,9 +136,12 @@ class Database:
             rows = self.rows(batch.where(sa.tuple_(*key) > last)) if len(rows) == BATCH else ()
 
     def page(self, select: Select, make: Callable[[sa.Row[Any]], T], *, limit: int, offset: int) -> Page[T]:
-        """One numbered page of an ordered query, with the total."""
-        [(total,)] = self.rows(select.order_by(None).with_only_columns(sa.func.count(), maintain_column_froms=True))
-        return Page(items=[*map(make, self.rows(select.limit(limit).offset(min(offset, total))))], total=total)
+        """One numbered page of an ordered query. It counts only to the next thousand, unless `limit` is 0."""
+        reach = (min(offset + limit, 2**60) // COUNTED + 1) * COUNTED if limit else None
+        rows: Select = select.order_by(None).with_only_columns(sa.literal_column("1"), maintain_column_froms=True)
+        [(total,)] = self.rows(sa.select(sa.func.count()).select_from(rows.limit(reach and reach + 1).subquery()))
+        items = [*map(make, self.rows(select.limit(limit).offset(min(offset, total))))] if limit else []
+        return Page(items=items, total=min(total, reach or total), has_more=total > (reach or total))
 
     @property
     def file(self) -> Path | None:
@@ -206,6 +209,16 @@ def record(kind: type[Record], row: sa.Row[Any], **more: Any) -> Record:
 
 def on_days(moment: sa.ColumnElement[datetime], days: Days) -> sa.ColumnElement[bool]:
     return sa.and_(moment >= days.start if days.start else sa.true(), moment < days.end if days.end else sa.true())
+
+
+def from_first_on(key: sa.Column[int], moment: sa.Column[datetime], days: Days) -> sa.ColumnElement[bool]:
+    """`on_days`, for rows that are read in the order of their key. It skips those before the first that is on them."""
+    if not days.start:
+        return on_days(moment, days)
+    own = key.table.alias()
+    # Adding 0 keeps the database on the moment's index.
+    first = sa.select(sa.func.min(own.c[key.name] + 0)).where(own.c[moment.name] >= days.start).scalar_subquery()
+    return (key >= first) & on_days(moment, days)
 
 
 def visible(table: sa.FromClause, scope: Scope | None) -> sa.ColumnElement[bool]:

@@ -243,7 +243,8 @@ def page(
     database, sources = shelves[0].database, sources_by_store(shelves)
     texts = decisions.c.title, decisions.c.thread_id, items_of(database, decisions.c.decided_by)
     words = (has_word(database, word, *texts) | has_amount(decisions, word) for word in words_of(search))
-    select = decisions.select().where(decisions.c.store.in_(sources), visible(decisions, scope), *words)
+    # Adding "" keeps the database on the order of the ids, so that it sorts nothing.
+    select = decisions.select().where((decisions.c.store + "").in_(sources), visible(decisions, scope), *words)
     newest_first = select.where(decisions.c.id > sa.literal(since, sa.BigInteger)).order_by(decisions.c.id.desc())
     return database.page(
         newest_first, lambda row: record(Decision, row, source=sources[row.store]), limit=limit, offset=offset

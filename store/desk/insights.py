@@ -13,7 +13,7 @@ from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.decisions import BY_RULE, Verdict
 from pausedesk.models.people import Scope
 from pausedesk.models.threads import Pause
-from pausedesk.store.desk.database import on_days, visible
+from pausedesk.store.desk.database import from_first_on, on_days, visible
 from pausedesk.store.desk.shelves import Shelf
 from pausedesk.store.desk.tables import decisions, pauses, questions, votes
 
@@ -80,7 +80,8 @@ class Figures:
             .join_from(votes, questions, asked_in(votes) & (questions.c.kind != "error"))
             .outerjoin(decisions, decisions.c.id == decision)
             .outerjoin(pauses, sa.and_(pauses.c.id == votes.c.pause_id, pauses.c.view == self.shelf.view))
-            .where(votes.c.store + "" == self.shelf.store, self._during(votes.c.at), ~votes.c.voter.startswith(BY_RULE))
+            .where(votes.c.store + "" == self.shelf.store, ~votes.c.voter.startswith(BY_RULE))
+            .where(from_first_on(votes.c.id, votes.c.at, self.period.days))
         )
         decided = sa.and_(decisions.c.id.is_not(None), self._visible(decisions))
         waiting = sa.and_(decisions.c.id.is_(None), pauses.c.id.is_not(None), self._visible(pauses))
@@ -99,7 +100,7 @@ class Figures:
     def retried(self) -> Counter[Place]:
         """The failures that someone retried."""
         query = sa.select(decisions.c.graph, decisions.c.path).where(
-            decisions.c.store == self.shelf.store,
+            decisions.c.store + "" == self.shelf.store,
             self._visible(decisions),
             self._during(decisions.c.decided_at),
             asked_in(decisions),

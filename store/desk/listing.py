@@ -1,6 +1,5 @@
 """Searches, sorts, pages and totals the index's pauses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -24,11 +23,7 @@ from pausedesk.store.desk.tables import AUTOMATIC, audit, deadlines, pauses, vie
 # The due time of a pause with no deadline, so that it sorts last without a NULL.
 NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
-_REVISION = Statement(
-    sa.select(views.c.id, views.c.version, sa.select(sa.func.max(audit.c.seq)).scalar_subquery()).where(
-        views.c.id == sa.bindparam("view")
-    )
-)
+_REVISION = Statement(sa.select(views.c.id, views.c.version, sa.select(sa.func.max(audit.c.seq)).scalar_subquery()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +36,10 @@ class Totals:
 
 
 class Listing:
-    """Of one source."""
+    """Of one source, or of several together."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf, self._database, self._store = shelf, shelf.database, shelf.store
+    def __init__(self, *shelves: Shelf) -> None:
+        self._shelves, self._database = shelves, shelves[0].database
         self._found = lru_cache(64)(self._count)
 
     def page(self, query: PauseQuery, scope: Scope | None) -> Page[Listed]:
@@ -56,7 +51,8 @@ class Listing:
             rows = self._database.rows(select, **arguments) if total else []
         else:
             rows, [(total,)] = self._database.rows_of_each((select, arguments), (count, arguments))
-        items = [_listed(self._shelf.source, row) for row in rows[: query.limit]]
+        sources = {arguments[f"view{at}"]: shelf.source for at, shelf in enumerate(self._shelves)}
+        items = [_listed(sources[row.view], row) for row in rows[: query.limit]]
         after = pause_queries.cursor(query.sort, rows[-2][-1], items[-1].id) if len(rows) > query.limit > 0 else None
         return Page(items=items, total=total, next=after)
 
@@ -74,61 +70,49 @@ class Listing:
     def totals(self, query: PauseQuery, scope: Scope | None) -> Totals:
         shape, arguments = self._shape_of(query)
         calls = ((select, arguments) for select in pause_queries.totals(shape, scope))
-        sums, [(overdue,)], *oldest = self._database.rows_of_each(*calls)
+        sums, [(overdue,)], [oldest] = self._database.rows_of_each(*calls)
         return Totals(
             count=sum(count for _, count, _ in sums),
             amounts={code: int(amount) for code, _, amount in sorted(row for row in sums if row[0])},
-            oldest=min((since for rows in oldest for (since,) in rows), default=None),
+            oldest=min(filter(None, oldest), default=None),
             overdue=overdue,
         )
 
     def revision(self) -> str:
         """A text that changes whenever the index or the audit trail does."""
-        return str([*map(tuple, self._database.rows(_REVISION, view=self._shelf.view))])
+        own = {shelf.view for shelf in self._shelves}
+        return str(sorted(tuple(row) for row in self._database.rows(_REVISION) if row.id in own))
 
     def newly_overdue(self, limit: int) -> list[str]:
-        """The waiting pauses that are past their deadline, which has not been acted on yet."""
+        """The waiting pauses that are past their deadline, which has not been acted on yet, of the one source."""
         shape, arguments = self._shape_of(PauseQuery(overdue=True))
-        noted = sa.exists().where(deadlines.c.pause_id == pauses.c.id, deadlines.c.store == self._store)
+        noted = sa.exists().where(deadlines.c.pause_id == pauses.c.id, deadlines.c.store == self._shelves[0].store)
         select = sa.select(pauses.c.id).where(pause_queries.where_of(shape, None), ~noted).limit(limit)
         return [row.id for row in self._database.rows(select, **arguments)]
 
     def automatic(self, limit: int) -> list[str]:
-        """The waiting pauses that a rule is about to approve."""
-        select = sa.select(pauses.c.id).where(AUTOMATIC, pauses.c.view == self._shelf.view, pauses.c.lane == "waiting")
-        return [row.id for row in self._database.rows(select.limit(limit))]
+        """The waiting pauses that a rule is about to decide, of the one source."""
+        select = sa.select(pauses.c.id).where(AUTOMATIC, pauses.c.lane == "waiting")
+        return [row.id for row in self._database.rows(select.filter_by(view=self._shelves[0].view).limit(limit))]
 
     def _count(self, query: PauseQuery, scope: Scope | None, _revision: str) -> int:
         shape, arguments = self._shape_of(query)
         return int(self._database.rows(pause_queries.page(shape, scope)[1], **arguments)[0][0])
 
     def _shape_of(self, query: PauseQuery) -> tuple[PauseQuery, dict[str, Any]]:
+        own = tuple(shelf.view for shelf in self._shelves)
         is_sealed = self._database.cipher and query.search
-        found = _rows_with(self._database, self._shelf.view, query.search, self.revision()) if is_sealed else None
-        shape, arguments = pause_queries.shape_of(query, found)
-        return shape, arguments | {"view": self._shelf.view, "store": self._store, "now": now()}
+        found = _rows_with(self._database, own, query.search, self.revision()) if is_sealed else None
+        shape, arguments = pause_queries.shape_of(query, len(own), found)
+        for at, (view, shelf) in enumerate(zip(own, self._shelves, strict=True)):
+            arguments |= {f"view{at}": view, f"store{at}": shelf.store}
+        return shape, arguments | {"now": now()}
 
 
 @lru_cache(maxsize=8)
-def _rows_with(database: Database, view: int, search: str, _revision: str) -> list[str]:
+def _rows_with(database: Database, own: tuple[int, ...], search: str, _revision: str) -> list[str]:
     """One page asks several queries with the same search."""
-    return rows_with(database, words_of(search), pauses.c.search, pauses.c.view == view)
-
-
-def merged(listings: Sequence[Listing], query: PauseQuery, scope: Scope | None) -> Page[Listed]:
-    """One page over several sources. Each reads its own first rows from an index, and nothing is sorted in SQL."""
-    if len(listings) == 1:
-        return listings[0].page(query, scope)
-    start, end = (query.offset, query.offset + query.limit) if query.limit else (0, 0)
-    pages = [listing.page(replace(query, offset=0, limit=end), scope) for listing in listings]
-    found = sorted(
-        (item for page in pages for item in page.items),
-        key=lambda item: (item.position, item.id),
-        reverse=pause_queries.is_descending(query.sort),
-    )
-    items, has_more = found[start:end], len(found) > end or any(page.next for page in pages)
-    after = pause_queries.cursor(query.sort, items[-1].position, items[-1].id) if items and has_more else None
-    return Page(items=items, total=sum(page.total for page in pages), next=after)
+    return rows_with(database, words_of(search), pauses.c.search, pauses.c.view.in_(own))
 
 
 def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
@@ -138,7 +122,7 @@ def amount_columns(amount: int | None, currency: str | None) -> dict[str, int]:
 
 
 def _listed(source: str, row: Any) -> Listed:
-    listed = Listed(source, *row)
+    listed = Listed(source, *row[1:])
     listed.risk = RISK_LEVELS[row.risk]
     if listed.currency is None:
         listed.amount = None

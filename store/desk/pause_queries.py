@@ -32,18 +32,7 @@ _ORDER: dict[Sort, tuple[sa.Column[Any], bool]] = {
     "risk": (pauses.c.risk, True),
     "due": (pauses.c.due_at, False),
 }
-_STORE, _NOW = sa.bindparam("store", type_=sa.Text), sa.bindparam("now", type_=pauses.c.since.type)
-_LIVE_CLAIM = sa.and_(claims.c.store == _STORE, claims.c.until > _NOW)
-_VOTES = sa.select(sa.func.count()).where(votes.c.store == _STORE, votes.c.pause_id == pauses.c.id, votes.c.counts)
-_HOLDER = sa.select(claims.c.holder).where(_LIVE_CLAIM, claims.c.pause_id == pauses.c.id)
-_DERIVED = {
-    "votes": _VOTES.scalar_subquery() - pauses.c.lapsed_votes,
-    "votes_needed": pauses.c.needed,
-    "claimed_by": _HOLDER.scalar_subquery(),
-}
-_COLUMNS = [
-    {**pauses.c, **_DERIVED}[field.name] for field in fields(Listed) if field.name not in ("source", "position")
-]
+_NOW = sa.bindparam("now", type_=pauses.c.since.type)
 # Always true. SQLite would sooner read all of an index that has every column of a query than search a narrower one.
 _NEEDS_THE_ROW = sa.func.length(pauses.c.thread_id) >= 0
 
@@ -60,17 +49,18 @@ def _spell_position(element: _Position, compiler: Any, **options: Any) -> str:
     return f"{name}({compiler.process(element.clauses, **options)})"
 
 
-def shape_of(query: PauseQuery, found: Sequence[str] | None = None) -> tuple[PauseQuery, dict[str, Any]]:
+def shape_of(query: PauseQuery, sources: int, found: Sequence[str] | None = None) -> tuple[PauseQuery, dict[str, Any]]:
     """What the functions below take in the place of the query, and the arguments for their statements.
 
-    In an encrypted database, `found` has the `rows_with` each word, which are then the arguments in their place.
+    Each of so many sources also needs its `view0` and `store0`, and so on. In an encrypted database, `found` has the
+    `rows_with` each word, which are then the arguments in their place.
     """
     words = {f"{'found' if found else 'word'}{at}": word for at, word in enumerate(words_of(query.search))}
     # An amount is rare, and is written into its statement.
     search = " ".join(f"{name}={word * bool(as_shown(word))}" for name, word in words.items())
     shape = replace(
         query,
-        source=None,
+        source=str(sources),
         search=search,
         thread_id=query.thread_id and "thread",
         after=query.after and "last",
@@ -83,35 +73,39 @@ def shape_of(query: PauseQuery, found: Sequence[str] | None = None) -> tuple[Pau
 @lru_cache(maxsize=256)
 def page(query: PauseQuery, scope: Scope | None) -> tuple[Statement, Statement]:
     """The queries for a page and its total."""
-    where = where_of(query, scope)
     column, descending = _ORDER[query.sort]
-    key = sa.type_coerce(column, sa.BigInteger)
-    order = [part.desc() if descending else part for part in (column, pauses.c.id)]
+    key, skipped = sa.type_coerce(column, sa.BigInteger), sa.bindparam("skipped", type_=sa.BigInteger)
+
+    def in_order(select: Any, *columns: Any) -> Any:
+        return select.order_by(*(each.desc() if descending else each for each in columns))
+
+    def ids_in(view: Any) -> Any:
+        ids = sa.select(pauses.c.id, pauses.c.view, key.label("position")).where(where_of(query, scope, view))
+        if query.after:
+            position, last = (
+                sa.tuple_(key, pauses.c.id),
+                sa.tuple_(sa.bindparam("key", type_=sa.BigInteger), _text("last")),
+            )
+            ids = ids.where(position < last if descending else position > last)
+        return in_order(ids, column, pauses.c.id)
+
     # Select the ids first, which the database can do from an index alone. A large offset then skips index entries and
-    # not whole rows.
-    ids = (
-        sa.select(pauses.c.id)
-        .where(where)
-        .order_by(*order)
-        .limit(query.limit + 1)
-        .offset(sa.bindparam("skipped", type_=sa.BigInteger))
-    )
-    if query.after:
-        position, last = sa.tuple_(key, pauses.c.id), sa.tuple_(sa.bindparam("key", type_=sa.BigInteger), _text("last"))
-        ids = ids.where(position < last if descending else position > last)
-    chosen = ids.subquery()
-    select = (
-        sa.select(*_COLUMNS, key.label("position"))
-        .join_from(chosen, pauses, sa.and_(pauses.c.id == chosen.c.id, pauses.c.view == sa.bindparam("view")))
-        .order_by(*order)
-    )
+    # not whole rows. Each source gives its own first ones, so that only those are sorted.
+    ids, *others = map(ids_in, _each("view", query))
+    if others:
+        firsts = sa.union_all(*(each.limit(skipped + query.limit + 1).subquery().select() for each in (ids, *others)))
+        ids = in_order((rows := firsts.subquery()).select(), rows.c.position, rows.c.id)
+    chosen = ids.limit(query.limit + 1).offset(skipped).subquery()
+    is_chosen = sa.and_(pauses.c.id == chosen.c.id, pauses.c.view == chosen.c.view)
+    select = sa.select(pauses.c.view, *_columns(query), key.label("position")).join_from(chosen, pauses, is_chosen)
+    select = in_order(select, column, pauses.c.id)
     total = sa.func.coalesce(sa.func.sum(_counted(query, scope).c.pauses), 0)
     return Statement(select), Statement(sa.select(sa.cast(total, sa.Integer)))
 
 
 @lru_cache(maxsize=256)
 def totals(query: PauseQuery, scope: Scope | None) -> list[Statement]:
-    """The queries for each currency's count and sum, for how many are overdue, and for each lane's oldest."""
+    """The queries for each currency's count and sum, for how many are overdue, and for the oldest ones."""
     rows = _counted(query, scope).c
     count = sa.cast(sa.func.sum(rows.pauses), sa.Integer)
     amount = sa.type_coerce(sa.func.sum(rows.amount), sa.BigInteger)
@@ -119,7 +113,13 @@ def totals(query: PauseQuery, scope: Scope | None) -> list[Statement]:
     selects = (
         sa.select(rows.currency, count, amount).group_by(rows.currency),
         sa.select(sa.func.count()).where(where_of(replace(query, overdue=True), scope)),
-        *(oldest.where(where_of(replace(query, lanes=(lane,)), scope)) for lane in query.lanes),
+        sa.select(
+            *(
+                oldest.where(where_of(replace(query, lanes=(lane,)), scope, view)).scalar_subquery()
+                for lane in query.lanes
+                for view in _each("view", query)
+            )
+        ),
     )
     return [*map(Statement, selects)]
 
@@ -146,28 +146,49 @@ def _counted(query: PauseQuery, scope: Scope | None) -> sa.Subquery:
     return sa.union_all(*parts).subquery()
 
 
-def where_of(query: PauseQuery, scope: Scope | None) -> sa.ColumnElement[bool]:
+def where_of(query: PauseQuery, scope: Scope | None, view: Any = None) -> sa.ColumnElement[bool]:
+    """In one of the views, or in all."""
     seen = visible(pauses, scope)
     if scope and scope.escalation_roles:
         seen |= _escalated(scope)
-    return sa.and_(*_of_kind(pauses, query, by_lane=not query.thread_id), seen, *_particulars(query))
+    return sa.and_(*_of_kind(pauses, query, view, by_lane=not query.thread_id), seen, *_particulars(query))
+
+
+def _each(name: str, query: PauseQuery) -> list[sa.BindParameter[Any]]:
+    """The parameter of each source."""
+    kind = sa.Integer if name == "view" else sa.Text
+    return [sa.bindparam(f"{name}{at}", type_=kind) for at in range(int(query.source or 1))]
+
+
+def _columns(query: PauseQuery) -> list[Any]:
+    views, stores = _each("view", query), _each("store", query)
+    store = sa.case(*zip(views, stores, strict=True), value=pauses.c.view) if stores[1:] else stores[0]
+    counted = sa.select(sa.func.count()).where(votes.c.store == store, votes.c.pause_id == pauses.c.id, votes.c.counts)
+    holder = sa.select(claims.c.holder).where(
+        claims.c.store == store, claims.c.until > _NOW, claims.c.pause_id == pauses.c.id
+    )
+    derived = {"votes": counted.scalar_subquery() - pauses.c.lapsed_votes, "votes_needed": pauses.c.needed}
+    known = {**pauses.c, **derived, "claimed_by": holder.scalar_subquery()}
+    return [known[field.name] for field in fields(Listed) if field.name not in ("source", "position")]
 
 
 def _escalated(scope: Scope) -> sa.ColumnElement[bool]:
     return sa.and_(pauses.c.escalate_to.in_(sorted(scope.escalation_roles)), pauses.c.due_at < _NOW)
 
 
-def _of_kind(table: sa.Table, query: PauseQuery, *, by_lane: bool = True) -> list[sa.ColumnElement[bool]]:
+def _of_kind(
+    table: sa.Table, query: PauseQuery, view: Any = None, *, by_lane: bool = True
+) -> list[sa.ColumnElement[bool]]:
     """The conditions on the columns that `counts` has too.
 
     Unless it goes `by_lane`, adding "" keeps the database off the indexes of lanes, and on a narrower one.
     """
 
-    def one_of(column: sa.ColumnElement[str], values: tuple[str, ...]) -> sa.ColumnElement[bool]:
+    def one_of(column: sa.ColumnElement[str], values: Sequence[Any]) -> sa.ColumnElement[bool]:
         return column == values[0] if len(values) == 1 else column.in_(values)
 
     conditions = [
-        table.c.view == sa.bindparam("view"),
+        one_of(table.c.view, _each("view", query) if view is None else [view]),
         one_of(table.c.lane if by_lane else table.c.lane + "", query.lanes),
     ]
     if query.statuses:
@@ -191,7 +212,8 @@ def _particulars(query: PauseQuery) -> list[sa.ColumnElement[bool]]:
     if query.overdue:
         conditions.append(pauses.c.due_at < _NOW)
     if query.claimed_by:
-        held = sa.select(claims.c.pause_id).where(_LIVE_CLAIM, claims.c.holder == query.claimed_by)
+        is_live = claims.c.store.in_(_each("store", query)) & (claims.c.until > _NOW)
+        held = sa.select(claims.c.pause_id).where(is_live, claims.c.holder == query.claimed_by)
         conditions.append(pauses.c.id.in_(held))
     return conditions
 

@@ -10,9 +10,12 @@ from pausedesk.models.data import cut, storable
 from pausedesk.models.people import Person, Scope
 from pausedesk.store.desk.database import Database, visible
 from pausedesk.store.desk.index import Index
+from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import decisions, erasures, launches, pauses, threads, views
 
-_NEWEST = sa.select(views.c.id).where(views.c.store == sa.bindparam("store")).order_by(views.c.opened_at.desc())
+_NEWEST = Statement(
+    sa.select(views.c.id).where(views.c.store == sa.bindparam("store")).order_by(views.c.opened_at.desc()).limit(1)
+)
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Shelf:
         """Of a source that does not open, the view that was last written."""
         if self.index:
             return self.index.view
-        return next((row.id for row in self.database.rows(_NEWEST.limit(1), store=self.store)), -1)
+        return next((row.id for row in self.database.rows(_NEWEST, store=self.store)), -1)
 
     def has_pause(self, pause_id: str) -> bool:
         own, pause_id = sa.select(views.c.id).where(views.c.store == self.store), storable(pause_id)

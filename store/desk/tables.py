@@ -49,6 +49,7 @@ threads = Table(
     *required(Moment, "created_at", "updated_at"),
     Column("version", BigInteger, nullable=False, server_default="0"),
     Index("desk_threads_recent", "view", "updated_at"),
+    Index("desk_threads_graph", "view", "graph", "updated_at"),
     Index("desk_threads_open", "view", "thread_id", sqlite_where=UNFINISHED, postgresql_where=UNFINISHED),
     sqlite_with_rowid=False,
 )
@@ -156,6 +157,7 @@ votes = Table(
     *required(Moment, "at"),
     *required(Boolean, "counts"),
     *optional(JSON, "roles"),
+    Index("desk_votes_at", "at"),
     Index("desk_votes_pause", "store", "pause_id"),
     _unique_where("desk_votes_once", "counts", "store", "pause_id", "voter"),
 )
@@ -179,6 +181,7 @@ decisions = Table(
     *optional(WrittenJson, "edits"),
     *flags("may_have_acted", "forced", "for_application"),
     _unique_where("desk_decisions_once", STANDING, "store", "pause_id"),
+    Index("desk_decisions_at", "decided_at"),
     Index("desk_decisions_pause", "store", "pause_id"),
     Index("desk_decisions_thread", "store", "thread_id"),
     Index("desk_decisions_status", "store", "status"),
@@ -241,6 +244,7 @@ launches = Table(
     *required(Moment, "created_at"),
     *optional(Moment, "finished_at"),
     Index("desk_launches_key", "store", "key", unique=True),
+    Index("desk_launches_team", "team", sqlite_where=IN_A_TEAM, postgresql_where=IN_A_TEAM),
     Index("desk_launches_thread", "store", "thread_id"),
     Index("desk_launches_status", "store", "status"),
 )

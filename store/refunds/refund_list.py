@@ -19,7 +19,7 @@ from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.searching import has_word
 from pausedesk.store.desk.tables import launches
-from pausedesk.store.refunds.tables import payments, refunds
+from pausedesk.store.refunds.tables import payments, refunds, totals
 
 STATUS = sa.func.coalesce(refunds.c.payment_status, refunds.c.decision)
 HELD = "held"
@@ -111,11 +111,15 @@ class Total:
     amount: int
 
 
+def _of_other_teams(scope: Scope) -> Select:
+    return sa.select(launches.c.thread_id).where(launches.c.team.is_not(None), ~visible(launches, scope))
+
+
 def seen_by(scope: Scope | None) -> sa.ColumnElement[bool]:
     """A refund is as visible as its thread. An escalation opens one refund, and not the thread's others."""
     if scope is None:
         return sa.true()
-    own = refunds.c.thread_id.not_in(sa.select(launches.c.thread_id).where(~visible(launches, scope)))
+    own = refunds.c.thread_id.not_in(_of_other_teams(scope))
     has_thread_to_itself = refunds.c.thread_id == "refund-" + refunds.c.request_id
     decided = sa.cast(refunds.c.decided_by, sa.Text).contains(json.dumps(scope.name), autoescape=True)
     return own | (escalated(scope, thread_id=refunds.c.thread_id) & (has_thread_to_itself | decided))
@@ -136,6 +140,7 @@ class RefundList:
         shown: Callable[[Iterable[ListedRefund]], Iterable[ListedRefund]] = iter,
     ) -> None:
         self._database, self._seen, self._hidden, self._shown = database, seen_by(scope), hidden, shown
+        self._scope = scope
 
     def one(self, request_id: str) -> ListedRefund | None:
         query = _WITH_CUSTOMER.where(self._seen, refunds.c.request_id == storable(request_id))
@@ -152,6 +157,9 @@ class RefundList:
         return replace(page, items=list(self._with_kin(page.items)))
 
     def totals(self, query: RefundQuery) -> list[Total]:
+        if query == RefundQuery() and self._sees_all():
+            kept = totals.select().where(totals.c.refunds > 0).order_by(*totals.primary_key)
+            return [Total(**row._asdict() | {"amount": int(row.amount)}) for row in self._database.rows(kept)]
         needs_customer = query.search or query.customer or query.customer_search
         return self._totals(_WITH_CUSTOMER if needs_customer else refunds.select(), self._where(query))
 
@@ -161,6 +169,9 @@ class RefundList:
         of_graph = refunds.c.thread_id.in_(launched) if period.graph else sa.true()
         sent = on_days(refunds.c.sent_at, period.days)
         return self._totals(refunds.select(), self._seen, STATUS == "succeeded", sent, of_graph)
+
+    def _sees_all(self) -> bool:
+        return self._scope is None or not self._database.rows(_of_other_teams(self._scope).limit(1))
 
     def _totals(self, rows: Select, *where: sa.ColumnElement[bool]) -> list[Total]:
         groups = (refunds.c.currency, _LISTED_AS)

@@ -1,8 +1,8 @@
 """The ledger's tables and the sandbox's. They are migrated together with the desk's own."""
 
-from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, Table, Text
 
-from pausedesk.store.desk.columns import JSON, Moment, Written, optional, required
+from pausedesk.store.desk.columns import JSON, Moment, Written, optional, primary, required
 from pausedesk.store.desk.tables import metadata
 
 payments = Table(
@@ -40,6 +40,16 @@ refunds = Table(
     Index("ledger_refunds_payment", "payment_id"),
     Index("ledger_refunds_thread", "thread_id"),
     Index("ledger_refunds_status", "payment_status"),
+    Index("ledger_refunds_sent", "sent_at"),
+)
+
+# How many refunds are listed under each status, and for how much. Triggers on `ledger_refunds` keep it.
+totals = Table(
+    "ledger_totals",
+    metadata,
+    *primary("currency", "status"),
+    *required(Integer, "refunds"),
+    *required(Numeric().with_variant(BigInteger, "sqlite"), "amount"),
 )
 
 # What files and providers have said of each payment. Its `refunded_elsewhere` and `hold` are worked out from these.

@@ -7,9 +7,10 @@ from copy import copy
 from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.changes import Changes
 from pausedesk.store.checkpoints.decode import Decoder
-from pausedesk.store.checkpoints.log import Halt, Saved, tasks_of
+from pausedesk.store.checkpoints.log import Saved, tasks_of
 from pausedesk.store.checkpoints.pauses import Walk, status_of
-from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME, Head, state_of
+from pausedesk.store.checkpoints.tasks import INTERRUPT, RESUME, Head, state_of
+from pausedesk.threads.listed_log import ListedLog
 
 
 class MemoryBackend:
@@ -65,7 +66,7 @@ class MemoryFeed:
         pass
 
 
-class MemoryLog:
+class MemoryLog(ListedLog):
     def __init__(self, saver, thread_id):
         self.saver, self.id, self.rows, latest = saver, thread_id, [], {}
         for saved in sorted(saver.list({"configurable": {"thread_id": thread_id}}), key=lambda s: s.checkpoint["id"]):
@@ -78,6 +79,7 @@ class MemoryLog:
             content = {"metadata": saved.metadata, "content": saved.checkpoint, "writes": writes}
             self.rows.append(Saved(ns=ns, id=key, parent=parent, previous=latest.get(ns), **content))
             latest[ns] = key
+        super().__init__(self.rows, {row.id: tasks_of(row, ()) for row in self.rows})
 
     def thread(self, task_names):
         heads = {row.ns: Head(row.ns, row.id, row.content, row.metadata, row.writes) for row in self.rows}
@@ -94,57 +96,9 @@ class MemoryLog:
             channels=frozenset(root.checkpoint["channel_versions"]),
         )
 
-    def namespaces(self):
-        return dict(Counter(row.ns for row in self.rows))
-
-    def keys(self, *, within=None, after="", offset=0, limit=None):
-        found = [(row.ns, row.id) for row in self.rows if row.id > after and (within is None or row.ns in within)]
-        return found[offset:][:limit]
-
-    def position(self, checkpoint_id, within):
-        return sum(key < checkpoint_id for _, key in self.keys(within=within))
-
-    def saved(self, keys):
-        return [row for row in self.rows if (row.ns, row.id) in keys]
-
-    def loaded(self, rows):
-        return rows
-
-    def find(self, checkpoint_id):
-        return next((row for row in self.rows if row.id == checkpoint_id), None)
-
-    def call(self, child, caller):
-        end = self._next(caller.ns, child.id) or "~"
-        during = [row for row in self.rows if row.ns == child.ns and caller.id < row.id < end]
-        return [during[0], during[-1]]
-
-    def tasks(self, rows, names):
-        return {row.id: tasks_of(row, names) for row in rows}
-
-    def written(self, row, task_ids):
-        own = (write for write in row.writes if write[0] in task_ids and not write[2].startswith("__"))
-        return [(channel, value) for _, _, channel, value in own]
-
-    def runs_before(self, rows):
-        earliest = {row.ns: row.id for row in reversed(rows)}
-        before = (row for row in self.rows if row.id < earliest.get(row.ns, ""))
-        return dict(Counter((row.ns, task.path) for row in before for task in tasks_of(row, ()) if task.finished))
-
-    def holds(self):
-        return self._halts(row for row in self.rows if any(write[2] in (INTERRUPT, ERROR) for write in row.writes))
-
-    def rests(self):
-        return self._halts(row for row in self.rows if not row.ns and not row.writes)
-
     def deltas(self, ns, checkpoint_id, channels):
         place = {"thread_id": self.id, "checkpoint_ns": ns, "checkpoint_id": checkpoint_id}
         return self.saver.get_delta_channel_history(config={"configurable": place}, channels=channels)
-
-    def _halts(self, rows):
-        return [Halt(row.ns, row.id, after) for row in rows if (after := self._next(row.ns, row.id))]
-
-    def _next(self, ns, checkpoint_id):
-        return next((row.id for row in self.rows if row.ns == ns and row.id > checkpoint_id), None)
 
     def _questions(self):
         return [(row.ns, write) for row in self.rows for write in row.writes if write[2] in (INTERRUPT, RESUME)]
