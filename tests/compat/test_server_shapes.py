@@ -14,7 +14,7 @@ from tests.support.desks import open_desk
 from tests.support.servers import PROGRAMS, Application
 from tests.support.shapes import CASES, At
 
-# What a server does not tell. docs/agent-server.md lists the same.
+# What a server does not tell. docs/limits.md lists the same.
 UNKNOWN = {
     ("subgraph_in_tool", "tools/approve", "ship?"): At("tools/unknown", "ship?", None),
     ("subgraph_built_in_node", "make/approve", "ship?"): At("make/unknown", "ship?", None),
