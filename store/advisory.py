@@ -15,7 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pausedesk.errors import Unavailable
-from pausedesk.store.connections import NO_ROOM, first_line, outages, postgres_engine
+from pausedesk.store.connections import NO_ROOM, first_line, is_readable, outages, postgres_engine
 from pausedesk.store.fuse import fuse
 from pausedesk.store.transactions import IDLE_LIMIT, POOLED, SILENCE, fetch, setting
 
@@ -29,7 +29,9 @@ ROOM_SECONDS = (0.2, 0.4, 0.8, 1.6)
 # PostgreSQL 17 can limit how long a transaction lasts. A run has a time limit of its own.
 _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {setting(SILENCE)};
     {setting({"transaction_timeout": 0})} WHERE current_setting('transaction_timeout', true) IS NOT NULL"""
-_TAKE = f"SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0)), set_config('{IDLE_LIMIT}', %s, true)"
+# It has no parameters. A prepared statement, or one with parameters, would keep its snapshot until the next.
+_TAKE = f"""{_BEGIN}; SELECT set_config('{IDLE_LIMIT}', '{{limit}}', true),
+    pg_try_advisory_xact_lock(hashtextextended(convert_from(decode('{{key}}', 'hex'), 'UTF8'), 0))"""
 
 Confirm = Callable[[], None]
 """Raises `Unavailable` unless the lock is still held."""
@@ -78,13 +80,14 @@ class _Lock:
         self._connection, self._name = connection, name
         self._driver: Any = connection.connection.driver_connection
         self._turn, self._released = threading.Lock(), False
-        self._fuse = ExitStack()
+        self._fuse, self._sure_until = ExitStack(), 0.0
         self._set_fuse: Callable[[float], object] = lambda _: None
 
     def take(self, key: str, seconds: float) -> bool:
         """Behind a pooler, the lock ends after so many seconds unless it is kept."""
-        fetch(self._connection, _BEGIN)
-        [(taken, _)] = fetch(self._connection, _TAKE, (key, f"{int(seconds * 1000) if self.is_pooled else 0}"))
+        limit, began = int(seconds * 1000) if self.is_pooled else 0, time.monotonic()
+        [(_, taken)] = fetch(self._connection, _TAKE.format(limit=limit, key=key.encode().hex()), None)
+        self._sure_until = 0 if self.is_pooled else began + BEAT_SECONDS
         return bool(taken)
 
     def keep(self, on_lost: Callable[[], None] | None) -> bool:
@@ -98,18 +101,22 @@ class _Lock:
         threading.Thread(target=self._beat, args=[self._driver.fileno(), on_lost], daemon=True).start()
         return True
 
-    def confirm(self) -> None:
+    def confirm(self, *, asks: bool = False) -> None:
+        """A server says that a session ends before it frees its lock. So if it has just answered, silence will do."""
         with self._turn:
             if self._released:
                 raise Unavailable("The thread's lock has been released")
-            deadline = time.monotonic() + FUSE_SECONDS
+            began = time.monotonic()
+            if not (asks or began >= self._sure_until or self._driver.closed or is_readable(self._driver, 0)):
+                return
+            self._sure_until = 0
             try:
-                # A prepared statement, or one with parameters, would keep its snapshot until the next.
                 limit = FREED_SECONDS * 1000 if self.is_pooled else 0
                 self._driver.execute(f"SET LOCAL {IDLE_LIMIT} = {limit}", prepare=False)
             except self._connection.dialect.loaded_dbapi.Error as error:
                 raise Unavailable(f"The {self._name} has ended the thread's lock: {first_line(error)}") from error
-            self._set_fuse(max(deadline - time.monotonic(), 0.001))
+            self._sure_until = began + BEAT_SECONDS
+            self._set_fuse(max(began + FUSE_SECONDS - time.monotonic(), 0.001))
 
     def _beat(self, socket: int, on_lost: Callable[[], None] | None) -> None:
         """The connection has something to read as soon as it ends, so a node that is busy is stopped at once."""
@@ -117,7 +124,7 @@ class _Lock:
             selector.register(socket, EVENT_READ)
             while True:
                 selector.select(BEAT_SECONDS)
-                self.confirm()
+                self.confirm(asks=True)
         with self._turn:
             if on_lost and not self._released:
                 on_lost()

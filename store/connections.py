@@ -113,7 +113,7 @@ def postgres_engine(url: sa.URL, most: int | None = None, **options: Any) -> sa.
     def set_up(connection: Any, record: sa.pool.ConnectionPoolEntry) -> None:
         """A pooler greets with a process id of its own making. A full one makes the first query wait for minutes."""
         connection.pgconn.send_query(b"SELECT pg_backend_pid()")
-        if not _is_readable(connection, CONNECT_SECONDS):
+        if not is_readable(connection, CONNECT_SECONDS):
             connection.close()
             raise engine.dialect.loaded_dbapi.OperationalError(NO_ROOM)
         [result, *_] = iter(connection.pgconn.get_result, None)
@@ -127,14 +127,14 @@ def postgres_engine(url: sa.URL, most: int | None = None, **options: Any) -> sa.
     @sa.event.listens_for(engine, "checkout")
     def check(connection: Any, *_: object) -> None:
         """An idle connection has something to read only once it has ended. Unlike a ping, this is no round trip."""
-        if _is_readable(connection, 0):
+        if is_readable(connection, 0):
             raise sa.exc.InvalidatePoolError
 
     sa.event.listen(engine, "before_cursor_execute", flush)
     return engine
 
 
-def _is_readable(connection: Any, seconds: float) -> bool:
+def is_readable(connection: Any, seconds: float) -> bool:
     with DefaultSelector() as selector:
         selector.register(connection.fileno(), EVENT_READ)
         return bool(selector.select(seconds))

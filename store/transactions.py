@@ -49,9 +49,19 @@ def transaction(engine: sa.Engine, begin: str = "BEGIN", **settings: object) -> 
             else:
                 fetch(connection, begin)
             yield connection
-            fetch(connection, "COMMIT")
+            if engine.dialect.name != "postgresql" or _WAITING in notes:
+                fetch(connection, "COMMIT")
         finally:
             notes.pop(_WAITING, None)
+
+
+def fetch_last(connection: sa.Connection, queries: Sequence[Query]) -> list[Sequence[Any]]:
+    """`fetch_each`, for a transaction's last queries. On PostgreSQL its commit travels with them."""
+    if _WAITING not in connection.info:
+        return fetch_each(connection, queries)
+    found = fetch_each(connection, [*queries, ("COMMIT", ())])
+    del connection.info[_WAITING]
+    return found[:-1]
 
 
 def send(connection: sa.Connection, text: str, parameters: Any = ()) -> None:
@@ -84,6 +94,10 @@ def fetch_each(connection: sa.Connection, queries: Sequence[Query]) -> list[Sequ
             cursors = [driver.execute(*query) for query in (*waiting, *queries)][len(waiting) :]
         # After a failure they stay, so that the commit fails too, even if the error was caught.
         waiting.clear()
+        for cursor in cursors:
+            # Of several statements in one text, the last one's rows count.
+            while cursor.nextset():
+                pass
         return [() if cursor.rownumber is None else cursor.fetchall() for cursor in cursors]
     except dialect.loaded_dbapi.Error as error:
         if dialect.is_disconnect(error, driver, None):

@@ -69,7 +69,9 @@ class Custody:
         here, there = _read(self.on_machine), _read(self.connection.mark)
         if why := self._dispute(here, there):
             raise Refused(str(why))
-        if self.on_machine and here != (mark := self._with_witnesses()):
+        # A vote leaves it to the background work to renew the witnesses.
+        is_mine = acts and here and here.threads and here.model_copy(update={"threads": []}) == self.mine
+        if self.on_machine and not is_mine and here != (mark := self._with_witnesses()):
             self.on_machine.write(mark.model_dump_json())
         # Under the hand-off the store is not the desk's to write, and the application names the one desk that it obeys.
         if acts and self.connection.mark and not self.connection.for_application and there != self.mine:

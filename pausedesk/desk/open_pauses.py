@@ -55,11 +55,11 @@ class OpenPauses:
     def find(self, scope: Scope | None, pause_id: str) -> OpenPause:
         """If the pause is not open, the error says what became of it."""
         pause_id = storable(pause_id)
-        before, thread_id = self.tables.decisions.on(pause_id), self.index.thread_of(pause_id)
+        latest, claim, votes, thread_id = self.tables.decisions.on(pause_id)
         thread = self.reader.thread(thread_id) if thread_id is not None else None
         thread = thread and as_listed(thread, pause_id)
         if thread and (pause := thread.pause(pause_id)) and self.sees(scope, thread, pause):
-            return OpenPause(thread, pause, format_of(pause), *before)
+            return OpenPause(thread, pause, format_of(pause), latest, claim, votes)
         if (decision := self.tables.decisions.latest(pause_id)) and covers(scope, decision):
             raise _closed_by(decision)
         if thread and covers(scope, thread):
@@ -81,7 +81,7 @@ class OpenPauses:
         found = self.find(scope, pause_id)
         self.custody.keep(acts=True)
         with self.tables.database.write():
-            latest, claim, votes = self.tables.decisions.on(found.pause.id)
+            latest, claim, votes, _ = self.tables.decisions.on(found.pause.id)
             # A decision that has ended since the reading began may have changed the thread.
             if latest and latest != found.decision and not latest.stands:
                 raise _closed_by(latest)
@@ -112,8 +112,8 @@ class OpenPauses:
             yield from ((thread, pause) for pause in thread.pauses if pause.id not in thread.refusals)
 
     def _about(self, pause_id: str) -> dict[str, Any]:
-        decision = self.tables.decisions.latest(pause_id)
-        thread_id = decision.thread_id if decision else self.index.thread_of(pause_id)
+        decision, _, _, thread_id = self.tables.decisions.on(pause_id)
+        thread_id = decision.thread_id if decision else thread_id
         known = decision or (self.reader.thread(thread_id) if thread_id else None)
         return {
             "thread_id": thread_id,

@@ -24,8 +24,7 @@ class StoreBackend:
         self._scans_of: Callable[[Hashable], Scans] = lru_cache(HISTORIES_KEPT)(lambda _: {})
 
     def read(self, thread_ids: Sequence[str], task_names: Collection[str] = ()) -> list[Thread]:
-        with self._store.snapshot() as snapshot:
-            threads = snapshot.threads(thread_ids, task_names)
+        threads = self._store.threads(thread_ids, task_names)
         for thread in threads if not self._only_read and self._is_aegras else ():
             thread.pauses = [replace(pause, obstacle=f"{_AEGRAS} {_USE_SERVER}") for pause in thread.pauses]
         return threads

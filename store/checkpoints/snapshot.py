@@ -18,13 +18,17 @@ from pausedesk.store.checkpoints.metadata import metadata_of
 from pausedesk.store.checkpoints.pauses import Walk, give_up, status_of
 from pausedesk.store.checkpoints.tasks import INTERRUPT, NULL_TASK, RESUME, START, Head, Write, state_of
 from pausedesk.store.connections import outages
-from pausedesk.store.transactions import Query, fetch_each, flush
+from pausedesk.store.transactions import Query, fetch_each, fetch_last, flush
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import BaseCheckpointSaver
 
 # What a row of the wrong shape raises, once it has been decoded.
 MALFORMED = (Unreadable, LookupError, ArithmeticError, TypeError, ValueError, AttributeError, RecursionError)
+
+
+class Ended(Exception):
+    """The snapshot was asked for more after its last queries."""
 
 
 class Snapshot:
@@ -34,6 +38,7 @@ class Snapshot:
         self._connection = connection
         self.sql = sql
         self.decoder = decoder
+        self._has_ended = False
         if connection.dialect.name == "sqlite":
             # SQLite takes any bytes as text. One that is not UTF-8 must not fail a query for all threads.
             driver: Any = connection.connection.driver_connection
@@ -41,7 +46,14 @@ class Snapshot:
 
     def rows(self, query: str, *arguments: Any) -> Sequence[Any]:
         """Run a query that is written with `?` and the placeholders of `Dialect`. A list is passed as JSON."""
+        if self._has_ended:
+            raise Ended
         return fetch_each(self._connection, [self._query(query, *arguments)])[0]
+
+    def last_rows(self, queries: Sequence[str], *arguments: Any) -> list[Sequence[Any]]:
+        """The rows of each of these queries, which end the snapshot."""
+        self._has_ended = True
+        return fetch_last(self._connection, [self._query(query, *arguments) for query in queries])
 
     def columns(self, table: str) -> list[str]:
         return list(self._connection.exec_driver_sql(self.sql.render(f"SELECT * FROM {table} LIMIT 0")).keys())
@@ -85,11 +97,16 @@ class Snapshot:
         rows = self.rows(_ROOT_ENDS, list(thread_ids))
         return [thread_id for thread_id, written, kind, content in rows if written or not is_finished(kind, content)]
 
-    def threads(self, thread_ids: Sequence[str], names: Collection[str]) -> list[Thread]:
+    def threads(self, thread_ids: Sequence[str], names: Collection[str], *, at_once: bool = False) -> list[Thread]:
+        """`at_once` asks PostgreSQL for all that most threads need in one round trip. Others then raise `Ended`."""
         if any("\0" in thread_id for thread_id in thread_ids):
             raise Unreadable("SQLite's JSON would cut this id short, and PostgreSQL cannot hold it")
         read_at = now()
-        roots, writes = self._with_writes(_ROOTS, _ROOT_WRITES, list(thread_ids))
+        if at_once:
+            roots, root_writes, *below = self.last_rows([_ROOTS, _ROOT_WRITES, *_BELOW], list(thread_ids))
+        else:
+            roots, root_writes = self._with_writes(_ROOTS, _ROOT_WRITES, list(thread_ids))
+        writes = _by_namespace(root_writes)
         threads, unfinished = [], {}
         for thread_id, head_id, kind, content, metadata, first_id, first_metadata in roots:
             thread = Thread(id=thread_id, head=head_id, first=first_id, lacks_start=True, read_at=read_at)
@@ -107,7 +124,7 @@ class Snapshot:
             except MALFORMED as error:
                 _give_up(thread, error)
         if unfinished:
-            self._find_pauses(unfinished, names)
+            self._find_pauses(unfinished, names, *(below if at_once else self._below(unfinished)))
         return threads
 
     def _is_of_first_run(self, thread: Thread, metadata: dict[str, Any], kind: Any, content: Any) -> bool:
@@ -124,16 +141,19 @@ class Snapshot:
         inputs = {str(versions[START]).partition(".")[0].lstrip("0") for versions in seen.values() if START in versions}
         return INTERRUPT not in seen and inputs == {"1"}
 
-    def _find_pauses(self, unfinished: dict[str, tuple[Thread, Head]], names: Collection[str]) -> None:
-        live = [
-            [thread_id, ns, head_id]
-            for thread_id, ns, head_id in self.rows(_NAMESPACES, list(unfinished))
-            if _may_be_live(ns, head_id, unfinished[thread_id][1])
-        ]
-        below: dict[str, list[Any]] = defaultdict(list)
-        rows, writes = self._with_writes(_HEADS, _WRITES, live) if live else ((), {})
-        for thread_id, ns, *row in rows:
-            below[thread_id].append((ns, *row, writes.get((thread_id, ns))))
+    def _below(self, unfinished: dict[str, tuple[Thread, Head]]) -> list[Sequence[Any]]:
+        heads = self.rows(_NAMESPACES, list(unfinished))
+        live = [[key, ns, head_id] for key, ns, head_id in heads if _may_be_live(ns, head_id, unfinished[key][1])]
+        return self._with_writes(_HEADS, _WRITES, live) if live else [(), ()]
+
+    def _find_pauses(
+        self, unfinished: dict[str, tuple[Thread, Head]], names: Collection[str], *found: Sequence[Any]
+    ) -> None:
+        """`found` are the rows of the subgraphs' heads, and those of their writes."""
+        below, writes = defaultdict[str, list[Any]](list), _by_namespace(found[1])
+        for thread_id, ns, *row in found[0]:
+            if thread_id in unfinished and _may_be_live(ns, row[0], unfinished[thread_id][1]):
+                below[thread_id].append((ns, *row, writes.get((thread_id, ns))))
         for thread, root in unfinished.values():
             try:
                 heads = {"": root} | {row[0]: self._head(*row) for row in below[thread.id]}
@@ -154,15 +174,8 @@ class Snapshot:
         values = [orjson.dumps(item).decode() if isinstance(item, list) else item for item in arguments]
         return self.sql.render(query), values
 
-    def _with_writes(
-        self, heads: str, writes: str, keys: list[Any]
-    ) -> tuple[Sequence[Any], dict[tuple[str, str], list[Any]]]:
-        """The rows of both queries, with the writes grouped by thread and namespace."""
-        head_rows, write_rows = fetch_each(self._connection, [self._query(heads, keys), self._query(writes, keys)])
-        grouped = defaultdict(list)
-        for row in write_rows:
-            grouped[row[0], row[1]].append(row)
-        return head_rows, grouped
+    def _with_writes(self, heads: str, writes: str, keys: list[Any]) -> list[Sequence[Any]]:
+        return fetch_each(self._connection, [self._query(heads, keys), self._query(writes, keys)])
 
     def _has_untaken_answer(self, thread_id: str, root: Head) -> bool:
         """An answer that is sent without an id is stored before its node runs, and stays after the node has taken
@@ -181,6 +194,13 @@ class Snapshot:
         query = f"SELECT {_WRITE} FROM {{writes}} w WHERE w.thread_id = ? AND w.channel IN (?, ?)"
         for _, ns, task_id, path, channel, encoding, value in self.rows(query, thread_id, INTERRUPT, RESUME):
             yield ns, (task_id, path, channel, self.decoder.loads_typed((encoding, value)))
+
+
+def _by_namespace(writes: Sequence[Any]) -> dict[tuple[str, str], list[Any]]:
+    grouped = defaultdict(list)
+    for row in writes:
+        grouped[row[0], row[1]].append(row)
+    return grouped
 
 
 def _may_be_live(ns: str, head_id: str, root: Head) -> bool:
@@ -225,3 +245,13 @@ _NAMESPACES = """SELECT c.thread_id, c.checkpoint_ns, max(c.checkpoint_id) FROM 
 _HEADS = f"""SELECT c.thread_id, c.checkpoint_ns, c.checkpoint_id, {{checkpoint}}, CAST(c.metadata AS TEXT)
     FROM {{keys}} CROSS JOIN checkpoints c WHERE {_at("c", *_KEY)}"""
 _WRITES = f"SELECT {_WRITE} FROM {{keys}} CROSS JOIN {{writes}} w WHERE {_at('w', *_KEY)}"
+# PostgreSQL's own way to the keys of those two. It lets through all that `_may_be_live` does.
+_LIVE = f"""(SELECT n.* FROM (SELECT k.value AS id, {_root("max")} AS head FROM {{ids}} {{fence}}) k
+    CROSS JOIN LATERAL (
+        SELECT thread_id, checkpoint_ns, max(checkpoint_id) AS checkpoint_id FROM checkpoints
+        WHERE thread_id = k.id AND checkpoint_ns > '' GROUP BY thread_id, checkpoint_ns
+    ) n WHERE n.checkpoint_id > k.head COLLATE "C"
+    OR split_part(split_part(n.checkpoint_ns, '|', 1), ':', 2) = ANY (
+        ARRAY(SELECT task_id FROM {{writes}} w WHERE {_at("w", "k.id", "''", "k.head")}) || ARRAY['']
+    ) {{fence}}) k"""
+_BELOW = [query.replace("{keys}", _LIVE) for query in (_HEADS, _WRITES)]

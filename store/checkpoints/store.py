@@ -1,7 +1,7 @@
 """Connects to a checkpoint store, which may belong to another application. Nothing here writes to it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput, Unavailable, Unreadable
+from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.decode import Decoder
 from pausedesk.store.checkpoints.dialects import POSTGRES, SQLITE
-from pausedesk.store.checkpoints.snapshot import Snapshot
+from pausedesk.store.checkpoints.snapshot import Ended, Snapshot
 from pausedesk.store.connections import (
     address_of,
     connect_file,
@@ -103,7 +104,14 @@ class CheckpointStore:
     def rows(self, query: str, *arguments: Any) -> Sequence[Any]:
         """As `Snapshot.rows`, for a query that stands alone."""
         with self.snapshot() as snapshot:
-            return snapshot.rows(query, *arguments)
+            return snapshot.last_rows([query], *arguments)[0]
+
+    def threads(self, thread_ids: Sequence[str], names: Collection[str]) -> list[Thread]:
+        if self.is_postgres and len(thread_ids) == 1:
+            with suppress(Ended), self.snapshot() as snapshot:
+                return snapshot.threads(thread_ids, names, at_once=True)
+        with self.snapshot() as snapshot:
+            return snapshot.threads(thread_ids, names)
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:

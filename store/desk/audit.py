@@ -24,7 +24,6 @@ from pausedesk.store.desk.escalations import escalated
 from pausedesk.store.desk.statements import Statement
 from pausedesk.store.desk.tables import audit, contents
 
-_LAST = Statement(sa.select(audit.c.seq, audit.c.hash).order_by(audit.c.seq.desc()).limit(1))
 _INSERT, _ADD_CONTENT = Statement(audit.insert()), Statement(contents.insert())
 _WITH_CONTENT = audit.outerjoin(contents, contents.c.seq == audit.c.seq)
 _ACTOR = sa.case((audit.c.actor == chain.ITS_OWNER, sa.func.coalesce(contents.c.owner, ERASED)), else_=audit.c.actor)
@@ -77,12 +76,13 @@ class AuditTrail(OfStore):
     ) -> None:
         """Add an entry, as part of the open transaction if there is one."""
         with self.database.write():
-            [(seq, previous)] = self.database.rows(_LAST) or [(0, chain.GENESIS)]
+            [(seq, previous)] = self.database.last_entry() or [(0, chain.GENESIS)]
             about = {"store": self.store, "thread_id": thread_id, "pause_id": pause_id, "owner": owner, "team": team}
             fixed = {"seq": seq + 1, "at": ((at := now()) - EPOCH) // MICROSECOND, "first_hash": None}
             entry = chain.split(fixed | about | {"actor": actor, "action": action, "detail": canonical(detail)}, detail)
             entry |= {"hash": chain.chain_hash(previous, entry), "at": at}
             self.database.change(_INSERT, **{column.name: entry[column.name] for column in audit.c})
+            self.database.note_entry(seq + 1, entry["hash"])
             if action != chain.ERASURE:
                 self.database.change(_ADD_CONTENT, **{column.name: entry[column.name] for column in contents.c})
 

@@ -19,7 +19,7 @@ from pausedesk.store.cipher import KEY_VARIABLE, Cipher, KeyMissing, desk_cipher
 from pausedesk.store.connections import BUSY_SECONDS, address_of, outages, parse_url, postgres_engine, sqlite_engine
 from pausedesk.store.desk.columns import cipher_of
 from pausedesk.store.desk.statements import Call, Statement, run
-from pausedesk.store.transactions import fetch_each, transaction
+from pausedesk.store.transactions import fetch, fetch_each, transaction
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -33,6 +33,7 @@ VERSION_TABLE = "desk_version"
 BATCH = COUNTED = 1000
 _WRITER_LOCK = 0x70617573_65646B31
 _TURN, _ENCRYPTED = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})", "SELECT proof FROM desk_encrypted LIMIT 1"
+_LAST_ENTRY = "SELECT seq, hash FROM desk_audit ORDER BY seq DESC LIMIT 1"
 
 
 class EncryptedMeanwhile(Unavailable):
@@ -103,8 +104,13 @@ class Database:
         begin = "BEGIN" if self.is_postgres else "BEGIN IMMEDIATE"
         with turn, outages("desk database"), transaction(self.engine, begin) as connection:
             is_plain = self._is_migrated and not cipher_of(connection.dialect)
-            first = [(_TURN, ())] * (in_turn and self.is_postgres) + [(_ENCRYPTED, ())] * is_plain
-            if first and fetch_each(connection, first)[-1] and is_plain:
+            has_turn = in_turn and self.is_postgres
+            first = [_TURN] * has_turn + [_LAST_ENTRY] * (has_turn and self._is_migrated) + [_ENCRYPTED] * is_plain
+            found = (
+                dict(zip(first, fetch_each(connection, [(query, ()) for query in first]), strict=True)) if first else {}
+            )
+            self._open.last_entry = found.get(_LAST_ENTRY)
+            if found.get(_ENCRYPTED):
                 raise EncryptedMeanwhile(f"The desk database has been encrypted: restart with {KEY_VARIABLE}")
             self._open.connection = connection
             try:
@@ -113,6 +119,14 @@ class Database:
                 self._open.connection = None
         for listener in list(self.listeners):
             listener()
+
+    def last_entry(self) -> Sequence[tuple[int, str]]:
+        """The number and hash of the audit trail's last entry, if it has one. On PostgreSQL it comes with the turn."""
+        known: Sequence[tuple[int, str]] | None = self._open.last_entry
+        return fetch(self._open.connection, _LAST_ENTRY) if known is None else known
+
+    def note_entry(self, seq: int, entry_hash: str) -> None:
+        self._open.last_entry = [(seq, entry_hash)]
 
     def rows(self, statement: Statement | sa.Executable, /, **arguments: Any) -> Sequence[Any]:
         return self.rows_of_each((statement, arguments))[0]

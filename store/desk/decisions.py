@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -31,6 +31,7 @@ from pausedesk.store.desk.tables import (
     questions,
     stores,
     threads,
+    views,
     votes,
 )
 
@@ -50,6 +51,8 @@ _CLAIM = Statement(claims.select().where(_THIS_CLAIM))
 _RELEASE = claims.delete().where(_THIS_CLAIM)
 _HERE = decisions.select().where(decisions.c.store == _STORE)
 _LATEST = Statement(_HERE.where(decisions.c.pause_id == _PAUSE).order_by(decisions.c.id.desc()).limit(1))
+_VIEWS = sa.select(views.c.id).where(views.c.store == _STORE)
+_THREAD_OF = Statement(sa.select(pauses.c.thread_id).where(pauses.c.id == _PAUSE, pauses.c.view.in_(_VIEWS)).limit(1))
 _BY_ID = Statement(_HERE.where(decisions.c.id == sa.bindparam("decision")))
 _OF_THREAD = Statement(_HERE.where(decisions.c.thread_id == sa.bindparam("thread")))
 _STANDING = Statement(_OF_THREAD.source.where(sa.text(STANDING)))
@@ -102,6 +105,15 @@ _NO_FAILURE = {"detail": None, "cause": None}
 _ADD_VOTE, _ADD_DECISION = Statement(votes.insert()), Statement(decisions.insert().returning(decisions.c.id))
 
 
+class OnPause(NamedTuple):
+    latest: Decision | None
+    claim: Claim | None
+    """Unless it has lapsed."""
+    votes: list[Vote]
+    thread_id: str | None
+    """If the index lists the pause."""
+
+
 class Decisions(OfStore):
     def __init__(
         self, database: Database, store: str, events: Events | None = None, source: str = DEFAULT_SOURCE
@@ -137,14 +149,15 @@ class Decisions(OfStore):
         """Those of the pauses that have a vote that counts."""
         return {row[0] for row in self._rows(_VOTED_IDS, pauses=pause_ids)} if pause_ids else set()
 
-    def on(self, pause_id: str) -> tuple[Decision | None, Claim | None, list[Vote]]:
-        """The pause's `latest` decision, its claim unless that has lapsed, and its `votes`."""
+    def on(self, pause_id: str) -> OnPause:
         where = {"in_store": self.store, "pause": pause_id}
-        latest, held, cast = self.database.rows_of_each((_LATEST, where), (_CLAIM, where), (_VOTES, where))
-        return (
+        statements = (_LATEST, _CLAIM, _VOTES, _THREAD_OF)
+        latest, held, cast, listed = self.database.rows_of_each(*((each, where) for each in statements))
+        return OnPause(
             next((record(Decision, row, source=self.source) for row in latest), None),
             next((record(Claim, row) for row in held if row.until > now()), None),
             [record(Vote, row) for row in cast],
+            next((row.thread_id for row in listed), None),
         )
 
     def set_claim(self, pause_id: str, claim: Claim | None) -> None:

@@ -39,7 +39,6 @@ _NEXT_VERSION = Statement(
 _ADD_THREAD, _ADD_PAUSE = Statement(threads.insert()), Statement(pauses.insert())
 _STORE_VIEWS = sa.select(views.c.id).where(views.c.store == sa.bindparam("store"))
 _THIS_PAUSE = sa.and_(pauses.c.id == sa.bindparam("pause"), pauses.c.view.in_(_STORE_VIEWS))
-_THREAD_OF = Statement(sa.select(pauses.c.thread_id).where(_THIS_PAUSE).limit(1))
 _CHANGE_PAUSE = Statement(pauses.update().where(_THIS_PAUSE))
 
 
@@ -148,9 +147,6 @@ class Index:
         return dict(
             self._database.rows(select.where(pauses.c.thread_id.in_(thread_ids), pauses.c.kind == "unreadable"))
         )
-
-    def thread_of(self, pause_id: str) -> str | None:
-        return next((row.thread_id for row in self._database.rows(_THREAD_OF, store=self._store, pause=pause_id)), None)
 
     def change(self, pause_id: str, **values: Any) -> None:
         """Change a pause's row in every view of the store."""
