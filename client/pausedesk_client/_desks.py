@@ -178,7 +178,7 @@ class AsyncDesk(_Client):
         stop: asyncio.Event | threading.Event | None = None,
         in_threads: bool = False,
     ) -> None:
-        """Cancelling it stops it too. With `in_threads`, graphs run with `invoke`, as a blocking saver needs."""
+        """Cancelling it stops it too. Graphs run with `ainvoke`, unless `in_threads` is set or their saver blocks."""
         from pausedesk_client._working import Worker
 
         try:

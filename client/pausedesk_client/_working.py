@@ -36,7 +36,7 @@ class Worker:
     prepare: Prepare | None
     concurrency: int
     is_blocking: bool
-    """Whether graphs and `prepare` are called in threads."""
+    """Whether every graph is run with `invoke`, in a thread."""
 
     async def work(self, graphs: Any, stop: threading.Event | asyncio.Event | None) -> None:
         by_name, stopping = self._checked(graphs), threading.Event()
@@ -80,22 +80,25 @@ class Worker:
 
     async def _serve(self, name: str | None, graph: Any, flows: Flows) -> None:
         """Each graph has slots of its own, so that a slow one holds up no other."""
-        slots = asyncio.Semaphore(self.concurrency)
+        slots, is_blocking = (
+            asyncio.Semaphore(self.concurrency),
+            self.is_blocking or await _only_blocks(graph.checkpointer),
+        )
         while True:
             await slots.acquire()
             decision = await _again_after_faults(lambda: self.take(flows, Wait(None, name, None)))
-            self._running.add(task := asyncio.create_task(self._carry_out(decision, graph, flows)))
+            self._running.add(task := asyncio.create_task(self._carry_out(decision, graph, flows, is_blocking)))
             task.add_done_callback(self._running.discard)
             task.add_done_callback(lambda _: slots.release())
 
-    async def _carry_out(self, decision: Decision, graph: Any, flows: Flows) -> None:
+    async def _carry_out(self, decision: Decision, graph: Any, flows: Flows, is_blocking: bool) -> None:
         guard, error = decision.guard, None
         assert guard is not None
         try:
             given = await self._call(self.prepare, decision) if self.prepare else {}
             graph, config, context = _prepared(graph, decision, given)
             # Any other durability can lose the answer after the money has moved.
-            resume = partial(graph.invoke if self.is_blocking else graph.ainvoke, context=context, durability="sync")
+            resume = partial(graph.invoke if is_blocking else graph.ainvoke, context=context, durability="sync")
             await self._call(resume, decision.command, config)
         # A node can raise `SystemExit` or `CancelledError`. Nothing else cancels this task.
         except BaseException as raised:
@@ -111,7 +114,7 @@ class Worker:
         await self.run(flows.finish(decision, error, not_started=bool(error) and not guard.evidence.began))
 
     async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        if self.is_blocking or not inspect.iscoroutinefunction(function):
+        if not inspect.iscoroutinefunction(function):
             call = partial(copy_context().run, _without_stop_iteration, function, *arguments)
             result = await asyncio.get_running_loop().run_in_executor(self._threads, call)
         else:
@@ -132,6 +135,14 @@ class Worker:
 
     def _ready(self, flows: Flows, after: str) -> Awaitable[Any]:
         return self.run(flows.ready(Wait(None, UNNAMED, None), after, math.inf))
+
+
+async def _only_blocks(saver: Any) -> bool:
+    try:
+        await saver.aget_tuple({"configurable": {"thread_id": "pausedesk-proof", "checkpoint_ns": ""}})
+    except Exception as error:
+        return isinstance(error, NotImplementedError)
+    return False
 
 
 def _without_stop_iteration(function: Callable[..., Any], *arguments: Any) -> Any:

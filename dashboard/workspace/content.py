@@ -140,7 +140,11 @@ def _facts(review: Review) -> dict[str, str | None]:
     terms, due = review.requirement, None
     if review.card.due_at:
         expires = review.card.due_at == review.pause.expires_at
-        then = "withdrawn" if expires else render.when_overdue(terms.on_deadline, terms.escalate_to)
+        then = (
+            "withdrawn, if its agent waits that long"
+            if expires
+            else render.when_overdue(terms.on_deadline, terms.escalate_to)
+        )
         due = f"{render.moment(review.card.due_at)}, then {then}"
     return {
         "Waiting since": render.moment(review.pause.since),

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pausedesk.cli.common import command, harmless, indexed, opened, stdout
+from pausedesk.desk.reviews import Review
 from pausedesk.formats.cards import Card, stakes
 from pausedesk.formats.forms import Field
 from pausedesk.rules.access import OPERATOR
@@ -31,15 +32,22 @@ def show(
         print(json.dumps(review.as_json(), default=lambda moment: moment.isoformat()), file=stdout())
         return
     decided = review.decision.summary.capitalize() if review.decision and review.decision.stands else None
-    notes = [review.pause.error, *review.warnings, review.may_be_running, review.question.misfit]
+    notes = [_earlier_failure(review), review.pause.error, *review.warnings]
+    notes += [review.may_be_running, review.question.misfit]
     notes += [review.cannot_act or review.cannot_approve] if name else [review.pause.obstacle]
     lines = [
         *_question(review.card),
-        *filter(None, dict.fromkeys(notes)),
+        *(note for note in dict.fromkeys(notes) if note and note != review.card.headline.title),
         "",
         *([decided] if decided else _actions(review.card)),
     ]
     print(harmless("\n".join(lines)), file=stdout())
+
+
+def _earlier_failure(review: Review) -> str | None:
+    if review.decision and review.decision.status == "failed":
+        return f"An earlier decision was not applied: {review.decision.detail}"
+    return None
 
 
 def _question(card: Card) -> list[str]:

@@ -131,7 +131,8 @@ class Doctor:
         is_decided = (latest := self.pauses.tables.decisions.latest(pause.id)) and latest.stands
         is_stuck = pause.kind == "stuck" and thread.running_until and thread.running_until < now()
         if (pause.kind == "error" or is_stuck) and not is_decided:
-            fix = "See why with `pausedesk pending --status failed,stopped`. Then retry it, or give it up."
+            fix = "See why with `pausedesk pending --status failed,stopped`. Then "
+            fix += "reject it, to take it off the list." if pause.is_notice else "retry it, or give it up."
             return Finding("problem", f"The thread is in trouble: it has {pause.status} at {place}.", fix)
         return self.connection.warning(thread, pause)
 

@@ -17,6 +17,7 @@ from pausedesk.models.people import Person, Scope, covers
 from pausedesk.models.threads import Pause, Thread, run_together
 from pausedesk.people.permits import Permits
 from pausedesk.plugin import Rulebook
+from pausedesk.store.desk.audit import AuditQuery
 from pausedesk.store.desk.decisions import Decisions
 from pausedesk.store.desk.index import Index
 from pausedesk.threads.isolation import as_listed
@@ -25,6 +26,7 @@ from pausedesk.threads.tables import Tables
 
 MOST_REPEATS = 3
 _MOVED_ON = "This pause is no longer open: its thread has moved on"
+_WITHDRAWN = {"expired": "The request expired", "cancelled": "The agent withdrew the request"}
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class OpenPauses:
             return OpenPause(thread, pause, format_of(pause), latest, claim, votes)
         if (decision := self.tables.decisions.latest(pause_id)) and covers(scope, decision):
             raise _closed_by(decision)
+        for entry in self.tables.trail.entries(AuditQuery(pause_id=pause_id or " ", actions=(*_WITHDRAWN,)), scope):
+            raise Stale(Sentence(f"{_WITHDRAWN[entry.action]} at ", entry.at, ", so the call did not run"))
         if thread and covers(scope, thread):
             raise Stale(_MOVED_ON)
         raise NotFound(

@@ -106,6 +106,12 @@ class Reviews:
         )
         question, head = format_of(shown), self.rulebook.headline(thread, shown, votes)
         facts, doubts = self.rulebook.facts(thread, found.question), warnings(self.connection, thread, pause)
+        doubts += (
+            f"The rule “{rule.name}” may forbid this, but the desk cannot tell: a name or a value is missing, or is "
+            f"written otherwise, as a number in quotes is. The rule says: {rule.reject}"
+            for rule in self.rulebook.policy.rules
+            if rule.reject and rule.name in requirement.sources and not requirement.rejection
+        )
         named = state_parts(shown)
         # A key that only a loaded graph could rebuild reads as unknown.
         has_state = all(part.kind != "missing" and part.value != UNKNOWN for part in named)

@@ -173,10 +173,14 @@ class Gate(Format):
             "stuck": f"Stopped before {node}, or still running it",
             "error": f"{node} failed: {error}",
         }
-        return Headline(title=titles.get(self.pause.kind, error or ""))
+        # Where a notice has a value, its error says what it is about, and that need not have failed.
+        is_told = self.pause.is_notice and self.pause.value
+        return Headline(title=(error or "") if is_told else titles.get(self.pause.kind, error or ""))
 
     def parts(self, title: str) -> list[Part]:
         standing = f"The thread stands before {self.pause.path[-1]}, which has not run."
+        if self.pause.is_notice and self.pause.value:
+            return [Part("data", "What was asked", self.pause.value)]
         return [] if self.pause.error else [Part("data", "", standing)]
 
     def offers(self) -> list[Offer]:

@@ -81,6 +81,7 @@ class AgentCall(PerCall):
         about = {"server": "Tool server", "agent_reasoning": "The agent's own claim, which nobody has checked"}
         about["context"] = "Context, as the agent's program gives it"
         return [
+            Part("fact", "Agent", as_text(value.get("agent"))),
             *super().parts(title),
             *(Part("data", label, value[key]) for key, label in about.items() if value.get(key)),
         ]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pausedesk.formats import Approval, Buttons, Elicitation, Format, ToolCalls
-from pausedesk.models.data import UNKNOWN
+from pausedesk.models.data import UNKNOWN, unpacked
 from pausedesk.rules.terms import Subject
 
 # How applications, and the makers of models, write a tool call.
@@ -29,7 +29,11 @@ def approvable(question: Format) -> list[Subject]:
 def rejectable(question: Format, answer: Any) -> list[Subject]:
     """What the question surely asks for. With an answer, of its tool calls only those that this lets run."""
     if not isinstance(question, ToolCalls):
-        return [(None, question.pause.value)] if question.rejection("No") else []
+        # A call that is deeper in the question, or only in the state, may be one of the past.
+        value = unpacked(question.pause.value)
+        near = [value, *(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())]
+        calls = [call for each in near for call in _named_at(each)]
+        return [(None, question.pause.value), *calls] if question.rejection("No") else []
     if answer is None:
         return [(None, question.pause.value), *(_call(action.name, action.args) for action in question.actions)]
     chosen = zip(question.actions, question.decode(answer), strict=True)
@@ -66,13 +70,17 @@ def _arguments(given: Any) -> Any:
     return None
 
 
-def _named_in(value: Any) -> Iterator[Subject]:
-    """What a question may mean as a call, in any shape. With no key for arguments, they stand beside the name."""
+def _named_at(value: Any) -> Iterator[Subject]:
+    """What an object may mean as a call, in any shape. With no key for arguments, they stand beside the name."""
     if isinstance(value, dict):
         given = [_arguments(value[key]) for key in _ARGUMENT_KEYS if key in value]
         for key in (*_TOOL_KEYS, "name") if given else _TOOL_KEYS:
             if isinstance(name := value.get(key), str):
                 yield from (_call(name, each) for each in given or [value])
+
+
+def _named_in(value: Any) -> Iterator[Subject]:
+    yield from _named_at(value)
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _named_in(item)
 

@@ -11,11 +11,12 @@ from pausedesk.models.people import Person, Scope
 from pausedesk.store.desk.database import Database, visible
 from pausedesk.store.desk.index import Index
 from pausedesk.store.desk.statements import Statement
-from pausedesk.store.desk.tables import decisions, erasures, launches, pauses, threads, views
+from pausedesk.store.desk.tables import audit, decisions, erasures, launches, pauses, threads, views
 
 _NEWEST = Statement(
     sa.select(views.c.id).where(views.c.store == sa.bindparam("store")).order_by(views.c.opened_at.desc()).limit(1)
 )
+_WITHDRAWN = audit.select().where(audit.c.action.in_(("expired", "cancelled"))).subquery()
 
 
 @dataclass
@@ -36,7 +37,10 @@ class Shelf:
     def has_pause(self, pause_id: str) -> bool:
         own, pause_id = sa.select(views.c.id).where(views.c.store == self.store), storable(pause_id)
         listed = sa.exists().where(pauses.c.id == pause_id, pauses.c.view.in_(own))
-        return self._any(listed, sa.exists().where(decisions.c.store == self.store, decisions.c.pause_id == pause_id))
+        ended = (
+            sa.exists().where(it.c.store == self.store, it.c.pause_id == pause_id) for it in (decisions, _WITHDRAWN)
+        )
+        return self._any(listed, *ended)
 
     def has_thread(self, thread_id: str, scope: Scope | None) -> bool:
         """A thread that is only being launched counts too, and so does an erased one."""

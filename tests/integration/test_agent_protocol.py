@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from pausedesk.connections.aap import backend, provider, wire
 from pausedesk.connections.aap.routes import MAX_BODY
-from pausedesk.errors import BadInput, NotAllowed, Refused
+from pausedesk.errors import BadInput, NotAllowed, Stale
 from pausedesk.history.audit import Filter
 from pausedesk.models import data
 from pausedesk.models.decisions import Reply
@@ -141,10 +141,11 @@ def test_an_expired_or_cancelled_request_leaves_the_inbox_and_takes_no_vote(desk
     assert {agent.cancel(cancelled["id"]).json()["status"] for _ in range(2)} == {"cancelled"}
     later(minutes=10)
     assert listed(desk, lanes=EVERY_LANE) == []
-    for pause_id in pause_ids:
-        with pytest.raises(Refused):
-            desk.voting.vote(REVIEWER_1, pause_id, APPROVE)
     desk.chores["agents' requests"].run()
+    for pause_id, why in zip(pause_ids, ("agent withdrew", "request expired"), strict=True):
+        assert desk.shelves.by_source["agents"].has_pause(pause_id)
+        with pytest.raises(Stale, match=why):
+            desk.voting.vote(REVIEWER_1, pause_id, APPROVE)
     assert (actions(desk).count("expired"), agent.read(expired["id"])["status"]) == (1, "expired")
 
 
@@ -178,6 +179,11 @@ def test_a_silent_agent_is_trouble_until_it_speaks_or_a_person_takes_note(desk, 
     later(minutes=11)
     desk.chores["agents' requests"].run()
     assert (len(listed(desk, lanes=("trouble",))), ending(desk, late)[0]) == (2, "trouble")
+    card = desk.reviews.review(REVIEWER_1, desk.results.status(ADMIN, lost["id"]).pause_id).card
+    assert ("by agent-1: It was approved by rule" in card.headline.title, "amount: 6" in card.parts[0].text) == (
+        True,
+        True,
+    )
     with pytest.raises(BadInput, match="nothing is left to run"):
         vote(desk, lost, Reply(action="continue"))
     agent.conclude(late["id"]), vote(desk, lost, REJECT)
@@ -386,12 +392,12 @@ def test_a_policy_is_tried_on_agents_calls(desk, agent):
 def test_it_is_decided_in_slack_and_a_withdrawn_one_loses_its_buttons(open_desk, post, slack, monkeypatch):
     agent = Agent(desk := open_desk(sources={"agents": AAP}, demos=None, checkpoints=None))
     request, other = agent.ask(amount=5, more={"agent_reasoning": "Trust me"}), agent.ask(amount=6)
-    message, _ = post(desk)
+    message, _ = sorted(post(desk), key=reads)
     assert "own claim" in reads(message)
     slack.click(message, "Approve", "reviewer-1")
     eventually(lambda: agent.read(request["id"])["status"] == "approved")
     agent.cancel(other["id"])
-    assert "no longer waiting" in reads(post(desk)[1])
+    assert "no longer waiting" in reads(next(each for each in post(desk) if each["ts"] != message["ts"]))
 
 
 def test_a_timeout_is_cut_to_a_week_and_never_lengthened(agent):

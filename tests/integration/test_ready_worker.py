@@ -163,7 +163,7 @@ def test_it_reports_the_breakpoint_that_a_run_stops_at(scene, nested):
 
 
 @pytest.mark.parametrize("fault", ["prepare", "saver", "old graph"])
-def test_a_decision_whose_graph_never_started_goes_back(scene, fault, monkeypatch):
+def test_a_decision_whose_graph_never_started_goes_back(scene, fault):
     def prepare(decision):
         tries.append(decision.id)
         if fault == "old graph":
@@ -171,10 +171,12 @@ def test_a_decision_whose_graph_never_started_goes_back(scene, fault, monkeypatc
         elif len(tries) < 3 and fault == "prepare":
             raise ConnectionError("The pool is empty")
         elif len(tries) < 3:
-            monkeypatch.setattr(scene.saver, "get_tuple", lambda config: 1 / 0)
-        else:
-            vars(scene.saver).pop("get_tuple", None)
+            scene.saver.get_tuple = fail_once
         return {}
+
+    def fail_once(config):
+        del scene.saver.get_tuple
+        raise ConnectionError("The database is away")
 
     graph, tries = scene.start(chain(ask=asks("?"))), []
     node = graph.nodes.pop("ask") if fault == "old graph" else None
@@ -239,7 +241,7 @@ def test_on_a_signal_it_finishes_what_it_has_and_takes_no_more(scene, number):
 
 def test_cancelling_the_asynchronous_worker_lets_its_runs_finish(scene):
     async def cancel_in_mid_run():
-        worker = asyncio.create_task(AsyncDesk(scene.url).work({"app": graph}, in_threads=not scene.is_async))
+        worker = asyncio.create_task(AsyncDesk(scene.url).work({"app": graph}))
         await asyncio.to_thread(acting.wait)
         for _ in range(2):
             worker.cancel()

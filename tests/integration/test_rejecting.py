@@ -36,6 +36,7 @@ def test_one_forbidden_call_rejects_its_batch_and_a_doubtful_one_goes_to_people(
     calls = {"t": [transfer(5), transfer(500, "x")], "list": [transfer(5, ["a", "x"])], "fine": [transfer(5)]}
     graph, desk = agents(calls | doubtful, SMALL, NEVER)
     assert still_waiting(desk) == sorted(doubtful)
+    assert all("“Never” may forbid" in desk.reviews.review(ADMIN, item.id).warnings[0] for item in listed(desk))
     assert [status for name in calls for status, _ in tool_results(graph, name)] == ["error"] * 3 + ["success"]
 
 
@@ -66,6 +67,21 @@ def test_it_is_tried_on_what_people_and_tiers_approved(desk):
         ("rejected", ["reviewer-1"]),
     ]
     assert (summary.blocked, summary.misses, summary.saved, dict(summary.amounts)) == (2, 0, 1, {})
+
+
+@pytest.mark.parametrize(
+    ("value", "is_rejected"),
+    [
+        ({"tool": "transfer", "args": {"account": "x"}}, True),
+        ({"question": "Go?", "call": {"name": "transfer", "arguments": '{"account": "x"}'}}, True),
+        ([{"action": "transfer", "account": "x"}], True),
+        ({"tool": "transfer", "args": {"account": "a"}, "earlier": [{"tool": "transfer", "account": "x"}]}, False),
+    ],
+)
+def test_a_call_counts_in_any_shape_that_the_question_gives_it(value, is_rejected):
+    assert (
+        bool(Policy(rules=[NEVER]).rejecting(format_of(Pause.asking(value, ("ask",))), "default", None)) == is_rejected
+    )
 
 
 def test_a_question_with_no_way_of_saying_no_is_left_to_people():

@@ -52,7 +52,7 @@ class RequestBackend:
     def checkpoints(self, thread_id: str) -> nullcontext[ListedLog]:
         rows, tasks = [], {}
         for request in self.rows.these([thread_id]):
-            question = _question(request)
+            question = question_of(request)
             asked = [{"id": question.interrupt_id, "value": question.value}]
             task = Task(request.id, question.path[-1], written=True, finished=not request.due_at, questions=asked)
             rows, tasks = [_saved(question.checkpoint_id, None, request.submission)], {question.checkpoint_id: [task]}
@@ -65,7 +65,7 @@ class RequestBackend:
         return []
 
     def _thread(self, request: AgentRequest) -> Thread:
-        question, pauses = _question(request), []
+        question, pauses = question_of(request), []
         if request.due_at and (request.status != "pending" or now() < request.deadline_at):
             pauses = [question]
         elif request.trouble:
@@ -131,11 +131,11 @@ class OwnRequests:
         pass
 
 
-def _question(request: AgentRequest) -> Pause:
+def question_of(request: AgentRequest) -> Pause:
     sent = request.submission
     context = {key: value for key, value in sent.get("context", {}).items() if key not in _PLUMBING}
     about = {"server": sent.get("server"), "agent_reasoning": sent.get("agent_reasoning"), "context": context}
-    call = {"type": AgentCall.TYPE, "name": sent["tool"], "args": sent["arguments"]}
+    call = {"type": AgentCall.TYPE, "name": sent["tool"], "args": sent["arguments"], "agent": request.caller}
     path = tuple(filter(None, (sent.get("server"), sent["tool"])))
     return Pause(
         id=digest(request.id),
@@ -159,7 +159,8 @@ def _notice(request: AgentRequest, question: Pause) -> Pause:
         question,
         id=digest([request.id, request.outcome is None]),
         kind="error",
-        error=request.trouble,
+        error=f"{question.path[-1]}, by {request.caller}: {request.trouble}",
+        value={"tool": request.submission["tool"], "arguments": request.submission["arguments"]},
         since=request.closed_at or request.created_at,
         expires_at=None,
         task_id="",

@@ -9,6 +9,7 @@ from uuid import uuid4
 from pausedesk.applying.judging import Outcome
 from pausedesk.applying.outcomes import ACTOR
 from pausedesk.connections.aap import states
+from pausedesk.connections.aap.backend import question_of
 from pausedesk.connections.aap.wire import Conflict, TooMany, duration
 from pausedesk.connections.feed import Feed
 from pausedesk.connections.interface import Parts
@@ -17,6 +18,7 @@ from pausedesk.models.agent_requests import AgentRequest
 from pausedesk.models.data import canonical, digest, now, storable
 from pausedesk.models.decisions import Decision
 from pausedesk.models.people import Person, Scope
+from pausedesk.models.threads import Thread
 from pausedesk.rules.access import check_team
 from pausedesk.sections import SourceSettings
 from pausedesk.store.desk.requests import Requests
@@ -144,10 +146,13 @@ class Provider(Feed):
         return request
 
     def _withdraw(self, request: AgentRequest) -> None:
-        actor = ACTOR if request.status == "expired" else request.caller
-        self.parts.indexer.refresh(
-            [request.id], lambda found: self.tables.trail.note(actor, request.status, {}, None, *found)
-        )
+        def note(found: list[Thread]) -> None:
+            [pause] = found[0].salted([question_of(request)])
+            self.tables.trail.note(
+                ACTOR if request.status == "expired" else request.caller, request.status, {}, pause.id, found[0]
+            )
+
+        self.parts.indexer.refresh([request.id], note)
 
     def _decision(self, request: AgentRequest) -> Decision | None:
         """The one on its question. Any other dismisses a notice."""
@@ -172,4 +177,4 @@ class Provider(Feed):
         return team
 
     def _not_handed_off(self, does: str, wish: str) -> Refused:
-        return Refused(f"The agents of {self.tables.source} speak the Agent Approval Protocol, under /aap")
+        return Refused(f"The source {self.tables.source} has no graphs. It takes tool calls under /aap")

@@ -23,7 +23,9 @@ def advanced(request: AgentRequest, decision: Decision | None, moment: datetime)
     """The request at this moment. Its status changes once, and never to `approved` after its deadline."""
     if request.status == "pending" and decision and decision.decided_at < request.deadline_at:
         at = max(decision.decided_at, request.created_at)
-        request = replace(request, decided_at=at, note=decision.reason or None)
+        # A rule's reason for approving is for the record.
+        is_told = decision.verdict != "approve" or not _is_a_rules(decision)
+        request = replace(request, decided_at=at, note=decision.reason or None if is_told else None)
         if decision.verdict != "approve":
             return closed(replace(request, status="denied"), at)
         request = replace(request, status="approved", due_at=at + VALIDITY)
@@ -31,14 +33,16 @@ def advanced(request: AgentRequest, decision: Decision | None, moment: datetime)
         return request
     if request.status == "pending":
         return closed(replace(request, status="expired", decided_at=request.deadline_at), request.deadline_at)
-    return closed(replace(request, trouble=_SILENT.error if request.consumed_at else None), moment)
+    trouble = f"It was {decision.summary}. {_SILENT.error}" if decision and request.consumed_at else None
+    return closed(replace(request, trouble=trouble), moment)
 
 
 def reported(request: AgentRequest, decision: Decision, outcome: dict[str, str], moment: datetime) -> AgentRequest:
     """Tools often fail, and their agent is told. So a failure is trouble only where a person approved the call."""
     request = closed(replace(request, outcome=outcome, reported_at=max(moment, request.consumed_at or moment)), moment)
-    failure = None if decision.decided_by[0].startswith(BY_RULE) else _failure(outcome)
-    return replace(request, trouble=storable(cut(failure.error, ERROR_LIMIT)) if failure else None)
+    failure = None if _is_a_rules(decision) else _failure(outcome)
+    trouble = failure and storable(cut(f"It was {decision.summary}. {failure.error}", ERROR_LIMIT))
+    return replace(request, trouble=trouble or None)
 
 
 def has_lapsed(request: AgentRequest, moment: datetime) -> bool:
@@ -59,6 +63,10 @@ def outcome_of(request: AgentRequest) -> Outcome | None:
     if request.status == "denied" or request.outcome:
         return Outcome("applied", _failure(request.outcome) if request.outcome else None)
     return Outcome("failed", _SILENT, may_have_acted=True) if request.consumed_at else Outcome("stale", _UNUSED)
+
+
+def _is_a_rules(decision: Decision) -> bool:
+    return decision.decided_by[0].startswith(BY_RULE)
 
 
 def _failure(outcome: dict[str, str]) -> Failure | None:

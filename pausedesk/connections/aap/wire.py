@@ -35,7 +35,7 @@ class TooMany(Refused):
 class Submission(BaseModel, extra="forbid", strict=True):
     tool: _Name
     arguments: dict[str, Any]
-    timeout: str = Field(pattern=_DURATION)
+    timeout: str
     server: _Name = ""
     agent_reasoning: str = ""
     context: dict[str, Any] = {}
@@ -56,6 +56,7 @@ def parsed(body: bytes, kind: type[BaseModel]) -> dict[str, Any]:
             body, object_pairs_hook=without_repeats, parse_float=exact, parse_constant=exact
         )
         kind.model_validate(content)
+        duration(content.get("timeout", "1s"))
     except ValidationError as error:
         raise BadInput(explain(error)) from None
     except (ValueError, ArithmeticError) as error:
@@ -65,7 +66,7 @@ def parsed(body: bytes, kind: type[BaseModel]) -> dict[str, Any]:
 
 def duration(text: str) -> timedelta:
     if not (match := re.fullmatch(_DURATION, text)):
-        raise BadInput('Write a duration like "25s", "30m" or "24h"')
+        raise BadInput('Write a duration like "25s", "30m" or "24h": one whole number, and its unit')
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
