@@ -24,6 +24,7 @@ MAX_REASON_LENGTH = 2000
 MAX_NAME_LENGTH = 255
 # A thread's owner, team and graph are cut to this length, because a database cannot index text of any length.
 NAME_LIMIT = 256
+_SIMPLE = frozenset({str, int, bool, type(None)})
 
 
 def now() -> datetime:
@@ -32,12 +33,12 @@ def now() -> datetime:
 
 def plain(value: Any) -> Any:
     """A copy of the value that JSON can hold."""
-    if value is None or type(value) in (str, int, bool):
+    if type(value) in _SIMPLE:
         return value
+    if type(value) is dict or isinstance(value, Mapping):
+        return {str(key): item if type(item) in _SIMPLE else plain(item) for key, item in value.items()}
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, bytes | bytearray):

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, Protocol, TypeVar, cast
 
 from pydantic_core import from_json
@@ -70,6 +70,10 @@ class Mask:
     def __init__(self, keys: Iterable[str], secrets: frozenset[str] = frozenset()) -> None:
         self.keys = frozenset(key.casefold() for key in keys)
         self.secrets = secrets
+        # A chat repeats its keys and words, and a page shows one state in several places. Only a mask with secrets
+        # remembers them: it lasts for one reading of a thread, and the desk's own mask must keep nobody's text.
+        remembering = cache if secrets else lambda work: work
+        self._hide_text, self._hide_name = remembering(self._text), remembering(self._name)
 
     def __call__(self, value: T, *, beside: Any = None) -> T:
         """A copy that people may see, of a pause, of a record or a list of them, or of any value, which is made plain.
@@ -83,10 +87,10 @@ class Mask:
         if not self.keys:
             return self
         found = [each.secrets if isinstance(each, Mask) else self.secrets_in(each) for each in values]
-        return Mask(self.keys, self.secrets.union(*found)) if any(found) else self
+        return self if all(map(self.secrets.issuperset, found)) else Mask(self.keys, self.secrets.union(*found))
 
     def secrets_in(self, value: Any) -> frozenset[str]:
-        return frozenset(way for found in {*self._find(plain(value), hidden=False)} for way in quotes.spellings(found))
+        return frozenset(way for found in {*self._find(value, hidden=False)} for way in quotes.spellings(found))
 
     def schema(self, schema: Any) -> Any:
         """A schema names keys without holding their values, but its texts and choices can quote them."""
@@ -97,12 +101,19 @@ class Mask:
         return quotes.without(schema, self._no_words) if isinstance(schema, str) else schema
 
     def _find(self, value: Any, *, hidden: bool) -> Iterator[object]:
-        value = _parsed(value)
+        value = value if type(value) in (dict, list) else _parsed(plain(value))
         if isinstance(value, dict):
             for key, item in value.items():
-                if hidden and not quotes.is_word(key):
-                    yield key
-                yield from self._find(item, hidden=hidden or key.casefold() in self.keys or self._lists(key, item))
+                if hidden or self._may_hide(key):
+                    name, item = str(key), plain(item)
+                    if hidden and not quotes.is_word(name):
+                        yield name
+                    yield from self._find(
+                        item, hidden=hidden or name.casefold() in self.keys or self._lists(name, item)
+                    )
+                # Only a text with JSON in it can have a key.
+                elif item is not None and (type(item) is not str or "{" in item or "\\" in item):
+                    yield from self._find(item, hidden=False)
         elif isinstance(value, list):
             for item in value:
                 yield from self._find(item, hidden=hidden)
@@ -111,27 +122,38 @@ class Mask:
 
     def hide(self, value: Any) -> Any:
         """A masked copy of a plain value, by what this mask knows already."""
+        if isinstance(value, str):
+            return self._hide_text(value)
         if isinstance(value, dict):
             shown: dict[str, Any] = {}
             for key, item in value.items():
-                name = quotes.without(key, self._no_words)
+                name, is_masked = self._hide_name(key)
                 while name in shown:
                     name += MASK[0]
-                if key.casefold() in self.keys:
+                if is_masked:
                     shown[name] = MASK
-                else:
+                elif item:
                     shown[name] = [MASK] * len(item) if self._lists(key, item) else self.hide(item)
+                else:
+                    shown[name] = item
             return shown
-        # Only long numbers are masked outside their key. A short one can match by chance, as an amount can equal a PIN.
-        if type(value) is int and value >= 10**8 and str(value) in self.secrets:
-            return MASK
         if isinstance(value, list):
             return [self.hide(item) for item in value]
-        if isinstance(value, str):
-            if (inner := _parsed(value)) is not value and (masked := self.hide(inner)) != inner:
-                return json.dumps(masked, ensure_ascii=False)
-            return _named(self.keys).sub(rf"\1{MASK}", quotes.without(value, self.secrets))
-        return value
+        # Only long numbers are masked outside their key. A short one can match by chance, as an amount can equal a PIN.
+        return MASK if type(value) is int and value >= 10**8 and str(value) in self.secrets else value
+
+    def _name(self, key: str) -> tuple[str, bool]:
+        """The key as it is shown, and whether its value is hidden."""
+        return quotes.without(key, self._no_words), key.casefold() in self.keys
+
+    def _text(self, text: str) -> str:
+        if (inner := _parsed(text)) is not text and (masked := self.hide(inner)) != inner:
+            return json.dumps(masked, ensure_ascii=False)
+        text = quotes.without(text, self.secrets)
+        return _named(self.keys).sub(rf"\1{MASK}", text) if "=" in text or ": " in text else text
+
+    def _may_hide(self, key: object) -> bool:
+        return (name := str(key).casefold()) in self.keys or name.removesuffix("s") in self.keys
 
     def _lists(self, key: str, value: Any) -> bool:
         """Whether it is a list under the plural of a masked key, as `payment_ids` is of `payment_id`."""
@@ -200,7 +222,9 @@ def _pause(mask: Mask, pause: Pause) -> Pause:
         value = _elicitation(mask, pause.value)
     else:
         value = _calls(mask, _parsed(pause.value)) if isinstance(question, ToolCalls) else mask(pause.value)
-    state, error, obstacle = mask([pause.state, pause.error, pause.obstacle])
+    state, error, obstacle = mask.knowing(pause.error, pause.obstacle).hide(
+        plain([pause.state, pause.error, pause.obstacle])
+    )
     schema = mask.schema(pause.response_schema)
     return replace(pause, value=value, state=state, error=error, obstacle=obstacle, response_schema=schema, levels=())
 

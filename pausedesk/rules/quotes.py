@@ -28,10 +28,16 @@ def is_word(text: str) -> bool:
 
 def without(text: str, secrets: Collection[str]) -> str:
     """The text with each quote masked, even one that an ellipsis has cut short or an earlier mask has broken up."""
-    has_holes = MASK[0] in text
-    near = [each for each in secrets if has_holes or each[:SHORTEST] in text or each[-SHORTEST:] in text]
+    if has_holes := MASK[0] in text:
+        near = list(secrets)
+    elif "…" in text or "..." in text:
+        near = [each for each in secrets if each[:SHORTEST] in text or each[-SHORTEST:] in text]
+    else:
+        near = list(filter(text.__contains__, secrets))
+    if not near:
+        return text
     spans = [(start, start + len(secret)) for secret in near for start in _places(secret, text)]
-    edges = [0, *(edge for gap in _GAP.finditer(text) for edge in gap.span()), len(text)] if near else []
+    edges = [0, *(edge for gap in _GAP.finditer(text) for edge in gap.span()), len(text)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
         piece, ends = text[start:end], (start > 0, end < len(text))
         for secret in near if piece and any(ends) else ():
