@@ -100,6 +100,25 @@ def test_with_the_optional_indexes_old_checkpoints_are_still_followed(saver, pla
     assert polled(desk) == {"a": "second?", "late": "first?"}
 
 
+@pytest.mark.parametrize("place", ["postgres"], indirect=True)
+def test_an_open_transaction_holds_nothing_back_and_its_own_rows_are_found(saver, place, make_desk, monkeypatch):
+    graph, desk, read = two_questions(saver), make_desk(foreign=True), []
+    desk.indexer.catch_up()
+    refresh = desk.indexer.refresh
+    monkeypatch.setattr(desk.indexer, "refresh", lambda keys, *more: read.extend(keys) or refresh(keys, *more))
+    with place.app_saver() as slow, slow.conn.transaction():
+        # Its rows have the ids of savepoints, which no snapshot lists.
+        for name in ("first", "second"):
+            with slow.conn.transaction():
+                two_questions(slow).invoke(ORDER, config(f"slow {name}"))
+            graph.invoke(ORDER, config(name))
+            assert name in polled(desk)
+        read.clear()
+        graph.invoke(ORDER, config("third"))
+        assert (set(polled(desk)), set(read)) == ({"first", "second", "third"}, {"third"})
+    assert set(polled(desk)) == {"first", "second", "third", "slow first", "slow second"}
+
+
 @pytest.fixture
 def queue(saver, make_desk):
     requests = [("50% off", 300, "GBP", "low"), ("Élan_1", 100, "EUR", "high"), ("plain", 200, "GBP", "medium")]

@@ -93,6 +93,8 @@ def test_the_totals_are_of_the_refunds_that_the_filters_list(desk):
         RefundQuery(search="no-such"): {"refused": 60_00},
         RefundQuery(in_trouble=True): {"failed": 30_00},
         RefundQuery(search="nothing"): {},
+        # These are kept up by the database, and not added up when they are asked for.
+        RefundQuery(): {"failed": 30_00, "succeeded": 40_00, "reserved": 50_00, "refused": 60_00},
     }.items():
         assert {total.status: total.amount for total in desk.refunds.book.totals(ADMIN, query)} == totals
 

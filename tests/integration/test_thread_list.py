@@ -16,6 +16,7 @@ from pausedesk.graphs.attached import Attached
 from pausedesk.history.export import lines
 from pausedesk.models.data import now
 from pausedesk.models.days import Days
+from pausedesk.store.desk import database
 from pausedesk.store.desk.thread_list import ThreadQuery
 from tests.support.acting import ADMIN, ANALYST, REJECT, decide, listed
 from tests.support.demos import launch
@@ -68,6 +69,13 @@ def test_filters_combine_and_the_export_holds_the_same_threads(desk, monkeypatch
 def test_pages_run_from_the_newest(desk):
     assert [found(desk, ADMIN, limit=3, offset=offset) for offset in (0, 3, 10**30)] == [["d", "@c", "b"], ["a"], []]
     assert desk.threads.page(ADMIN, ThreadQuery(), limit=1).total == 4
+
+
+def test_a_long_list_is_counted_only_as_far_as_its_reader_has_come(desk, monkeypatch):
+    monkeypatch.setattr(database, "COUNTED", 2)
+    pages = [desk.threads.page(ADMIN, ThreadQuery(), limit=1, offset=offset) for offset in range(4)]
+    assert [(page.total, page.has_more) for page in pages] == [(2, True), (4, False), (4, False), (4, False)]
+    assert desk.threads.page(ADMIN, ThreadQuery(), limit=0).total == 4
 
 
 def test_csv_disarms_a_formula_and_json_lines_keeps_it_exact(desk):

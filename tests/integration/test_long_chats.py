@@ -1,0 +1,128 @@
+"""Only part of a long thread is read, and nothing is lost by that."""
+
+import asyncio
+from contextlib import AsyncExitStack, aclosing
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.types import Command, interrupt
+
+from pausedesk.models.data import MASK
+from pausedesk.store.checkpoints import contents
+from pausedesk_client import AsyncDesk
+from tests.support.acting import listed, pauses
+from tests.support.calling import Api
+from tests.support.foreign import config
+from tests.support.handing import client_of, serving
+from tests.support.places import Place
+from tests.support.shapes import asks, chain
+
+CARD, TURNS, PADDING = "4242-4242-4242", 12, "generated " * 500
+
+
+def holds_a_card_briefly():
+    """In the fourth turn a card is in the state for one step, and the last turn's question quotes it."""
+
+    def look_up(state):
+        return {"order": {"card": CARD}} if state["order"].get("turn") == 3 else {}
+
+    def reply(state):
+        return {"order": {}, "log": [interrupt(f"Pay to {CARD}?") if state["order"].get("pay") else "Hello"]}
+
+    return chain(look_up=look_up, reply=reply)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("durability", ["sync", "async"])
+@pytest.mark.parametrize("pruned", [None, "writes", "checkpoints"])
+def test_a_mask_knows_a_value_that_has_long_left_the_state(saver, place, make_desk, monkeypatch, durability, pruned):
+    monkeypatch.setattr(contents, "SHORT", 5)
+    graph = holds_a_card_briefly().compile(saver)
+    for turn in range(TURNS):
+        graph.invoke({"order": {"turn": turn}}, config(), durability=durability)
+    before = graph.get_state(config()).config["configurable"]["checkpoint_id"]
+    if pruned:
+        table = "checkpoint_writes" if place.is_postgres and pruned == "writes" else pruned
+        place.app_sql(f"DELETE FROM {table} WHERE checkpoint_id < '{before}'")
+    graph.invoke({"order": {"pay": True}}, config())
+    assert [item.title for item in listed(make_desk(foreign=True, mask=["card"]))] == [f"Pay to {MASK}?"]
+
+
+@pytest.mark.both_databases
+def test_a_mask_knows_a_value_that_only_a_checkpoint_holds(saver, make_desk, monkeypatch):
+    monkeypatch.setattr(contents, "SHORT", 5)
+    graph = chain(reply=lambda state: {"log": [interrupt(f"Pay to {CARD}?") if "pay" in state["order"] else ""]})
+    graph = graph.compile(saver)
+    for order in [*[{}] * TURNS, {"card": CARD}, {}, {}, {"pay": True}]:
+        graph.invoke({"order": order}, config(), durability="exit")
+    assert [item.title for item in listed(make_desk(foreign=True, mask=["card"]))] == [f"Pay to {MASK}?"]
+
+
+class Counting(JsonPlusSerializer):
+    large = 0
+
+    def loads_typed(self, data):
+        Counting.large += len(data[1] or b"") > len(PADDING)
+        return super().loads_typed(data)
+
+
+def chat(saver):
+    inner = chain(ask=asks("Go on?")).compile()
+    return chain(reply=lambda state: {"log": [PADDING]}, review=lambda state: inner.invoke(state) and None).compile(
+        saver
+    )
+
+
+def assert_has_all(desk, stored):
+    history = Api(desk).get("/history", thread_id="t", limit=200).json()["items"]
+    assert [item["checkpoint_id"] for item in history] == sorted(each.checkpoint["id"] for each in stored)
+    [pause] = pauses(desk, "t")
+    assert (pause.path, pause.state["log"].count(PADDING) > TURNS) == (("review", "ask"), True)
+
+
+@pytest.fixture
+def elsewhere(request, tmp_path):
+    """The application's place, which the desk cannot read."""
+    if request.param == "postgres":
+        with request.getfixturevalue("postgres").database() as url:
+            yield Place(tmp_path, checkpoints_url=url, database_url=url)
+    else:
+        yield Place(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "in_memory"), [("sqlite", True), ("sqlite", False), ("postgres", False)], indirect=["elsewhere"]
+)
+def test_a_report_decodes_no_more_at_a_late_turn_than_at_an_early_one(elsewhere, hand_off, in_memory):
+    desk, decoded = hand_off(reports=True), []
+    with elsewhere.app_saver(serde := Counting()) as saver, client_of(desk) as client:
+        graph = chat(InMemorySaver(serde=serde) if in_memory else saver)
+        for turn in range(TURNS + 1):
+            graph.invoke(Command(resume="yes"), config()) if turn else None
+            graph.invoke({"log": []}, config())
+            Counting.large = 0
+            client.report(graph.checkpointer, "t")
+            decoded.append(Counting.large)
+        assert_has_all(desk, graph.checkpointer.list(config()))
+    assert decoded[-1] == decoded[2] > 0
+
+
+@pytest.mark.parametrize("elsewhere", ["sqlite", "postgres"], indirect=True)
+def test_an_asynchronous_saver_is_reported_whole_turn_by_turn(elsewhere, hand_off):
+    async def converse(url):
+        async with AsyncExitStack() as stack:
+            kind = AsyncPostgresSaver if elsewhere.is_postgres else AsyncSqliteSaver
+            saver = await stack.enter_async_context(kind.from_conn_string(str(elsewhere.app_store)))
+            await saver.setup()
+            graph, client = chat(saver), await stack.enter_async_context(aclosing(AsyncDesk(url)))
+            for turn in range(TURNS + 1):
+                await graph.ainvoke(Command(resume="yes"), config()) if turn else None
+                await graph.ainvoke({"log": []}, config())
+                await client.report(saver, "t")
+            return [each async for each in saver.alist(config())]
+
+    with serving(desk := hand_off(reports=True)) as url:
+        assert_has_all(desk, asyncio.run(converse(url)))
