@@ -67,12 +67,7 @@ $(STRIPE_MOCK):
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/oidc
 	$(BIN)/uv pip install --quiet --python .tools/oidc/bin/python oidc-provider-mock==0.3.4 'authlib<1.7'
 
-.tools/peer/bin/langgraph: | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/peer
-	$(BIN)/uv pip install --quiet --python .tools/peer/bin/python \
-		'langgraph-cli[inmem]==0.4.40' langgraph-api==0.16.7 langgraph==1.3.6
-
-bench: .venv/installed-dev .tools/peer/bin/langgraph .tools/aegra/bin/aegra
+bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 soak: .venv/installed-dev

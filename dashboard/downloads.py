@@ -2,9 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +17,7 @@ from pausedesk.dashboard import browser, identity, render, session
 from pausedesk.dashboard.gate import SESSION_COOKIE
 from pausedesk.errors import DeskError, NotAllowed
 from pausedesk.history.export import Kind, Rows, lines
+from pausedesk.models.data import batched
 from pausedesk.models.people import Person
 
 TICKET_SECONDS = 120
@@ -82,7 +83,8 @@ def _download(request: Request) -> Response:
     except DeskError as error:
         return PlainTextResponse(str(error), 403)
     # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
-    content = (chunk.encode(errors="replace") for chunk in chain(["\ufeff" * (kind == "csv") + first], _chunks(text)))
+    chunks = chain(["\ufeff" * (kind == "csv") + first], map("".join, batched(text, 500)))
+    content = (chunk.encode(errors="replace") for chunk in chunks)
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(ticket.file)}", "Cache-Control": "no-store"}
     return StreamingResponse(content, media_type=_TYPES.get(kind, "text/plain"), headers=headers)
 
@@ -98,11 +100,6 @@ def _holder(ticket: _Ticket, request: Request) -> Person:
     if (desk.settings.has_sessions and not is_own) or identity.sight(person) != ticket.sight:
         raise NotAllowed("This link was made for another sign-in or under other settings. Use its page again.")
     return person
-
-
-def _chunks(text: Iterator[str]) -> Iterator[str]:
-    while chunk := "".join(islice(text, 500)):
-        yield chunk
 
 
 ROUTE = Route("/download/{ticket}/{kind}", _download)

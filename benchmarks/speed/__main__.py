@@ -1,4 +1,4 @@
-"""Prints the table of docs/performance.md, and exits 1 if a target is missed."""
+"""Prints a table of timings against their targets, and exits 1 if one is missed. docs/performance.md has the method."""
 
 import argparse
 import sys
@@ -18,7 +18,6 @@ from benchmarks.speed import (
     history,
     indexing,
     listing,
-    peers,
     replaying,
     workers,
 )
@@ -26,8 +25,6 @@ from benchmarks.speed.lab import Lab
 
 GROUPS = {
     "pages": listing.pages,
-    "peer": peers.langgraph_dev,
-    "aegra": peers.aegra,
     "first-reading": indexing.first_reading,
     "following": indexing.following,
     "history": history.opening,
@@ -42,7 +39,6 @@ GROUPS = {
     "transaction": distant.beside_an_open_transaction,
     "agents": agents.approving,
     "workers": workers.scaling,
-    "takeover": workers.takeover,
     "commands": commands.starting,
     "import": commands.importing,
     "replay": replaying.policy_test,

@@ -16,7 +16,7 @@ from benchmarks.speed.serving import PAUSES, Client, serving_folder
 from pausedesk.history.audit import Filter
 from pausedesk.models.data import now
 from pausedesk.models.days import Days
-from pausedesk.settings import load_settings
+from pausedesk.settings import Settings, load_settings
 from pausedesk.store.desk.insights import Period
 from pausedesk.store.desk.thread_list import ThreadQuery
 from pausedesk.store.refunds.refund_list import RefundQuery
@@ -81,7 +81,7 @@ def _month() -> Period:
     return Period(days=Days((now() - timedelta(days=30)).date()))
 
 
-def _grown(lab: Lab, kind: str, count: int) -> object:
+def _grown(lab: Lab, kind: str, count: int) -> Settings:
     """Real refunds, copied under new ids into the past at 1,000 a month. The audit chain then does not verify."""
     home, url = lab.folder / f"grown-{kind}-{count}", lab.new_database() if kind == "PostgreSQL" else None
     with open_desk(settings := load_settings(home=home, database=url)) as desk:

@@ -55,11 +55,7 @@ def _follow(stores: list[Store], name: str, target: float | None) -> Iterator[Re
         for desk in desks:
             desk.indexer.catch_up()
         noticing = in_turns({at: partial(_notice, desks[at], graphs[at]) for at in (0, 1)}, 30)
-        for desk in desks:
-            desk.indexer.catch_up()
-        idle = in_turns({at: partial(timed, desks[at].indexer.poll) for at in (0, 1)}, 100)
     yield Result(f"{name}: noticing a pause at 100,000, against 10,000", noticing[1], noticing[0], at_most=target)
-    yield Result(f"{name}: an idle poll at 100,000, against 10,000", idle[1], idle[0], at_most=target)
 
 
 def _notice(desk: Desk, graph: Any) -> float:

@@ -31,7 +31,7 @@ def million(lab: Lab) -> Iterator[Result]:
         yield from _against_a_small_store(stores, f"{kind} at")
         with stores[HUGE].desk() as large, stores[SMALL].desk() as small:
             times = in_turns({1: partial(_threads_page, large), 2: partial(_threads_page, small)}, 5)
-        yield Result(f"{kind} at 1,000,000, the Threads page, against 10,000", *times.values())
+        yield Result(f"{kind} at 1,000,000, the Threads page, against 10,000", *times.values(), at_most=2)
 
 
 def _threads_page(desk: Desk) -> float:

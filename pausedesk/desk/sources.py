@@ -3,11 +3,10 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from pausedesk.errors import Ambiguous, DeskError, NotFound, Refused, Unavailable
-from pausedesk.models.data import cut
+from pausedesk.models.data import batched, cut
 from pausedesk.models.people import Person
 from pausedesk.models.threads import DEFAULT_SOURCE, Shows
 from pausedesk.rules.access import Access
@@ -157,8 +156,7 @@ class Sources:
 
         With `skipping`, the records of one that is behind are left out, and do not keep the others from a page.
         """
-        records = iter(records)
-        while batch := list(islice(records, BATCH)):
+        for batch in batched(records, BATCH):
             masks = {}
             if self._mask.keys:
                 batch = [each for each in batch if not (skipping and each.source and self.behind(each.source))]

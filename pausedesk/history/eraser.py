@@ -9,13 +9,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import islice
 from typing import Protocol
 
 from pausedesk.connections.interface import OwnThreads
 from pausedesk.errors import Unavailable
 from pausedesk.models import ids
-from pausedesk.models.data import now
+from pausedesk.models.data import batched, now
 from pausedesk.models.erasure import Erasure, Place, Spared
 from pausedesk.models.threads import Thread
 from pausedesk.store.desk.erasing import Erasing
@@ -51,9 +50,7 @@ class Books(Protocol):
 
 
 def batches(items: Iterable[str]) -> Iterator[list[str]]:
-    items = iter(items)
-    while batch := list(islice(items, BATCH)):
-        yield list(dict.fromkeys(batch))
+    return (list(dict.fromkeys(batch)) for batch in batched(items, BATCH))
 
 
 @dataclass(frozen=True)

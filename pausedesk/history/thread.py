@@ -9,7 +9,7 @@ from pausedesk.errors import BadInput, NotFound, Unreadable
 from pausedesk.history import durations, inspection, timeline
 from pausedesk.history.events import EventReader
 from pausedesk.models import ids
-from pausedesk.models.data import cut, now, storable
+from pausedesk.models.data import batched, cut, now, storable
 from pausedesk.models.inbox import last_page
 from pausedesk.models.people import Person
 from pausedesk.models.threads import RERUN_KEY, Pause, Thread, ThreadStatus
@@ -150,10 +150,10 @@ class ThreadHistory:
             return self._checkpoint_objects(thread, log.keys(within=within, after=storable(after or ""), limit=limit))
 
     def _checkpoint_objects(self, thread: Thread, keys: Sequence[Key]) -> Iterator[dict[str, Any]]:
-        for start in range(0, len(keys), STATE_BATCH):
+        for batch in batched(keys, STATE_BATCH):
             # Read each batch in a transaction of its own, so that none stays open during a slow download.
             with self.reader.backend.checkpoints(thread.id) as log:
-                rows = log.loaded(log.saved(keys[start : start + STATE_BATCH]))
+                rows = log.loaded(log.saved(batch))
             for row in rows:
                 try:
                     state = thread.shown(inspection.values_of(self.states, thread, row)) if row.content else None

@@ -4,13 +4,16 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from pydantic_core import from_json, to_jsonable_python
+
+T = TypeVar("T")
 
 # Values longer than this many characters are cut in lists and on pages.
 DISPLAY_LIMIT = 20_000
@@ -83,6 +86,13 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return found
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """As `itertools.batched`, which Python 3.11 lacks."""
+    items = iter(items)
+    while batch := list(islice(items, size)):
+        yield batch
 
 
 def cut(text: str, limit: int) -> str:

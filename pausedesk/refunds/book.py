@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pausedesk.errors import NotFound
 from pausedesk.graphs.refund.following import Following
 from pausedesk.history.export import Export
-from pausedesk.models.data import MASK, cut
+from pausedesk.models.data import MASK, batched, cut
 from pausedesk.models.days import ALL_DAYS, Days
 from pausedesk.models.inbox import Page
 from pausedesk.models.money import to_major
@@ -117,8 +116,7 @@ class RefundBook:
         return replace(record, **{key: MASK if shown[ALIASES.get(key, key)] == MASK else shown[key] for key in texts})
 
     def _shown(self, refunds: Iterable[ListedRefund]) -> Iterator[ListedRefund]:
-        refunds = iter(refunds)
-        while batch := list(islice(refunds, BATCH)):
+        for batch in batched(refunds, BATCH):
             masks = self.masks(refund.thread_id for refund in batch) if self.mask.keys else {}
             yield from (self.masked(refund, masks.get(refund.thread_id)) for refund in batch)
 

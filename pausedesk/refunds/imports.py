@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pausedesk.desk.launcher import CheckedInput, LaunchRecorder, team_for
 from pausedesk.errors import BadInput, Refused
 from pausedesk.graphs.refund.supervisor import NAME, thread_of
+from pausedesk.models.data import batched
 from pausedesk.models.money import to_major
 from pausedesk.models.people import Person, Scope
 from pausedesk.models.refunds import PERMISSION, Payment, RefundRequest
@@ -184,6 +185,6 @@ def draft_request(
 
 
 def _batches(rows: Sequence[T], advance: Advance) -> Iterator[Sequence[T]]:
-    for start in range(0, len(rows), BATCH):
-        yield (batch := rows[start : start + BATCH])
+    for batch in batched(rows, BATCH):
+        yield batch
         advance(len(batch))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pausedesk.models.data import batched
 from pausedesk.models.decisions import Decision
 from pausedesk.models.threads import Thread
 from pausedesk.plugin import Rulebook
@@ -127,8 +128,8 @@ class Indexer:
             return apart([thread_id], partial(write, odd=True), lambda _: write([alias_of(thread_id)]))
 
         try:
-            for start in range(0, len(thread_ids), BATCH):
-                apart(thread_ids[start : start + BATCH], write, as_unreadable)
+            for batch in batched(thread_ids, BATCH):
+                apart(batch, write, as_unreadable)
         except _CallersOwn as wrapped:
             raise wrapped.error from wrapped.error.__cause__
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from pausedesk.models.data import batched
 from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot
 from pausedesk.store.checkpoints.tasks import ERROR, INTERRUPT, RESUME, START, node_of
 
@@ -40,8 +41,8 @@ def contents(
             if any(needle in text for needle in needles):
                 yield news.of({channel: snapshot.decoder.loads_typed((kind, payload))})
     wanted, news = keys if len(keys) <= SHORT else _unexplained(keys, writes), _News()
-    for start in range(0, len(wanted), BATCH):
-        yield from map(news.of, states(wanted[start : start + BATCH]))
+    for batch in batched(wanted, BATCH):
+        yield from map(news.of, states(batch))
 
 
 def _unexplained(keys: Sequence[Key], writes: Sequence[Any]) -> list[Key]:

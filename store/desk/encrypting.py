@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 
 import sqlalchemy as sa
 
+from pausedesk.models.data import batched
 from pausedesk.store.cipher import Cipher
 from pausedesk.store.desk.columns import written
 from pausedesk.store.desk.database import BATCH, Database, EncryptedMeanwhile
@@ -42,7 +42,7 @@ def _convert(database: Database, table: sa.Table, cipher: Cipher) -> None:
     key, columns = list(table.primary_key), written(table)
     rows = database.stream(sa.select(*key, *columns), *key)
     change = table.update().where(*(column == sa.bindparam(f"this_{column.name}") for column in key))
-    while batch := [row._asdict() for row in islice(rows, BATCH)]:
+    for batch in batched((row._asdict() for row in rows), BATCH):
         values = [
             {f"this_{column.name}": row[column.name] for column in key}
             | {column.name: column.type.sealed(row[column.name], cipher) for column in columns}

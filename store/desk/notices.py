@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from pausedesk.models.data import batched
 from pausedesk.models.inbox import RISK_LEVELS, Headline
 from pausedesk.store.desk.columns import MICROSECOND, Moment
 from pausedesk.store.desk.database import BATCH, Select
@@ -138,10 +139,8 @@ class Topics:
 
     def waiting(self, ids: Sequence[str]) -> Iterator[Waiting]:
         """Those of these items that are listed pauses."""
-        for start in range(0, len(ids), BATCH):
-            select = pauses.select().where(
-                pauses.c.view == self.index.view, pauses.c.id.in_(ids[start : start + BATCH])
-            )
+        for batch in batched(ids, BATCH):
+            select = pauses.select().where(pauses.c.view == self.index.view, pauses.c.id.in_(batch))
             for row in self.outbox.database.rows(select):
                 head = Headline(title=row.title, amount=row.amount, currency=row.currency, risk=RISK_LEVELS[row.risk])
                 yield Waiting(row.id, row.graph, head, None if row.due_at == NEVER else row.due_at, row.value)

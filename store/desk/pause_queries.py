@@ -236,10 +236,6 @@ def count_before(query: PauseQuery, scope: Scope | None, position: int, pause_id
     return sa.select(sa.func.count()).where(where_of(query, scope), row > here if descending else row < here)
 
 
-def is_descending(sort: Sort) -> bool:
-    return _ORDER[sort][1]
-
-
 def cursor(sort: Sort, key: int, pause_id: str) -> str:
     return base64.urlsafe_b64encode(json.dumps([sort, key, pause_id]).encode()).decode().rstrip("=")
 

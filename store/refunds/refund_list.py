@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from pausedesk.errors import BadInput
-from pausedesk.models.data import storable
+from pausedesk.models.data import batched, storable
 from pausedesk.models.inbox import Page
 from pausedesk.models.people import Scope
 from pausedesk.models.refunds import NOT_COUNTED, Refund, Trouble
@@ -184,8 +184,7 @@ class RefundList:
 
     def _with_kin(self, listed: Iterable[ListedRefund]) -> Iterator[ListedRefund]:
         """Kin are told of whatever their team, as a payment's balance is: not to know of one is to pay twice."""
-        listed = iter(listed)
-        while batch := list(islice(listed, BATCH)):
+        for batch in batched(listed, BATCH):
             chains: dict[str, list[Kin]] = {}
             if paid_by := {each.payment_id for each in batch if each.first_id or each.followed_by}:
                 query = refunds.select().where(refunds.c.payment_id.in_(paid_by)).order_by(refunds.c.seq)
