@@ -21,18 +21,26 @@ def chat_model(name: str) -> "BaseChatModel":
     except ImportError:
         raise BadInput("PAUSEDESK_MODEL needs the models extra: install pausedesk with [models]") from None
     try:
-        return init_chat_model(name)
+        model = init_chat_model(name)
+        model.with_structured_output({"title": "Trial", "description": "", "type": "object", "properties": {}})
     except Exception as error:
         # Each provider's package has errors of its own, for a missing key above all.
         raise BadInput(f"PAUSEDESK_MODEL names {name!r}, which cannot be set up: {error}") from None
+    return model
 
 
 def agent(model: "BaseChatModel", brief: str, tools: Sequence[Callable[..., Any]], answer: type[BaseModel]) -> Graph:
     """An agent that leaves its answer at `structured_response`, as plain data that the caller must validate."""
     from langchain.agents import create_agent
-    from langchain.agents.middleware import ModelCallLimitMiddleware
+    from langchain.agents.middleware import ModelCallLimitMiddleware, after_model
     from langchain.agents.structured_output import ToolStrategy
 
-    limit: Any = ModelCallLimitMiddleware(run_limit=MAX_MODEL_CALLS)
+    @after_model(can_jump_to=["end"])
+    def stop_at_plain_text(state: Any, runtime: Any) -> dict[str, Any] | None:
+        """LangChain would ask again, with the model's own words last, which some providers refuse."""
+        last = state["messages"][-1]
+        return {"jump_to": "end"} if last.type == "ai" and not last.tool_calls else None
+
+    limits: list[Any] = [stop_at_plain_text, ModelCallLimitMiddleware(run_limit=MAX_MODEL_CALLS)]
     shape: ToolStrategy[Any] = ToolStrategy(answer.model_json_schema())
-    return create_agent(model, tools, system_prompt=brief, response_format=shape, middleware=[limit], name="agent")
+    return create_agent(model, tools, system_prompt=brief, response_format=shape, middleware=limits, name="agent")

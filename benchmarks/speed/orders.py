@@ -1,4 +1,4 @@
-"""The parent and worker graph that the stores are made of. It imports only LangGraph, so the peer runs it too."""
+"""The parent and worker graph that the stores are made of."""
 
 import os
 import time

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -47,12 +47,15 @@ def model_reader(model: "BaseChatModel") -> IntentReader:
     def read(goal: str) -> dict[str, Any] | None:
         if fields := read_sentence(goal):
             return fields
-        # With `include_raw`, a reply that does not fit the schema is parsed as None and does not raise. Only an outage
-        # raises, and the node can then be retried.
-        reply: Any = model.with_structured_output(Reading, include_raw=True).invoke(
+        # Given a JSON Schema and `include_raw`, no provider raises at a reply that does not fit. Only an outage raises,
+        # and the node can then be retried.
+        reply: Any = model.with_structured_output(Reading.model_json_schema(), include_raw=True).invoke(
             [("system", _BRIEF), ("user", goal)]
         )
-        reading: Reading | None = reply["parsed"]
-        return reading.goal(goal) if reading and reading.payment_id and reading.payment_id in goal else None
+        try:
+            reading = Reading.model_validate(reply["parsed"])
+        except ValidationError:
+            return None
+        return reading.goal(goal) if reading.payment_id and reading.payment_id in goal else None
 
     return read

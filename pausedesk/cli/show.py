@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from pausedesk.cli.common import command, harmless, indexed, opened, stdout
-from pausedesk.desk.reviews import Review
 from pausedesk.formats.cards import Card, stakes
 from pausedesk.formats.forms import Field
+from pausedesk.models.decisions import Decision
 from pausedesk.rules.access import OPERATOR
 from pausedesk.settings import Settings
 
@@ -32,7 +32,7 @@ def show(
         print(json.dumps(review.as_json(), default=lambda moment: moment.isoformat()), file=stdout())
         return
     decided = review.decision.summary.capitalize() if review.decision and review.decision.stands else None
-    notes = [_earlier_failure(review), review.pause.error, *review.warnings]
+    notes = [_earlier_failure(review.decision), review.pause.error, *review.warnings]
     notes += [review.may_be_running, review.question.misfit]
     notes += [review.cannot_act or review.cannot_approve] if name else [review.pause.obstacle]
     lines = [
@@ -44,9 +44,9 @@ def show(
     print(harmless("\n".join(lines)), file=stdout())
 
 
-def _earlier_failure(review: Review) -> str | None:
-    if review.decision and review.decision.status == "failed":
-        return f"An earlier decision was not applied: {review.decision.detail}"
+def _earlier_failure(decision: Decision | None) -> str | None:
+    if decision and decision.status == "failed":
+        return f"An earlier decision was not applied: {decision.detail}"
     return None
 
 

@@ -91,14 +91,15 @@ def steps(
     tasks = log.tasks(list(known.values()), task_names)
     following = [*(row.at for row in rows[1:]), ids.made_at(beyond[1]) if beyond else None]
     events, runs = reader.after(rows, tasks, following), log.runs_before(list(known.values()))
-    found = []
+    # Reports and older savers keep no task paths, so the runs before this page cannot be counted.
+    found, uncounted = [], {ns for ns, _ in runs} - {ns for ns, path in runs if path}
     for row in rows:
         parent = known.get(row.parent or "")
         start = parent if parent and _follows(row, parent) else None
         done = [task for task in tasks[start.id] if task.finished] if start else []
         # Runs are counted by task path. A `Send` is left out: its path is only a position, which can be a different
         # node in each step.
-        paths = {task.path for task in done if node_of(task.path)}
+        paths = {task.path for task in done if node_of(task.path) and row.ns not in uncounted}
         runs |= {(row.ns, path): runs.get((row.ns, path), 0) + 1 for path in paths}
         waiting = waited_during(waits, start.at, row.at) if start else None
         found.append(

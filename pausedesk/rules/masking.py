@@ -149,7 +149,7 @@ class Mask:
     def _text(self, text: str) -> str:
         if (inner := _parsed(text)) is not text and (masked := self.hide(inner)) != inner:
             return json.dumps(masked, ensure_ascii=False)
-        text = quotes.without(text, self.secrets)
+        text = quotes.without(text, self._folded, in_any_case=True)
         return _named(self.keys).sub(rf"\1{MASK}", text) if "=" in text or ": " in text else text
 
     def _may_hide(self, key: object) -> bool:
@@ -158,6 +158,10 @@ class Mask:
     def _lists(self, key: str, value: Any) -> bool:
         """Whether it is a list under the plural of a masked key, as `payment_ids` is of `payment_id`."""
         return isinstance(value, list) and key.casefold().removesuffix("s") in self.keys
+
+    @cached_property
+    def _folded(self) -> frozenset[str]:
+        return frozenset(map(quotes.folded, self.secrets))
 
     @cached_property
     def _no_words(self) -> list[str]:

@@ -26,8 +26,17 @@ def is_word(text: str) -> bool:
     return re.fullmatch("[a-z_]+", text) is not None
 
 
-def without(text: str, secrets: Collection[str]) -> str:
-    """The text with each quote masked, even one that an ellipsis has cut short or an earlier mask has broken up."""
+def folded(text: str) -> str:
+    """In one letter case, with each character in its place."""
+    return whole if len(whole := text.casefold()) == len(text) else "".join(each.casefold()[0] for each in text)
+
+
+def without(written: str, secrets: Collection[str], *, in_any_case: bool = False) -> str:
+    """The text with each quote masked, even one that an ellipsis has cut short or an earlier mask has broken up.
+
+    With `in_any_case`, the secrets must be `folded`.
+    """
+    text = folded(written) if in_any_case else written
     if has_holes := MASK[0] in text:
         near = list(secrets)
     elif "…" in text or "..." in text:
@@ -35,7 +44,7 @@ def without(text: str, secrets: Collection[str]) -> str:
     else:
         near = list(filter(text.__contains__, secrets))
     if not near:
-        return text
+        return written
     spans = [(start, start + len(secret)) for secret in near for start in _places(secret, text)]
     edges = [0, *(edge for gap in _GAP.finditer(text) for edge in gap.span()), len(text)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
@@ -46,9 +55,9 @@ def without(text: str, secrets: Collection[str]) -> str:
                     spans.append((start + at, start + at + last - first))
     shown, reached = [], 0
     for start, end in sorted(spans):
-        shown += [text[reached:start], MASK]
+        shown += [written[reached:start], MASK]
         reached = max(reached, end)
-    return re.sub(f"{MASK}+", MASK, "".join(shown) + text[reached:]) if spans else text
+    return re.sub(f"{MASK}+", MASK, "".join(shown) + written[reached:]) if spans else written
 
 
 def _fragments(piece: str, secret: str, gap_before: bool, gap_after: bool) -> Iterator[tuple[int, int, int]]:

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 
 from pausedesk.errors import BadInput
@@ -103,6 +104,7 @@ def test_agents_use_their_tools_and_hand_over_and_a_person_approves_the_refund(d
     [
         [calls("Move", hand_to="close_turn")],
         [calls("Move", hand_to="reception") for _ in range(MAX_HOPS + 1)],
+        [AIMessage("Some words, and no move")],
         [calls("no_such_tool") for _ in range(MAX_MODEL_CALLS)],
     ],
 )
@@ -115,6 +117,12 @@ def test_a_missing_extra_says_what_to_install(make_desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "langchain.chat_models", None)
     with pytest.raises(BadInput, match=r"install pausedesk with \[models\]"):
         make_desk(model="scripted")
+
+
+def test_a_model_that_cannot_give_structured_replies_is_refused_at_the_start(make_desk, monkeypatch):
+    monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda name: FakeListChatModel(responses=["Hello"]))
+    with pytest.raises(BadInput, match="cannot be set up: with_structured_output is not implemented"):
+        make_desk(model="plain")
 
 
 def test_an_unknown_model_is_a_clear_error(make_desk):

@@ -92,7 +92,8 @@ def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
         "interrupt_id": pause["interrupt_id"],
         "verdict": "approve",
     }
-    assert api.get("/decisions", status="recorded").json() == {"items": [item | {"status": "recorded"}], "next": "1"}
+    feed = {"next": "1", "reports": False}
+    assert api.get("/decisions", status="recorded").json() == feed | {"items": [item | {"status": "recorded"}]}
     assert "waiting for the application" in desk.results.latest(ADMIN, pause["id"]).progress
 
     handed = api.send("POST", "/decisions/1/take").json()
@@ -108,7 +109,7 @@ def test_a_decision_goes_through_recorded_taken_and_applied_over_http(paused):
             item | {"status": "applied"},
             None,
         )
-    assert (api.get("/decisions", after=1).json(), log_of(graph)) == ({"items": [], "next": "1"}, [["ok?", True]])
+    assert (api.get("/decisions", after=1).json(), log_of(graph)) == (feed | {"items": []}, [["ok?", True]])
     actions = [entry["action"] for entry in desk.audit.export(ADMIN, Filter())]
     assert actions == ["vote", "vote", "decision", "taken", "outcome", "applied"]
 

@@ -13,7 +13,7 @@ from langgraph.types import Command, interrupt
 from pausedesk.models.data import MASK
 from pausedesk.store.checkpoints import contents
 from pausedesk_client import AsyncDesk
-from tests.support.acting import listed, pauses
+from tests.support.acting import ADMIN, listed, pauses
 from tests.support.calling import Api
 from tests.support.foreign import config
 from tests.support.handing import client_of, serving
@@ -81,6 +81,17 @@ def assert_has_all(desk, stored):
     assert [item["checkpoint_id"] for item in history] == sorted(each.checkpoint["id"] for each in stored)
     [pause] = pauses(desk, "t")
     assert (pause.path, pause.state["log"].count(PADDING) > TURNS) == (("review", "ask"), True)
+
+
+def test_a_reported_chat_numbers_no_run_wrongly(hand_off):
+    graph, desk = chain(reply=lambda state: {"log": ["Hello"]}).compile(InMemorySaver()), hand_off(reports=True)
+    for _ in range(TURNS):
+        graph.invoke({"log": []}, config())
+    with client_of(desk) as client:
+        client.report(graph.checkpointer, "t")
+    pages = [desk.history.story(ADMIN, "t", page=page).steps for page in (1, 2)]
+    first, second = ([step.run for step in steps if list(step.nodes) == ["reply"]] for steps in pages)
+    assert (first, second) == ([*range(1, len(first) + 1)], [1] * (TURNS - len(first)))
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ def test_a_database_that_fails_just_once_makes_no_thread_unreadable(
     owner, name = (Snapshot, "threads") if stage == "read" else (Index, "replace")
     works = getattr(owner, name)
 
-    def fail(self, *_):
+    def fail(self, *_, **__):
         monkeypatch.setattr(owner, name, works)
         connection = self._connection if stage == "read" else self._database._open.connection
         failure() if callable(failure) else connection.exec_driver_sql(failure)

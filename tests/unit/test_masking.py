@@ -37,6 +37,12 @@ def test_text_that_quotes_a_hidden_value_loses_the_quote(secret, spell):
     assert "4242" not in mask(f"declined: {spell(secret)}", beside={"card": secret})
 
 
+@pytest.mark.parametrize("spell", [str, str.lower, str.upper, str.title])
+@pytest.mark.parametrize("secret", ["DE89370400", "Ann@Example.org", "ΟΔΟΣ 12", "Élan"])
+def test_a_quote_in_another_letter_case_is_hidden_and_the_rest_stays(secret, spell):
+    assert mask(f"İß to {spell(secret)}, By Phone", beside={"card": secret}) == f"İß to {MASK}, By Phone"
+
+
 def test_a_long_hidden_number_is_masked_under_another_key_and_a_short_one_is_not():
     value = {"card": [4242424242424242, 1200], "to": 4242424242424242, "amount": 1200}
     assert mask(value) == {"card": MASK, "to": MASK, "amount": 1200}

@@ -64,7 +64,9 @@ class Child:
         except (EOFError, OSError):
             self._process.join(GRACE_SECONDS)
             self.stop(grace=0)
-            status = self._process.exitcode
+            # Another thread that stops the process may have collected its status, and not stored it yet.
+            if (status := self._process.exitcode) is None:
+                raise Ended("stopped") from None
             raise Ended(signal.strsignal(-status) if status < 0 else f"exit status {status}") from None
         if kind == "error":
             raise value
