@@ -198,11 +198,11 @@ def soak(database: str, options: argparse.Namespace, kind: type[Soak] = Soak) ->
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pausedesk-soak-")))
         url = stack.enter_context(Postgres(fsync=True)).url() if database == "postgres" else None
         run, began = kind(Place(folder, url, url), options, stack), time.monotonic()
-        breaches = list(run.run())
+        breaches, figures = list(run.run()), run.figures()
     retries = sum(vote["action"] == "continue" for vote in run.votes.values())
     print(f"{database}, {kind.name}, seed {options.seed}: {time.monotonic() - began:.0f} s")
     print(f"  answers: {len(run.votes) - retries}\n  offered again or continued by a person: {retries}")
-    for name, figure in run.figures().items():
+    for name, figure in figures.items():
         print(f"  {name}: {figure}")
     for check in kind.checks:
         cases = [case for failed, case in breaches if failed == check]
