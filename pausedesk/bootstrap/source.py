@@ -174,6 +174,7 @@ def open_source(desk: Records, own: SourceSettings, stack: ExitStack) -> Source:
 def _indexer(desk: Records, connection: Connection) -> Indexer:
     own, tables, backend = connection.settings, connection.tables, connection.backend
     records = RunRecords(tables, connection.quiet_for, own.stuck_after)
+    index = Index(tables.database, tables.store_name, _signature(desk, connection))
     reader = ThreadReader(
         own,
         desk.known[own.name].salt,
@@ -182,10 +183,9 @@ def _indexer(desk: Records, connection: Connection) -> Indexer:
         records,
         connection.registry.task_names,
         tables.owners,
-        Secrets(desk.mask, backend, tables),
+        Secrets(desk.mask, backend, tables, index.bookmark),
         partial(escalations, desk.rulebook, tables.decisions),
     )
-    index = Index(tables.database, tables.store_name, _signature(desk, connection))
 
     def sign() -> None:
         index.sign(_signature(desk, connection))

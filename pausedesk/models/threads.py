@@ -181,6 +181,8 @@ class Thread:
 
     The reader sets it. It has no default, so a thread that came by another way raises, and shows nothing.
     """
+    bookmark: str | None = None
+    """With a mask, where its hidden values are: see `threads/secrets.py`."""
     read_at: datetime = field(default_factory=now)
 
     @property

@@ -6,11 +6,12 @@ Rules, policy and graphs never see one.
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from typing import Any, Protocol, TypeVar, cast
 
+import orjson
 from pydantic_core import from_json
 
 from pausedesk.errors import Finding, Sentence
@@ -104,18 +105,16 @@ class Mask:
         value = value if type(value) in (dict, list) else _parsed(plain(value))
         if isinstance(value, dict):
             for key, item in value.items():
-                if hidden or self._may_hide(key):
-                    name, item = str(key), plain(item)
-                    if hidden and not quotes.is_word(name):
-                        yield name
-                    yield from self._find(
-                        item, hidden=hidden or name.casefold() in self.keys or self._lists(name, item)
-                    )
+                name = str(key)
+                if hidden and not quotes.is_word(name):
+                    yield name
+                if hidden or name.casefold() in self.keys or (self._is_plural(name) and type(plain(item)) is list):
+                    yield from self._find(plain(item), hidden=True)
                 # Only a text with JSON in it can have a key.
                 elif item is not None and (type(item) is not str or "{" in item or "\\" in item):
                     yield from self._find(item, hidden=False)
         elif isinstance(value, list):
-            for item in value:
+            for item in value if hidden else filter(_may_name(self.keys), value):
                 yield from self._find(item, hidden=hidden)
         elif hidden and type(value) in (str, int, float):
             yield str(value)
@@ -133,7 +132,9 @@ class Mask:
                 if is_masked:
                     shown[name] = MASK
                 elif item:
-                    shown[name] = [MASK] * len(item) if self._lists(key, item) else self.hide(item)
+                    shown[name] = (
+                        [MASK] * len(item) if isinstance(item, list) and self._is_plural(key) else self.hide(item)
+                    )
                 else:
                     shown[name] = item
             return shown
@@ -152,12 +153,9 @@ class Mask:
         text = quotes.without(text, self._folded, in_any_case=True)
         return _named(self.keys).sub(rf"\1{MASK}", text) if "=" in text or ": " in text else text
 
-    def _may_hide(self, key: object) -> bool:
-        return (name := str(key).casefold()) in self.keys or name.removesuffix("s") in self.keys
-
-    def _lists(self, key: str, value: Any) -> bool:
-        """Whether it is a list under the plural of a masked key, as `payment_ids` is of `payment_id`."""
-        return isinstance(value, list) and key.casefold().removesuffix("s") in self.keys
+    def _is_plural(self, key: str) -> bool:
+        """Whether a list under it is hidden, as one under `payment_ids` is for `payment_id`."""
+        return key.casefold().removesuffix("s") in self.keys
 
     @cached_property
     def _folded(self) -> frozenset[str]:
@@ -171,6 +169,22 @@ class Mask:
 
 def hides_money(mask: Shows) -> bool:
     return not mask.keys.isdisjoint({"amount", "currency"})
+
+
+@lru_cache(maxsize=16)
+def _may_name(keys: frozenset[str]) -> Callable[[Any], bool]:
+    """A quick test of whether a value may have one of the keys inside. Most of a chat's messages have none."""
+    # JSON inside a text can spell any letter as an escape, and always spells some signs so.
+    signs = ["\\u", *(re.split(r"\W", key)[0] for key in keys)]
+
+    def test(value: Any) -> bool:
+        try:
+            text = orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS)
+        except TypeError:
+            return True
+        return any(map(text.decode().casefold().__contains__, signs))
+
+    return test
 
 
 @lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from pausedesk.errors import Finding
 from pausedesk.models.threads import Thread
 from pausedesk.store.checkpoints.changes import Changes, Cursor
-from pausedesk.store.checkpoints.log import Halt, Key, Saved
+from pausedesk.store.checkpoints.log import Contents, Halt, Key, Saved
 from pausedesk.store.checkpoints.tasks import Task
 
 
@@ -83,11 +83,8 @@ class CheckpointLog(Protocol):
     def written(self, row: Saved, task_ids: Collection[str]) -> list[tuple[str, Any]]:
         """What these tasks wrote after the checkpoint: each channel, with its value."""
 
-    def contents(self, after: str, words: Collection[str]) -> Iterator[dict[str, Any]]:
-        """Values by channel, which together hold all that the thread has held after the checkpoint id.
-
-        Those that have none of these words, in any letter case, may be left out.
-        """
+    def contents(self, places: Sequence[str]) -> Iterator[Contents]:
+        """What the checkpoints with these ids hold, and all that come after the last of them. Newest first."""
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         """By namespace and task path, how many steps ran that task before the earliest of these rows there."""

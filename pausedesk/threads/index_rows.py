@@ -17,6 +17,7 @@ from pausedesk.store.cipher import OVERHEAD
 from pausedesk.store.desk.listing import NEVER, amount_columns
 
 _DATA_URL = re.compile(r"data:\w+/")
+_USER = ("human", "user")
 SEARCH_LIMIT = 400
 # A chat is found by its user's latest messages, up to this many characters.
 CHAT_LIMIT = 100_000
@@ -26,7 +27,7 @@ SEARCH_BYTES, ENTRY_BYTES = 1200, 2500
 
 
 def thread_row(thread: Thread) -> dict[str, Any]:
-    values = thread.shown(thread.values)
+    values = thread.shown({key: _listed_part(value) for key, value in thread.values.items()})
     texts, said = [text for text in _texts(values) if not _DATA_URL.match(text)], list(_user_messages(values))
     outcome = values.get("final_summary") if thread.status == "done" else None
     told = outcome if outcome and type(outcome) is str else max(texts, key=len, default="")
@@ -41,6 +42,7 @@ def thread_row(thread: Thread) -> dict[str, Any]:
         "graph": thread.graph,
         "owner": thread.owner,
         "team": thread.team,
+        "bookmark": thread.bookmark,
         "created_at": ids.made_at(thread.first),
         "updated_at": ids.made_at(latest),
     }
@@ -106,6 +108,18 @@ def pause_row(
     return row
 
 
+def _listed_part(value: Any) -> Any:
+    """Of a conversation, a row needs only the first message and the user's. Masking the rest would take long."""
+    if type(value) is not list:
+        return value
+    needed = ("role", "type", "content")
+    return [
+        {key: item[key] for key in needed if key in item} if type(item) is dict else item
+        for at, item in enumerate(value)
+        if not (at and type(item) is dict) or (item.get("role") or item.get("type")) in _USER
+    ]
+
+
 def _texts(values: dict[str, Any]) -> Iterator[str]:
     """A state's own texts, and what opened its conversation."""
     for value in values.values():
@@ -122,7 +136,7 @@ def _user_messages(values: dict[str, Any]) -> Iterator[str]:
     for message in (item for value in values.values() if type(value) is list for item in value):
         if type(message) is dict:
             message = message.get("role") or message.get("type"), message.get("content")
-        if type(message) in (list, tuple) and len(message) == 2 and message[0] in ("human", "user"):
+        if type(message) in (list, tuple) and len(message) == 2 and message[0] in _USER:
             blocks = message[1] if type(message[1]) is list else [message[1]]
             parts = (block.get("text") if type(block) is dict else block for block in blocks)
             if text := " ".join(part for part in parts if type(part) is str).strip():

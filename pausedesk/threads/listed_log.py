@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pausedesk.store.checkpoints.log import Halt, Key, Saved
+from pausedesk.store.checkpoints.log import Contents, Halt, Key, Saved
 from pausedesk.store.checkpoints.tasks import INTERRUPT, Task
 
 
@@ -47,11 +47,11 @@ class ListedLog:
     def written(self, row: Saved, task_ids: Collection[str]) -> list[tuple[str, Any]]:
         return [(channel, value) for task_id, _, channel, value in row.writes if task_id in task_ids]
 
-    def contents(self, after: str, words: Collection[str]) -> Iterator[dict[str, Any]]:
-        for row in (row for row in self._rows.values() if row.id > after and row.content):
-            yield row.content["channel_values"] if row.content else {}
-            yield from ({channel: value} for _, _, channel, value in row.writes)
-            yield {INTERRUPT: [task.questions for task in self._tasks[row.id]]}
+    def contents(self, places: Sequence[str]) -> Iterator[Contents]:
+        for row in reversed(self._rows.values()):
+            if not places or row.id > places[-1] or row.id in places:
+                asked = INTERRUPT, [task.questions for task in self._tasks[row.id]]
+                yield row.id, row.content and row.content["channel_values"], [asked, *(it[2:] for it in row.writes)]
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         earliest = {row.ns: row.id for row in sorted(rows, key=lambda row: row.id, reverse=True)}

@@ -1,13 +1,28 @@
-"""Gathers a thread's hidden values from everywhere in it, so that a mask can find them wherever they are quoted."""
+"""Gathers a thread's hidden values from everywhere in it, so that a mask can find them wherever they are quoted.
 
+Each checkpoint holds the whole state, so reading them all costs the square of a chat's length. It is done once. The
+values stay in memory, because the desk database must not hold more of a state than it needs. The index keeps only a
+bookmark: the ids of the few checkpoints that hold them all, the last of which is the head that was read.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from pausedesk.models.data import digest
 from pausedesk.models.threads import Thread
 from pausedesk.rules.masking import Mask
-from pausedesk.threads.backend import Backend
+from pausedesk.threads.backend import Backend, CheckpointLog
 from pausedesk.threads.tables import Tables
 
 THREADS_KEPT = 5000
+
+
+class _Learned(NamedTuple):
+    secrets: frozenset[str]
+    places: Sequence[str]
+    """The bookmark's checkpoint ids, oldest first."""
+    was_done: bool = False
 
 
 @dataclass(frozen=True)
@@ -15,24 +30,29 @@ class Secrets:
     mask: Mask
     backend: Backend
     tables: Tables
-    _read: dict[tuple[str, frozenset[str]], tuple[str, bool, frozenset[str]]] = field(default_factory=dict)
-    """By thread and masked keys, the head up to which it was read, whether it was done, and what it held.
-
-    It stays in memory, because the desk database must not hold more of a state than it needs.
-    """
+    bookmark_of: Callable[[str], str | None]
+    _learned: dict[tuple[str, str], _Learned] = field(default_factory=dict)
+    """By thread id and the digest of the masked keys."""
 
     def of(self, thread: Thread) -> Mask:
-        """A mask that knows what the thread's source holds."""
-        head, was_done, found = self._read.get(key := (thread.id, self.mask.keys), ("", False, frozenset()))
-        if not (was_done and head == thread.head):
+        """A mask that knows what the thread's source holds. Sets the thread's `bookmark`."""
+        mask = Mask(self.mask.keys)
+        if known := self._learned.get((thread.id, keys := digest(sorted(mask.keys)))):
+            start = known.places[-1:]
+        else:
+            its_keys, *places = (self.bookmark_of(thread.id) or "").split(" ")
+            known = _Learned(frozenset(), start := places if its_keys == keys else [])
+        if not (known.was_done and known.places[-1] == thread.head):
             with self.backend.checkpoints(thread.id) as log:
-                # The last head is read again, since its tasks may have written more.
-                found |= self.mask.secrets_in([*log.contents(head[:-1], self.mask.keys)])
-            if len(self._read) >= THREADS_KEPT:
-                self._read.clear()
-            self._read[key] = thread.head, thread.status == "done", found
+                found, holders = _search(mask, log, start)
+            earlier = sorted(place for place in {*known.places[:-1], *holders} if place < thread.head)
+            known = _Learned(known.secrets | found, [*earlier, thread.head], thread.status == "done")
+            if len(self._learned) >= THREADS_KEPT:
+                self._learned.clear()
+            self._learned[thread.id, keys] = known
+        thread.bookmark = " ".join([keys, *known.places])
         asked = [[pause.value, pause.state] for pause in thread.pauses]
-        return Mask(self.mask.keys, found).knowing(thread.values, asked)
+        return Mask(mask.keys, known.secrets).knowing(thread.values, asked)
 
     def recorded(self, thread_id: str) -> Mask:
         """A mask that knows what the desk's own records hold of a thread. They outlive its checkpoints."""
@@ -41,3 +61,35 @@ class Secrets:
             *(decision.answer for decision in self.tables.decisions.of_thread(thread_id)),
             *self.tables.decisions.voted_values(thread_id),
         )
+
+
+def _search(mask: Mask, log: CheckpointLog, places: Sequence[str]) -> tuple[frozenset[str], list[str]]:
+    """The hidden values at these checkpoints and after them, and the checkpoints with one that no later state has.
+
+    If one of the places is gone, as after pruning or a restore, the whole thread is searched.
+    """
+    in_states, in_writes, holders, missing = set[str](), set[str](), [], set(places)
+    later_state, later_writes = dict[str, Any](), dict[str, Any]()
+    for checkpoint_id, state, writes in log.contents(places):
+        held, written = mask.secrets_in(_without(state, later_state)), set[str]()
+        later_state |= state or {}
+        for channel, value in writes:
+            written |= mask.secrets_in({channel: _without(value, later_writes.get(channel))})
+            later_writes[channel] = value
+        if not in_states.issuperset(held | written):
+            holders.append(checkpoint_id)
+        if state is not None:
+            missing.discard(checkpoint_id)
+        in_states |= held
+        in_writes |= written
+    return _search(mask, log, []) if missing else (frozenset(in_states | in_writes), holders)
+
+
+def _without(value: Any, searched: Any) -> Any:
+    """The value less what it shares with one that has been searched. A conversation only grows at its end."""
+    if isinstance(value, dict) and isinstance(searched, dict):
+        return {key: _without(item, searched.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(searched, list):
+        shared = min(len(value), len(searched))
+        return value[shared:] if value[:shared] == searched[:shared] else value
+    return None if isinstance(value, str) and value == searched else value

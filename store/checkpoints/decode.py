@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from datetime import date, time, timedelta
+from functools import cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -40,12 +42,19 @@ class Decoder:
 
     def __init__(self, cipher: "CipherProtocol | None") -> None:
         self.cipher = cipher
+        self._extension: Callable[[int, bytes], Any] = lambda code, payload: _object(code, self._unpack(payload))
+
+    def remembering(self) -> "Decoder":
+        """One that decodes each object once, for checkpoints that repeat a conversation. Its results share parts."""
+        decoder = Decoder(self.cipher)
+        decoder._extension = cache(decoder._extension)
+        return decoder
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        kind, payload = self.opened(*data)
+        kind, payload = self._opened(*data)
         try:
             if kind == "msgpack":
-                return _unpack(payload)
+                return self._unpack(payload)
             if kind == "json":
                 return json.loads(payload, object_hook=_constructor_arguments)
         except (ValueError, TypeError, RecursionError) as error:
@@ -56,7 +65,7 @@ class Decoder:
             raise Unreadable(PICKLED)
         raise Unreadable(f"a row has the unknown encoding {kind!r}")
 
-    def opened(self, kind: str, payload: bytes) -> tuple[str, bytes]:
+    def _opened(self, kind: str, payload: bytes) -> tuple[str, bytes]:
         """As it would be stored without encryption."""
         if not (kind and "+" in kind):
             return kind, payload
@@ -76,13 +85,11 @@ class Decoder:
         except ValueError as error:
             raise Unreadable(f"it is encrypted, and {KEY_VARIABLE} is not its key") from error
 
+    def _unpack(self, payload: bytes) -> Any:
+        return ormsgpack.unpackb(payload, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS)
 
-def _unpack(payload: bytes) -> Any:
-    return ormsgpack.unpackb(payload, ext_hook=_extension, option=ormsgpack.OPT_NON_STR_KEYS)
 
-
-def _extension(code: int, payload: bytes) -> Any:
-    content = _unpack(payload)
+def _object(code: int, content: Any) -> Any:
     if code == _DELTA_SNAPSHOT:
         return content
     if code == _NUMPY:

@@ -1,6 +1,8 @@
 """One thread's checkpoints, across namespaces. Lists come from keys alone, and a state is decoded only on request."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -8,7 +10,7 @@ from typing import Any
 
 from pausedesk.errors import Unreadable
 from pausedesk.models import ids
-from pausedesk.store.checkpoints.contents import contents
+from pausedesk.models.data import batched
 from pausedesk.store.checkpoints.metadata import metadata_of
 from pausedesk.store.checkpoints.snapshot import MALFORMED, Snapshot
 from pausedesk.store.checkpoints.tasks import ERROR, ERROR_SOURCE, INTERRUPT, RESUME, Head, Task, config_at, state_of
@@ -19,6 +21,10 @@ Key = tuple[str, str]
 Scans = dict[tuple[str, str], Sequence[Any]]
 """The rows of queries, by their text and arguments."""
 
+Contents = tuple[str, dict[str, Any] | None, list[tuple[str, Any]]]
+"""A checkpoint's id, its values by channel unless its row is gone or unreadable, and what was written after it."""
+
+CONTENTS_AT_ONCE = 40
 _NO_CHANNELS: dict[str, Any] = {"channel_values": {}, "channel_versions": {}, "versions_seen": {}}
 
 
@@ -148,12 +154,17 @@ class StoredLog:
             if task_id in task_ids
         ]
 
-    def contents(self, after: str, words: Collection[str]) -> Iterator[dict[str, Any]]:
-        def states(keys: Sequence[Key]) -> Iterator[dict[str, Any]]:
-            rows = self.loaded([Saved(ns=ns, id=key, parent=None, previous=None) for ns, key in keys])
-            return (row.content["channel_values"] for row in rows if row.content)
-
-        return contents(self._snapshot, self._thread, after, words, self.keys(after=after), states)
+    def contents(self, places: Sequence[str]) -> Iterator[Contents]:
+        arguments = self._thread, max(places, default=""), list(places)
+        for keys in batched(self._snapshot.rows(_FROM, *arguments, *arguments), CONTENTS_AT_ONCE):
+            decoder, states, writes = self._snapshot.decoder.remembering(), {}, defaultdict(list)
+            for _, checkpoint_id, kind, content in self._at(_CONTENTS, keys):
+                with suppress(*MALFORMED):
+                    states[checkpoint_id] = dict(self._snapshot.checkpoint(kind, content, decoder)["channel_values"])
+            for checkpoint_id, channel, kind, value in self._at(_WRITTEN, keys):
+                with suppress(*MALFORMED):
+                    writes[checkpoint_id].append((channel, decoder.loads_typed((kind, value or b""))))
+            yield from ((key, states.get(key), writes[key]) for _, key in keys)
 
     def runs_before(self, rows: list[Saved]) -> dict[tuple[str, str], int]:
         earliest = {row.ns: row.id for row in sorted(rows, key=lambda row: row.id, reverse=True)}
@@ -229,6 +240,12 @@ _CONTENTS = f"""SELECT c.checkpoint_ns, c.checkpoint_id, {{checkpoint}}
 _WRITES = f"""SELECT w.checkpoint_id, w.task_id, {{task_path}}, w.channel, w.type,
         CASE WHEN w.channel IN {INTERRUPT, RESUME, ERROR} THEN {{value}} END
     FROM {{keys}} CROSS JOIN {{writes}} w WHERE {_same("w", "k")} ORDER BY w.idx"""
+_WRITTEN = f"""SELECT w.checkpoint_id, w.channel, w.type, {{value}}
+    FROM {{keys}} CROSS JOIN {{writes}} w WHERE {_same("w", "k")}"""
+# Writes can outlive their checkpoint.
+_WANTED = "WHERE thread_id = ? AND (checkpoint_id > ? OR checkpoint_id IN (SELECT k.value FROM {ids}))"
+_FROM = f"""SELECT checkpoint_ns, checkpoint_id FROM checkpoints {_WANTED}
+    UNION SELECT checkpoint_ns, checkpoint_id FROM {{writes}} {_WANTED} ORDER BY 2 DESC"""
 _RUNS = f"""SELECT ns, path, count(*) FROM (
         SELECT w.checkpoint_ns AS ns, {{task_path}} AS path FROM {{keys}} CROSS JOIN {{writes}} w
         WHERE {_same("w", "k", "<")} AND w.idx = 0

@@ -73,17 +73,18 @@ class Snapshot:
         with outages("checkpoint store", self._connection.dialect.loaded_dbapi.OperationalError):
             yield PostgresSaver(driver, serde=self.decoder)
 
-    def checkpoint(self, kind: Any, content: Any) -> dict[str, Any]:
+    def checkpoint(self, kind: Any, content: Any, decoder: Decoder | None = None) -> dict[str, Any]:
         """Decode the two columns of `{checkpoint}`."""
+        decoder = decoder or self.decoder
         if isinstance(content, str):
             # PostgreSQL keeps primitives inline and every other value as a blob.
             checkpoint: dict[str, Any] = orjson.loads(content)
             values = checkpoint.setdefault("channel_values", {})
             for channel, encoding, blob in kind or ():
                 if encoding != b"empty":
-                    values[channel.decode()] = self.decoder.loads_typed((encoding.decode(), blob))
+                    values[channel.decode()] = decoder.loads_typed((encoding.decode(), blob))
             return checkpoint
-        return cast("dict[str, Any]", self.decoder.loads_typed((kind, content)))
+        return cast("dict[str, Any]", decoder.loads_typed((kind, content)))
 
     def unfinished(self, thread_ids: Sequence[str]) -> list[str]:
         """The threads whose parent graph has work left, or cannot be read."""

@@ -28,7 +28,7 @@ Record = TypeVar("Record", bound="DataclassInstance")
 T = TypeVar("T")
 Select = sa.Select[*tuple[Any, ...]]
 
-REVISION = "0024"
+REVISION = "0025"
 VERSION_TABLE = "desk_version"
 BATCH = COUNTED = 1000
 _WRITER_LOCK = 0x70617573_65646B31

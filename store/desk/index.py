@@ -30,6 +30,9 @@ _VERSIONS = Statement(
         threads.c.view == sa.bindparam("view"), threads.c.thread_id.in_(_IDS)
     )
 )
+_BOOKMARK = Statement(
+    sa.select(threads.c.bookmark).where(threads.c.view == sa.bindparam("view"), threads.c.thread_id.in_(_IDS))
+)
 _NEXT_VERSION = Statement(
     views.update()
     .where(views.c.id == sa.bindparam("view"))
@@ -126,6 +129,9 @@ class Index:
     def missing(self, thread_ids: Sequence[str]) -> list[str]:
         known = dict(self._database.rows(_VERSIONS, view=self.view, ids=thread_ids))
         return [thread_id for thread_id in thread_ids if thread_id not in known]
+
+    def bookmark(self, thread_id: str) -> str | None:
+        return next((row.bookmark for row in self._database.rows(_BOOKMARK, view=self.view, ids=[thread_id])), None)
 
     def thread_ids(self, *, unfinished: bool, after: str | None, limit: int) -> list[str]:
         query = sa.select(threads.c.thread_id).where(threads.c.view == self.view)

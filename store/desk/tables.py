@@ -45,7 +45,7 @@ threads = Table(
     Column("thread_id", Text, primary_key=True),
     *required(Text, "status"),
     *required(Written, "summary", "search"),
-    *optional(Text, "graph", "owner", "team"),
+    *optional(Text, "graph", "owner", "team", "bookmark"),
     *required(Moment, "created_at", "updated_at"),
     Column("version", BigInteger, nullable=False, server_default="0"),
     Index("desk_threads_recent", "view", "updated_at"),

@@ -2,16 +2,18 @@
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing
+from typing import Annotated, TypedDict
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
 from pausedesk.models.data import MASK
-from pausedesk.store.checkpoints import contents
+from pausedesk.store.checkpoints.log import StoredLog
 from pausedesk_client import AsyncDesk
 from tests.support.acting import ADMIN, listed, pauses
 from tests.support.calling import Api
@@ -38,8 +40,7 @@ def holds_a_card_briefly():
 @pytest.mark.both_databases
 @pytest.mark.parametrize("durability", ["sync", "async"])
 @pytest.mark.parametrize("pruned", [None, "writes", "checkpoints"])
-def test_a_mask_knows_a_value_that_has_long_left_the_state(saver, place, make_desk, monkeypatch, durability, pruned):
-    monkeypatch.setattr(contents, "SHORT", 5)
+def test_a_mask_knows_a_value_that_has_long_left_the_state(saver, place, make_desk, durability, pruned):
     graph = holds_a_card_briefly().compile(saver)
     for turn in range(TURNS):
         graph.invoke({"order": {"turn": turn}}, config(), durability=durability)
@@ -52,13 +53,80 @@ def test_a_mask_knows_a_value_that_has_long_left_the_state(saver, place, make_de
 
 
 @pytest.mark.both_databases
-def test_a_mask_knows_a_value_that_only_a_checkpoint_holds(saver, make_desk, monkeypatch):
-    monkeypatch.setattr(contents, "SHORT", 5)
+def test_a_mask_knows_a_value_that_only_a_checkpoint_holds(saver, make_desk):
     graph = chain(reply=lambda state: {"log": [interrupt(f"Pay to {CARD}?") if "pay" in state["order"] else ""]})
     graph = graph.compile(saver)
     for order in [*[{}] * TURNS, {"card": CARD}, {}, {}, {"pay": True}]:
         graph.invoke({"order": order}, config(), durability="exit")
     assert [item.title for item in listed(make_desk(foreign=True, mask=["card"]))] == [f"Pay to {MASK}?"]
+
+
+class Form(TypedDict):
+    typed: Annotated[dict, lambda _, text: {"card": text.removeprefix("My card is ")} if "card" in text else {}]
+    pay: bool
+
+
+def asks_at_last(saver):
+    """The card is under its key only after the reducer has run, and only until the next turn."""
+    builder = StateGraph(Form).add_node("reply", lambda state: interrupt(f"Pay to {CARD}?") if state["pay"] else None)
+    return builder.add_edge(START, "reply").compile(saver)
+
+
+def talk(graph, turns, **first):
+    for turn in range(turns):
+        graph.invoke({"typed": "Hello", "pay": False} | ({} if turn else first), config())
+
+
+def titles(desk):
+    desk.indexer.catch_up()
+    [item] = listed(desk)
+    return {item.title, desk.reviews.review(ADMIN, item.id).pause.value}
+
+
+FLEETING = {"made by a reducer": {"typed": f"My card is {CARD}"}, "outside the schema": {"card": CARD}}
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("fleeting", FLEETING)
+def test_a_mask_knows_a_value_that_no_node_wrote(saver, make_desk, fleeting):
+    talk(graph := asks_at_last(saver), 2)
+    talk(graph, 50, **FLEETING[fleeting])
+    graph.invoke({"pay": True}, config())
+    assert titles(make_desk(foreign=True, mask=["card"])) == {f"Pay to {MASK}?"}
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("fleeting", FLEETING)
+def test_after_a_restart_a_mask_reads_only_what_is_new_or_has_a_hidden_value(saver, make_desk, monkeypatch, fleeting):
+    graph, first = asks_at_last(saver), make_desk(foreign=True, mask=["card"])
+    for turns, given in ((TURNS, {}), (1, FLEETING[fleeting]), (TURNS, {})):
+        talk(graph, turns, **given)
+        first.indexer.catch_up()
+    graph.invoke({"pay": True}, config())
+    read, contents = set(), StoredLog.contents
+    monkeypatch.setattr(StoredLog, "contents", lambda *call: (read.add(it[0]) or it for it in contents(*call)))
+    assert titles(make_desk(foreign=True, mask=["card"])) == {f"Pay to {MASK}?"}
+    assert len(read) == 4
+
+
+@pytest.mark.both_databases
+def test_a_mask_searches_anew_if_the_checkpoint_that_it_noted_is_pruned(saver, place, make_desk):
+    talk(graph := asks_at_last(saver), TURNS, **FLEETING["made by a reducer"])
+    make_desk(foreign=True, mask=["card"]).indexer.catch_up()
+    noted = next(state for state in graph.get_state_history(config()) if state.values["typed"])
+    place.app_sql(f"DELETE FROM checkpoints WHERE checkpoint_id = '{noted.config['configurable']['checkpoint_id']}'")
+    graph.invoke({"pay": True}, config())
+    assert titles(make_desk(foreign=True, mask=["card"])) == {f"Pay to {MASK}?"}
+
+
+def test_a_key_that_is_masked_later_is_searched_for_from_the_start(saver, make_desk):
+    talk(graph := asks_at_last(saver), TURNS, card=CARD)
+    graph.invoke({"pay": True}, config())
+    desk = make_desk(foreign=True, mask=["pin"])
+    assert titles(desk) == {f"Pay to {CARD}?"}
+    # A process has its new keys a moment before it has the index for them.
+    (reader := desk.indexer.reader).secrets.mask.keys = frozenset({"card"})
+    assert reader.shown(f"Pay to {CARD}?", "t") == f"Pay to {MASK}?"
 
 
 class Counting(JsonPlusSerializer):
