@@ -64,15 +64,26 @@ def approving(lab: Lab) -> Iterator[Result]:
             calls = {"the request": agent.ask, "consuming it": agent.consume, "its outcome": agent.conclude}
             calls["bare"] = partial(Agent(bare).post, "/", CALL)
             times = in_turns({name: partial(timed, call) for name, call in calls.items()}, 300)
-            with ThreadPoolExecutor(CALLERS) as pool:
-                rates = [sum(pool.map(_calls_a_second, [Agent(port, token) for _ in range(n)])) for n in (CALLERS, 1)]
+            alone, together = _rate([port], token), _rate([port] * CALLERS, token)
+            with serving_folder(lab.folder / f"agents-{kind}-2", _settings(urls[0])) as second:
+                spread = _rate([port, second] * (CALLERS // 2), token)
         against = times.pop("bare")
         for name, took in times.items():
             work = f"{kind}: a call that a rule approves, {name}, against a route that commits one row"
             yield Result(work, took, against, at_most=3)
-        yield Result(
-            f"{kind}: such calls from {CALLERS} agents on one process, against one agent", *rates, unit="a second"
-        )
+        work = f"{kind}: such calls from {CALLERS} agents"
+        yield Result(f"{work} on one process, against one agent", together, alone, unit="a second")
+        yield Result(f"{work} on two processes, against one process", spread, together, unit="a second")
+
+
+def _rate(ports: list[int], token: str) -> float:
+    """With one agent for each of the ports."""
+    with ThreadPoolExecutor(len(ports)) as pool:
+        return sum(pool.map(_calls_a_second, [Agent(port, token) for port in ports]))
+
+
+def _settings(database: str) -> str:
+    return f'database = "{database}"{SETTINGS}'
 
 
 def _calls_a_second(agent: Agent) -> float:
@@ -86,7 +97,7 @@ def _calls_a_second(agent: Agent) -> float:
 
 @contextmanager
 def _desk(folder: Path, database: str) -> Iterator[tuple[int, str]]:
-    with serving_folder(folder, f'database = "{database}"{SETTINGS}') as port:
+    with serving_folder(folder, _settings(database)) as port:
         create = [Path(sys.executable).with_name("pausedesk"), "token", "create", "agent-1", "--role", "application"]
         yield port, subprocess.run(create, cwd=folder, capture_output=True, text=True, check=True).stdout.strip()
 

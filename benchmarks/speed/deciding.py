@@ -41,8 +41,8 @@ def writers_lock(lab: Lab) -> Iterator[Result]:
     write, held, depth = Database.write, [], []
 
     @contextmanager
-    def clocked(database: Database, *, in_turn: bool = True) -> Iterator[Any]:
-        with write(database, in_turn=in_turn) as connection:
+    def clocked(database: Database, *, in_turn: bool = True, has_text: bool = True) -> Iterator[Any]:
+        with write(database, in_turn=in_turn, has_text=has_text) as connection:
             depth.append(time.perf_counter())
             yield connection
         start = depth.pop()

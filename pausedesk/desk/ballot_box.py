@@ -68,7 +68,7 @@ class BallotBox:
             )
         )
         self.tables.decisions.add_vote(pause, votes[-1])
-        shown, edits = thread.shown(pause, beside=ballot.answer), question.edits(ballot.answer)
+        shown, edits = thread.shown(pause.without_state, beside=ballot.answer), question.edits(ballot.answer)
         detail = {
             "verdict": ballot.verdict,
             "answer": ballot.answer,
@@ -104,7 +104,7 @@ class BallotBox:
         people = [vote.voter for vote in votes]
         reason = "; ".join(dict.fromkeys(vote.reason for vote in votes if vote.reason))
         show, policy = thread.shown.knowing(ballot.answer), requirement.model_dump(mode="json")
-        shown, edits = show(pause), show(question.edits(ballot.answer))
+        shown, edits = show(pause.without_state), show(question.edits(ballot.answer))
         head = headline(shown, show(ballot.answer)) if edits else self.rulebook.headline(thread, shown)
         decision = self.tables.decisions.add(
             pause_id=pause.id,

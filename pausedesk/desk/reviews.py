@@ -146,7 +146,7 @@ class Reviews:
             cannot_act=thread.shown(str(refusal)) if refusal else None,
             cannot_approve=thread.shown(misfit) if misfit else _has_no_say(who, requirement, votes),
             others=[name for name in able if name != who.name],
-            places=self._places(thread, pause) if places else [],
+            places=self._places(thread, pause, shown) if places else [],
         )
 
     def _who_can(self, thread: Thread, pause: Pause, requirement: Requirement, claim: Claim | None) -> str:
@@ -169,9 +169,10 @@ class Reviews:
         barred = f", other than {' and '.join(requirement.barred)}" if requirement.barred else ""
         return f"It needs {people}{team} with the role {roles}{barred}.{escalation}"
 
-    def _places(self, thread: Thread, pause: Pause) -> list[Place]:
+    def _places(self, thread: Thread, pause: Pause, shown: Pause) -> list[Place]:
         ways = [pause.levels[: depth + 1] for depth in range(len(pause.levels))]
-        states = thread.shown([self.states.state(thread, way) for way in ways])
+        own = [shown.state] if ways and pause.given_graph_state and shown.id == pause.id else []
+        states = [*thread.shown([self.states.state(thread, way) for way in ways[: len(ways) - len(own)]]), *own]
         return [
             Place(
                 node=way[-1].node,

@@ -74,7 +74,7 @@ class Voting:
         if refusal := objection(self.access, who, pause, self.rulebook.requirement(thread, question), claim):
             raise refusal
         if not reply.is_plain:
-            reply = format_of(thread.shown(pause)).resolved(reply)
+            reply = format_of(thread.shown(pause.without_state)).resolved(reply)
         counting = self.rulebook.counting(thread, question, found.votes)
         votes = counting if reply.agrees else []
         reply = unmasked(replace(reply, reason=reply.reason.strip(), agrees=bool(votes)), question, votes, thread)

@@ -119,6 +119,11 @@ class Pause:
         return self.doubted is not None and not self.task_id
 
     @property
+    def without_state(self) -> "Pause":
+        """For lists and records, which have no need of it. Masking a long conversation takes time."""
+        return replace(self, state=None)
+
+    @property
     def is_plain_failure(self) -> bool:
         """A failure that no breakpoint can lie behind, so retrying it approves nothing new."""
         return self.kind == "error" and self.guarded is False

@@ -233,16 +233,14 @@ def _edits(mask: Mask, edits: list[dict[str, Any]]) -> Edits:
 
 def _pause(mask: Mask, pause: Pause) -> Pause:
     """Its question keeps its format, so that it is answered in the same way."""
-    mask, question = mask.knowing(pause.value, pause.state, *(lv.values for lv in pause.levels)), format_of(pause)
+    mask, question = mask.knowing(pause.value, pause.state), format_of(pause)
     if isinstance(question, Approval):
         value = _approval(mask, pause.value)
     elif isinstance(question, Elicitation):
         value = _elicitation(mask, pause.value)
     else:
         value = _calls(mask, _parsed(pause.value)) if isinstance(question, ToolCalls) else mask(pause.value)
-    state, error, obstacle = mask.knowing(pause.error, pause.obstacle).hide(
-        plain([pause.state, pause.error, pause.obstacle])
-    )
+    state, error, obstacle = mask.knowing(pause.error, pause.obstacle).hide([pause.state, pause.error, pause.obstacle])
     schema = mask.schema(pause.response_schema)
     return replace(pause, value=value, state=state, error=error, obstacle=obstacle, response_schema=schema, levels=())
 

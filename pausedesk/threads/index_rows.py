@@ -52,7 +52,7 @@ def pause_row(
     thread: Thread, pause: Pause, rulebook: Rulebook, votes: Sequence[Vote], *, decided: bool
 ) -> dict[str, Any]:
     requirement = rulebook.requirement(thread, format_of(pause))
-    shown, lapsed = thread.shown(pause), rulebook.lapsed(votes, pause, requirement)
+    shown, lapsed = thread.shown(pause.without_state), rulebook.lapsed(votes, pause, requirement)
     head = rulebook.headline(thread, shown, [vote for vote in votes if vote not in lapsed])
     question, text = format_of(shown), as_text(shown.value)
     asked = head.lowered_from or head.amount

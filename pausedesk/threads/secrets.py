@@ -51,8 +51,9 @@ class Secrets:
                 self._learned.clear()
             self._learned[thread.id, keys] = known
         thread.bookmark = " ".join([keys, *known.places])
-        asked = [[pause.value, pause.state] for pause in thread.pauses]
-        return Mask(mask.keys, known.secrets).knowing(thread.values, asked)
+        states = (state for pause in thread.pauses for state in (pause.state, *(it.values for it in pause.levels)))
+        present = [*(pause.value for pause in thread.pauses), *(_without(state, thread.values) for state in states)]
+        return Mask(mask.keys, known.secrets).knowing(thread.values, present)
 
     def recorded(self, thread_id: str) -> Mask:
         """A mask that knows what the desk's own records hold of a thread. They outlive its checkpoints."""

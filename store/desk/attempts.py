@@ -38,7 +38,7 @@ class Attempts:
         """Count one more try of each, and give them as they then are."""
         begun, kind = [replace(work, attempts=work.attempts + 1) for work in group], _kind(group[0])
         fresh = {"kind": kind, "started_at": now(), "taken": False}
-        with self._database.write(in_turn=False):
+        with self._database.write(in_turn=False, has_text=False):
             for work in begun:
                 self._database.change(_COUNT[kind], work=work.id)
                 self._database.change(_ADD, **fresh, work_id=work.id, number=work.attempts)
@@ -60,7 +60,7 @@ class Attempts:
         self._change_latest(work, **{key: text and storable(text) for key, text in vars(failure).items()})
 
     def _change_latest(self, work: Work, **values: object) -> None:
-        with self._database.write(in_turn=False):
+        with self._database.write(in_turn=False, has_text="error" in values):
             self._database.change(_CHANGE, of_kind=_kind(work), work=work.id, of_number=work.attempts, **values)
 
 

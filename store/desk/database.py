@@ -91,11 +91,12 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, in_turn: bool = True) -> Iterator[sa.Connection]:
+    def write(self, *, in_turn: bool = True, has_text: bool = True) -> Iterator[sa.Connection]:
         """A transaction; inside another on this thread, that same one.
 
         Writers take turns on both databases, so what a transaction reads stays true until it commits. One that
-        reads nothing, and whose rows another lock guards, need not wait `in_turn`. On SQLite it has to.
+        reads nothing, and whose rows another lock guards, need not wait `in_turn`. On SQLite it has to. One
+        that writes no `Written` text need not ask whether the database has been encrypted meanwhile.
         """
         if current := getattr(self._open, "connection", None):
             yield current
@@ -103,7 +104,7 @@ class Database:
         turn = self._writer if in_turn or not self.is_postgres else nullcontext()
         begin = "BEGIN" if self.is_postgres else "BEGIN IMMEDIATE"
         with turn, outages("desk database"), transaction(self.engine, begin) as connection:
-            is_plain = self._is_migrated and not cipher_of(connection.dialect)
+            is_plain = has_text and self._is_migrated and not cipher_of(connection.dialect)
             has_turn = in_turn and self.is_postgres
             first = [_TURN] * has_turn + [_LAST_ENTRY] * (has_turn and self._is_migrated) + [_ENCRYPTED] * is_plain
             found = (
