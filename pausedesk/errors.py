@@ -1,6 +1,8 @@
 """Errors that a person can act on. Each carries the command line's exit status and the API's code."""
 
+import logging
 import shlex
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -175,3 +177,13 @@ def explain(error: ValidationError) -> str:
         (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")) for problem in error.errors()
     )
     return "; ".join(f"{key}: {message}" if key else message for key, message in problems)
+
+
+def described(error: BaseException) -> str:
+    """For logs and status lines. An unexpected error's own text could quote a value that is masked, or later erased."""
+    return (isinstance(error, DeskError | OSError) and str(error)) or type(error).__name__
+
+
+def log_failure(what: str, error: BaseException) -> None:
+    frames = [] if isinstance(error, DeskError) else traceback.format_tb(error.__traceback__)
+    logging.getLogger("pausedesk").error("%s", f"{what}: {described(error)}\n{''.join(frames)}".rstrip())

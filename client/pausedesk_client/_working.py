@@ -45,8 +45,8 @@ class Worker:
         self._threads = ThreadPoolExecutor(self.concurrency * len(lanes), "pausedesk-worker")
         with _on_signals(stopping.set), self._threads:
             loops = [asyncio.create_task(self._serve(name, by_name[name], lanes[name])) for name in lanes]
-            if lanes.keys().isdisjoint([None, UNNAMED]):
-                loops.append(asyncio.create_task(self._tell_of_unnamed()))
+            if None not in lanes:
+                loops.append(asyncio.create_task(self._tell_of_others({*lanes})))
             try:
                 while not (stopping.is_set() or (stop and stop.is_set())):
                     for failed in (await asyncio.wait(loops, timeout=0.05, return_when=asyncio.FIRST_COMPLETED))[0]:
@@ -80,10 +80,8 @@ class Worker:
 
     async def _serve(self, name: str | None, graph: Any, flows: Flows) -> None:
         """Each graph has slots of its own, so that a slow one holds up no other."""
-        slots, is_blocking = (
-            asyncio.Semaphore(self.concurrency),
-            self.is_blocking or await _only_blocks(graph.checkpointer),
-        )
+        slots = asyncio.Semaphore(self.concurrency)
+        is_blocking = self.is_blocking or await _only_blocks(graph.checkpointer)
         while True:
             await slots.acquire()
             decision = await _again_after_faults(lambda: self.take(flows, Wait(None, name, None)))
@@ -121,20 +119,25 @@ class Worker:
             result = function(*arguments)
         return await result if inspect.isawaitable(result) else result
 
-    async def _tell_of_unnamed(self) -> None:
-        flows, after = Flows(math.inf, None), "0"
+    async def _tell_of_others(self, own: set[str | None]) -> None:
+        """Of decisions that this worker leaves alone, as it would in silence if a name were mistyped."""
+        flows, after, told = Flows(math.inf, None), "0", set(own)
         while True:
             page = await _again_after_faults(partial(self._ready, flows, after))
             for item in page["items"]:
-                log.warning(
-                    "The thread %r names no graph, so this worker leaves its decision alone. Run each graph with "
-                    'metadata={"graph_id": NAME}. For threads without it, give work() a graph under the key None',
-                    item["thread_id"],
-                )
+                if not item["graph"] and UNNAMED not in own:
+                    log.warning(
+                        "The thread %r names no graph, so this worker leaves its decision alone. Run each graph with "
+                        'metadata={"graph_id": NAME}. For threads without it, give work() a graph under the key None',
+                        item["thread_id"],
+                    )
+                elif item["graph"] and item["graph"] not in told:
+                    told.add(item["graph"])
+                    log.warning("work() was given no graph %r, so it leaves its decisions to others", item["graph"])
             after = page["next"]
 
     def _ready(self, flows: Flows, after: str) -> Awaitable[Any]:
-        return self.run(flows.ready(Wait(None, UNNAMED, None), after, math.inf))
+        return self.run(flows.ready(Wait(None, None, None), after, math.inf))
 
 
 async def _only_blocks(saver: Any) -> bool:

@@ -50,7 +50,7 @@ def _automatic_rules() -> None:
         return
     suspended = [(source, source.automatic.suspended(who())) for source in desk.sources.opened(who())]
     with st.container(border=True):
-        st.subheader("Automatic rules", anchor=False)
+        st.subheader("Rules that decide", anchor=False)
         for rule in rules:
             stops = [(source, found[rule.name]) for source, found in suspended if rule.name in found]
             if rule.reject:

@@ -1,7 +1,6 @@
 """What the workspace's forms send, turned into calls of the desk."""
 
 import json
-import logging
 from dataclasses import replace
 from typing import TypedDict
 
@@ -11,7 +10,7 @@ from pydantic import BaseModel, Field
 from pausedesk.dashboard import identity, render, session, sources
 from pausedesk.dashboard.identity import who
 from pausedesk.dashboard.workspace import answers, bulk, outcomes
-from pausedesk.errors import DeskError, Refused
+from pausedesk.errors import DeskError, Refused, log_failure
 from pausedesk.models.decisions import Reply
 
 # How many results a session keeps, for commands that the browser sends again because it has not heard back.
@@ -48,9 +47,9 @@ def run(command: Command) -> Result:
             results[command.key] = _run(command)
         except DeskError as error:
             results[command.key] = Result(error=render.words(str(error), lambda _: "tick the box"))
-        except Exception:
+        except Exception as error:
             # Without a result, the browser would send the command again and again.
-            logging.getLogger("pausedesk").exception("The command %r failed", command.do)
+            log_failure(f"The command {command.do!r} failed", error)
             results[command.key] = Result(
                 error="This failed, and the desk's log says why. Check whether it was recorded."
             )

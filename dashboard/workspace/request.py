@@ -1,6 +1,5 @@
 """One request: its heading and its controls, which stay in view, and what scrolls between them."""
 
-import logging
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
@@ -13,7 +12,7 @@ from pausedesk.dashboard.workspace import content, controls, edits, outcomes, ro
 from pausedesk.dashboard.workspace.frame import icon_button
 from pausedesk.dashboard.workspace.view import View
 from pausedesk.desk.reviews import Review
-from pausedesk.errors import DeskError, NotFound, Refused
+from pausedesk.errors import DeskError, NotFound, Refused, log_failure
 from pausedesk.formats import ToolCalls
 from pausedesk.history.consequences import Call
 from pausedesk.models.data import digest, now
@@ -27,8 +26,8 @@ def html(pause_id: str, view: View) -> Markup:
         return _request(pause_id, view)
     except DeskError as error:
         why = str(error)
-    except Exception:
-        logging.getLogger("pausedesk").exception("The pause %r cannot be drawn", pause_id)
+    except Exception as error:
+        log_failure(f"The pause {pause_id!r} cannot be drawn", error)
         why = "The desk's log says why. It can still be decided with `pausedesk decide` or the API."
     heading = _heading(Headline(title="This request cannot be shown"), ())
     return _article(pause_id, _toolbar(), heading, note(why, "red"), controls.moving_on(why))

@@ -36,7 +36,7 @@ def critique(state: ReflectionInput) -> dict[str, Any]:
 
 
 def conclude(state: ReflectionState) -> ReflectionOutput:
-    log.info("reflection scored %s: %s", state["score"], "; ".join(state["critique"]) or "no doubts")
+    log.info("reflection scored %s", state["score"])
     return {"confidence_score": state["score"] / 100}
 
 

@@ -127,7 +127,7 @@ class RefundWorker:
     def pay(self, state: WorkerState) -> dict[str, Any]:
         self._resume(self.ledger.existing(state["request_id"]))
         refund, tries = self.payer.pay_once(state["request_id"]), state.get("tries", 0) + 1
-        log.info("after try %s the payment is %s. %s", tries, refund.status, refund.problem)
+        log.info("after try %s the payment is %s", tries, refund.status)
         return {"tries": tries, "last_error": refund.problem if refund.is_owed else None, "refund": _row(refund)}
 
     def summarise(self, state: WorkerState) -> dict[str, Any]:

@@ -1,14 +1,11 @@
 """Background threads that repeat a piece of work, and survive its failures."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
 
-from pausedesk.errors import DeskError, ShuttingDown
+from pausedesk.errors import ShuttingDown, described, log_failure
 from pausedesk.models.threads import DEFAULT_SOURCE
-
-log = logging.getLogger("pausedesk")
 
 RETRY_SECONDS = 1.0
 # A call that has lasted this long counts as stalled.
@@ -42,8 +39,8 @@ class Activity:
             result = False
         # This is never the main thread, so even a `KeyboardInterrupt` comes from the work and not from a person.
         except BaseException as error:
-            if (text := str(error) or type(error).__name__) != self.error:
-                log.error("%s: %s", self.title, text, exc_info=not isinstance(error, DeskError))
+            if (text := described(error)) != self.error:
+                log_failure(self.title, error)
             result, self.error = False, text
         return result
 

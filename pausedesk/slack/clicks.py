@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from pausedesk.desk.bulk import agreeing
 from pausedesk.desk.sources import Sources
-from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Stale, Unavailable
+from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Stale, Unavailable, log_failure
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Reply
 from pausedesk.models.people import Person, same_name
@@ -142,7 +142,7 @@ class Clicks:
     def _report(self, vote: Future[str], user: Any, click: Click) -> None:
         def report(_: object) -> None:
             if (error := vote.exception()) and not isinstance(error, DeskError):
-                log.error("A click in Slack failed", exc_info=error)
+                log_failure("A click in Slack failed", error)
                 error = DeskError("This failed, and the desk's log says why. Check whether it was recorded")
             if text := str(error) if error else vote.result():
                 self._tell(user, click, text)

@@ -128,6 +128,7 @@ def test_it_takes_only_its_own_graphs_decisions_and_says_why_it_leaves_an_unname
     with scene.working({"app": graphs["app"]}):
         assert scene.ended(own) == APPLIED
         eventually(lambda: "'None' names no graph" in caplog.text)
+        assert caplog.text.count("was given no graph") == caplog.text.count("no graph 'other'") == 1
     assert [ending(scene.desk, each)[0] for each in (other, unnamed)] == ["recorded"] * 2
     with scene.working({None: graphs[None]}):
         assert (scene.ended(unnamed), ending(scene.desk, other)[0]) == (APPLIED, "recorded")

@@ -1,7 +1,6 @@
 """The protocol's routes, in its waiting mode."""
 
 import json
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import uuid4
@@ -16,7 +15,15 @@ from pausedesk.connections.aap import wire
 from pausedesk.connections.aap.provider import Provider
 from pausedesk.connections.interface import Admit
 from pausedesk.connections.waiting import MAX_WAIT_SECONDS, WaitingRoom
-from pausedesk.errors import BadInput, DeskError, NotAllowed, NotFound, Refused, Unauthenticated, Unavailable
+from pausedesk.errors import (
+    BadInput,
+    NotAllowed,
+    NotFound,
+    Refused,
+    Unauthenticated,
+    Unavailable,
+    log_failure,
+)
 from pausedesk.models.agent_requests import AgentRequest
 from pausedesk.models.data import MAX_NAME_LENGTH
 from pausedesk.models.people import Person
@@ -133,7 +140,5 @@ def _problem(error: Exception, exchange: str) -> tuple[int, dict[str, Any]]:
         # An agent's model may read this, so it gets none of the desk's own affairs.
         code, message = kind, "The desk cannot do this just now. Its log says why"
         if not isinstance(error, ClientDisconnect):
-            logging.getLogger("pausedesk").error(
-                "/aap, %s: %s", exchange, error, exc_info=not isinstance(error, DeskError)
-            )
+            log_failure(f"/aap, {exchange}", error)
     return status, {"error": {"type": kind, "code": code, "message": message, "request_id": exchange}}
