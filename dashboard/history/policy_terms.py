@@ -5,7 +5,8 @@ import streamlit as st
 from pausedesk.dashboard import render, session
 from pausedesk.dashboard.render import tag
 from pausedesk.models.data import as_text
-from pausedesk.rules.terms import Condition, Rule, Terms
+from pausedesk.rules.matching import Condition, Rule
+from pausedesk.rules.terms import Terms
 
 _PLACE = {"source", "graph", "node", "tool", "currency"}
 

@@ -24,7 +24,7 @@ _HOW = (
 
 def offer(view: ThreadAddress, state: State) -> None:
     source = sources.of_thread(view.id)
-    if not session.desk().access.may(launcher.launching_person(), "launch"):
+    if source.reruns.off or not session.desk().access.may(launcher.launching_person(), "launch"):
         return
     with st.popover("Re-run from here", icon=":material/replay:"):
         if detour := source.reruns.detour(who(), view.id, state.checkpoint_id):

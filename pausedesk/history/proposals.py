@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from pausedesk.errors import BadInput, explain
+from pausedesk.rules.matching import Rule
 from pausedesk.rules.policy import Policy
-from pausedesk.rules.terms import Rule
 from pausedesk.settings import Settings
 
 

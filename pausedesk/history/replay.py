@@ -19,8 +19,8 @@ from pausedesk.models.people import Person
 from pausedesk.models.threads import Shows
 from pausedesk.plugin import Rulebook
 from pausedesk.rules.masking import Mask, hides_money
+from pausedesk.rules.matching import Rule, leaves
 from pausedesk.rules.policy import Policy
-from pausedesk.rules.terms import Rule, leaves
 from pausedesk.store.desk.insights import Period
 
 _COMPARED = ("reviews", "roles", "deadline", "on_deadline", "escalate_to", "rejection")

@@ -21,8 +21,8 @@ from pausedesk.models.cases import Case
 from pausedesk.models.data import UNKNOWN, digest
 from pausedesk.models.people import Person
 from pausedesk.plugin import Rulebook
+from pausedesk.rules.matching import Keys, arguments, keys_of, leaves, number_in
 from pausedesk.rules.subjects import approvable
-from pausedesk.rules.terms import Keys, arguments, keys_of, leaves, number_in
 from pausedesk.store.desk.insights import Period
 
 FEWEST = 20

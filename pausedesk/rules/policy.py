@@ -13,8 +13,9 @@ from pausedesk.models import money
 from pausedesk.models.data import digest
 from pausedesk.models.decisions import Requirement
 from pausedesk.models.people import same_name
+from pausedesk.rules.matching import Rule
 from pausedesk.rules.subjects import approvable, rejectable, subjects
-from pausedesk.rules.terms import Duration, NamedTerms, Rule, Section, Terms, Tier
+from pausedesk.rules.terms import Duration, NamedTerms, Section, Terms, Tier
 
 _STANDARD = (Tier(up_to=Decimal(25), approvers=0), Tier(up_to=Decimal(1000), approvers=1), Tier(approvers=2))
 _YUAN = (Tier(up_to=Decimal(200), approvers=0), Tier(up_to=Decimal(8000), approvers=1), Tier(approvers=2))

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from pausedesk.models.presentation import Presentation
 from pausedesk.models.threads import Pause
-from pausedesk.rules.terms import is_at, is_named
+from pausedesk.rules.matching import is_at, is_named
 
 _NOTHING = "matches no loaded node, and no pause so far."
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pausedesk.formats import Approval, Buttons, Elicitation, Format, ToolCalls
 from pausedesk.models.data import UNKNOWN, unpacked
-from pausedesk.rules.terms import Subject
+from pausedesk.rules.matching import Subject
 
 # How applications, and the makers of models, write a tool call.
 _TOOL_KEYS = ("tool", "tool_name", "toolName", "action", "function")

@@ -14,7 +14,7 @@ from pausedesk import ApprovalRequest, ask_approval
 from pausedesk.errors import BadInput, NotAllowed
 from pausedesk.graphs.attached import Attached
 from pausedesk.history.audit import Filter
-from pausedesk.rules.terms import Rule
+from pausedesk.rules.matching import Rule
 from pausedesk.settings import load_settings
 from pausedesk.store.desk.insights import Period
 from tests.support import mishaps

@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from pausedesk.rules.controls import Controls, strictest
+from pausedesk.rules.matching import Rule
 from pausedesk.rules.policy import Policy
-from pausedesk.rules.terms import Rule
 
 PLACE = ("app", ("tools",))
 LARGE_ABROAD = [{"field": "args.amount", "above": 100}, {"field": "args.country", "one_of": ["FR", "DE"]}]
