@@ -1,6 +1,8 @@
 """Only part of a long thread is read, and nothing is lost by that."""
 
 import asyncio
+import json
+import random
 from contextlib import AsyncExitStack, aclosing
 from typing import Annotated, TypedDict
 
@@ -127,6 +129,26 @@ def test_a_key_that_is_masked_later_is_searched_for_from_the_start(saver, make_d
     # A process has its new keys a moment before it has the index for them.
     (reader := desk.indexer.reader).secrets.mask.keys = frozenset({"card"})
     assert reader.shown(f"Pay to {CARD}?", "t") == f"Pay to {MASK}?"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whenever_the_desk_looks_or_restarts_its_mask_knows_every_value_that_the_thread_has_held(
+    saver, make_desk, seed
+):
+    dice, cards = random.Random(seed), []
+    inner = chain(keep=lambda state: {"order": state["order"].get("inner", {})}).compile()
+    graph = chain(call=lambda state: inner.invoke(state) and None, drop=lambda state: {"order": {}}).compile(saver)
+    desk = make_desk(foreign=True, mask=["card"])
+    for turn in range(25):
+        held = {"card": f"{turn:04}-4242-4242"}
+        given = [{"order": held}, {"order": {"inner": held}}, {"log": [held]}, {"log": [json.dumps(held)]}, held, {}]
+        graph.invoke({"order": {}} | (chosen := dice.choice(given)), config())
+        cards += [held["card"]] * bool(chosen)
+        desk = make_desk(foreign=True, mask=["card"]) if dice.random() < 0.3 else desk
+        if dice.random() < 0.5:
+            desk.indexer.catch_up()
+        if dice.random() < 0.5:
+            assert desk.indexer.reader.shown([*cards, "9999-4242"], "t") == [*[MASK] * len(cards), "9999-4242"]
 
 
 class Counting(JsonPlusSerializer):
