@@ -70,7 +70,7 @@ def _draw(listed: AdminList, wanted: str) -> None:
     rows = [(key, cells) for key, cells in listed.rows().items() if finds(wanted, cells[0])]
     render.head(listed.titles, _WIDTHS, after=100, key=f"row-head-{listed.label}")
     for position, (key, cells) in enumerate(rows[:SHOWN]):
-        with render.bar(f"row-{listed.label}-{position}", wrap=False):
+        with render.bar(f"row-admin-{listed.label}-{position}", wrap=False):
             render.html(render.row((tag("div.text", cell) for cell in cells), _WIDTHS))
             if st.button(f"{listed.label}…", key=f"{listed.label}-{key}", width=100):
                 _confirm(listed, key, cells)

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pausedesk.dashboard import downloads, media, render
 from pausedesk.dashboard.render import join, tag
@@ -12,7 +12,7 @@ from pausedesk.models.data import DISPLAY_LIMIT, as_text, cut, unpacked
 # A text that is longer than twice this is folded after this many characters.
 PREVIEW = 300
 RECENT_MESSAGES = 3
-_ITEMS, _KEYS, _DEPTH = 10, 200, 6
+_ITEMS, _KEYS, _DEPTH, _SHORT_KEY = 10, 200, 6, 13
 # What an item or a character of an image costs of the limit, in characters.
 _ITEM_COST, _IMAGE_COST = 20, 1 / 200
 _SPEAKERS = {role: role for role in ("user", "assistant", "tool", "system")}
@@ -61,7 +61,7 @@ class Drawer:
 
     def _table(self, data: dict[str, Any], depth: int) -> Markup:
         rows = [
-            tag("tr", tag("th", cut(str(key), PREVIEW), scope="row"), tag("td", self.draw(item, depth + 1)))
+            tag("tr", tag("th", _breakable(cut(str(key), PREVIEW)), scope="row"), tag("td", self.draw(item, depth + 1)))
             for at, (key, item) in enumerate(data.items())
             if at < _KEYS or self._left > 0
         ]
@@ -154,3 +154,8 @@ def _speaker(data: Any) -> str | None:
         names = (data.get("type"), data.get("role"))
         return next((_SPEAKERS[name] for name in names if isinstance(name, str) and name in _SPEAKERS), None)
     return None
+
+
+def _breakable(key: str) -> Markup:
+    """A long key wraps after an underscore, and not inside a word."""
+    return escape(key).replace("_", Markup("_<wbr>")) if len(key) > _SHORT_KEY else escape(key)

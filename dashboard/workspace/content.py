@@ -82,9 +82,7 @@ def _notes(review: Review) -> Iterator[Markup]:
     if review.decision and review.decision.status == "failed":
         yield note(outcomes.of(review.decision)["text"], "red")
     if review.pause.error:
-        if review.pause.error != review.card.headline.title:
-            yield note(review.pause.error, "red")
-        yield attempts(review.source, review.pause.thread_id)
+        yield note(review.pause.error, "red") + attempts(review.source, review.pause.thread_id)
     yield from (note(warning, "orange") for warning in review.warnings)
     if review.card.headline.lowered_from:
         asked = render.money(review.card.headline.lowered_from, review.card.headline.currency)

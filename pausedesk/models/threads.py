@@ -188,6 +188,8 @@ class Thread:
     """
     bookmark: str | None = None
     """With a mask, where its hidden values are: see `threads/secrets.py`."""
+    fingerprints: frozenset[tuple[Any, ...]] = frozenset()
+    """Of those values."""
     read_at: datetime = field(default_factory=now)
 
     @property

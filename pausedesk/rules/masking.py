@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
+from itertools import filterfalse
 from typing import Any, Protocol, TypeVar, cast
 
 import orjson
@@ -22,8 +23,11 @@ from pausedesk.models.inbox import Comment
 from pausedesk.models.runs import Attempt, Failure
 from pausedesk.models.threads import Pause, Shows
 from pausedesk.rules import quotes
+from pausedesk.rules.fingerprints import Finder, Fingerprint
 
 T = TypeVar("T")
+Lost = frozenset[tuple[Fingerprint, str]]
+"""Of each hidden value that its thread no longer holds, the fingerprint and its salt."""
 
 
 class OfThread(Protocol):
@@ -68,12 +72,12 @@ _ARGUMENTS = re.compile(r"^(\S+?)\(\w+=.*")
 class Mask:
     """Replaces the value of each named key, in any letter case and at any depth, and each quote of a known one."""
 
-    def __init__(self, keys: Iterable[str], secrets: frozenset[str] = frozenset()) -> None:
+    def __init__(self, keys: Iterable[str], secrets: frozenset[str] = frozenset(), lost: Lost = frozenset()) -> None:
         self.keys = frozenset(key.casefold() for key in keys)
-        self.secrets = secrets
+        self.secrets, self.lost, self._finder = secrets, lost, Finder(lost)
         # A chat repeats its keys and words, and a page shows one state in several places. Only a mask with secrets
         # remembers them: it lasts for one reading of a thread, and the desk's own mask must keep nobody's text.
-        remembering = cache if secrets else lambda work: work
+        remembering = cache if secrets or lost else lambda work: work
         self._hide_text, self._hide_name = remembering(self._text), remembering(self._name)
 
     def __call__(self, value: T, *, beside: Any = None) -> T:
@@ -88,10 +92,17 @@ class Mask:
         if not self.keys:
             return self
         found = [each.secrets if isinstance(each, Mask) else self.secrets_in(each) for each in values]
-        return self if all(map(self.secrets.issuperset, found)) else Mask(self.keys, self.secrets.union(*found))
+        lost = self.lost.union(*(each.lost for each in values if isinstance(each, Mask)))
+        has_all = all(map(self.secrets.issuperset, found)) and lost == self.lost
+        return self if has_all else Mask(self.keys, self.secrets.union(*found), lost)
 
     def secrets_in(self, value: Any) -> frozenset[str]:
-        return frozenset(way for found in {*self._find(value, hidden=False)} for way in quotes.spellings(found))
+        return frozenset(secret for _, secret in self.keyed_secrets_in(value))
+
+    def keyed_secrets_in(self, value: Any) -> set[tuple[str, str]]:
+        """Each spelling of each hidden value, after a masked key that it is under."""
+        found = {*self._find(value, ())}
+        return {(key, way) for keys, text in found for way in quotes.spellings(text) for key in keys}
 
     def schema(self, schema: Any) -> Any:
         """A schema names keys without holding their values, but its texts and choices can quote them."""
@@ -99,25 +110,27 @@ class Mask:
             return {key: self.schema(item) for key, item in schema.items()}
         if isinstance(schema, list):
             return [self.schema(item) for item in schema]
-        return quotes.without(schema, self._no_words) if isinstance(schema, str) else schema
+        return self._name(schema)[0] if isinstance(schema, str) else schema
 
-    def _find(self, value: Any, *, hidden: bool) -> Iterator[object]:
+    def _find(self, value: Any, under: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+        """`under` are the masked keys that the value is inside of."""
         value = value if type(value) in (dict, list) else _parsed(plain(value))
         if isinstance(value, dict):
             for key, item in value.items():
-                name = str(key)
-                if hidden and not quotes.is_word(name):
-                    yield name
-                if hidden or name.casefold() in self.keys or (self._is_plural(name) and type(plain(item)) is list):
-                    yield from self._find(plain(item), hidden=True)
+                if under and not quotes.is_word(str(key)):
+                    yield under, str(key)
+                if (name := str(key).casefold()) in self.keys:
+                    yield from self._find(plain(item), (*under, name))
+                elif self._is_plural(name) and type(plain(item)) is list:
+                    yield from self._find(plain(item), (*under, name.removesuffix("s")))
                 # Only a text with JSON in it can have a key.
-                elif item is not None and (type(item) is not str or "{" in item or "\\" in item):
-                    yield from self._find(item, hidden=False)
+                elif under or (item is not None and (type(item) is not str or "{" in item or "\\" in item)):
+                    yield from self._find(item, under)
         elif isinstance(value, list):
-            for item in value if hidden else filter(_may_name(self.keys), value):
-                yield from self._find(item, hidden=hidden)
-        elif hidden and type(value) in (str, int, float):
-            yield str(value)
+            for item in value if under else filter(_may_name(self.keys), value):
+                yield from self._find(item, under)
+        elif under and type(value) in (str, int, float):
+            yield under, str(value)
 
     def hide(self, value: Any) -> Any:
         """A masked copy of a plain value, by what this mask knows already."""
@@ -141,17 +154,22 @@ class Mask:
         if isinstance(value, list):
             return [self.hide(item) for item in value]
         # Only long numbers are masked outside their key. A short one can match by chance, as an amount can equal a PIN.
-        return MASK if type(value) is int and value >= 10**8 and str(value) in self.secrets else value
+        return MASK if type(value) is int and value >= 10**8 and self._knows(str(value)) else value
 
     def _name(self, key: str) -> tuple[str, bool]:
         """The key as it is shown, and whether its value is hidden."""
-        return quotes.without(key, self._no_words), key.casefold() in self.keys
+        recognised = filterfalse(quotes.is_word, self._finder.quoted_in(key))
+        return quotes.without(key, [*self._no_words, *recognised]), key.casefold() in self.keys
 
     def _text(self, text: str) -> str:
         if (inner := _parsed(text)) is not text and (masked := self.hide(inner)) != inner:
             return json.dumps(masked, ensure_ascii=False)
-        text = quotes.without(text, self._folded, in_any_case=True)
+        recognised = self.lost and {*map(quotes.folded, self._finder.quoted_in(text))}
+        text = quotes.without(text, self._folded | recognised if recognised else self._folded, in_any_case=True)
         return _named(self.keys).sub(rf"\1{MASK}", text) if "=" in text or ": " in text else text
+
+    def _knows(self, text: str) -> bool:
+        return text in self.secrets or text in self._finder.quoted_in(text)
 
     def _is_plural(self, key: str) -> bool:
         """Whether a list under it is hidden, as one under `payment_ids` is for `payment_id`."""

@@ -87,13 +87,13 @@ class ThreadReader:
         for thread in threads:
             with isolated(thread):
                 # If the rest fails, it still hides this much.
-                if is_masked := bool(self.secrets.mask.keys):
-                    thread.shown = self.secrets.recorded(thread.id)
+                if recorded := self.secrets.recorded(thread.id) if self.secrets.mask.keys else None:
+                    thread.shown = recorded
                 self.examine(thread)
                 if entries := self.settings.questions:
                     thread.pauses = [presented(each, entries, thread.source, thread.graph) for each in thread.pauses]
-                if is_masked:
-                    thread.shown = thread.shown.knowing(self.secrets.of(thread))
+                if recorded:
+                    thread.shown = self.secrets.of(thread, recorded)
         return threads
 
     def _own(self, threads: list[Thread]) -> list[Thread]:

@@ -48,6 +48,7 @@ class RunRecords:
         for thread_id, erased in self.tables.erasures.of(list(finished)).items():
             if ids.made_at((thread := finished[thread_id]).first) <= erased.until:
                 thread.is_erased, thread.owner, thread.values, thread.pauses = True, None, {}, []
+                thread.fingerprints = frozenset()
 
     def _add_doubts(self, thread: Thread, latest: dict[str, Decision], doubts: list[Decision]) -> None:
         """A question whose node may have acted is shown as a failure, until a person asks again, retries or gives up.

@@ -122,7 +122,7 @@ class Erasing(OfStore):
                 blanking(attempts, (attempts.c.kind == kind) & attempts.c.work_id.in_(ids))
                 for kind, ids in work.items()
             ),
-            blanking(tables.owners, self._of(tables.owners, thread_ids), owner=None, customers=""),
+            blanking(tables.owners, self._of(tables.owners, thread_ids), owner=None, customers="", fingerprints=None),
             tables.comments.delete().where(self._of(tables.comments, thread_ids)),
             *(
                 table.delete().filter_by(store=self.store).where(table.c.pause_id.in_(pause_ids))

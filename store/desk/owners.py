@@ -1,6 +1,8 @@
-"""Remembers whose each thread is, for the day that pruning takes the checkpoint which said so."""
+"""Remembers whose each thread is and what its mask hides, for the day that pruning takes its checkpoints."""
 
+import json
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,8 +16,8 @@ from pausedesk.store.desk.tables import threads as indexed
 
 # The team of a thread that is known to have none. NULL is a team that was lost before the desk could see it.
 _NO_TEAM = ""
-_NOTHING = (None, None, None)
-_KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team, owners.c.customers)
+_NOTHING = (None, None, None, None)
+_KNOWN = sa.select(owners.c.thread_id, owners.c.owner, owners.c.team, owners.c.customers, owners.c.fingerprints)
 _THESE = sa.and_(
     owners.c.store == sa.bindparam("in_store"), owners.c.thread_id.in_(sa.bindparam("threads", expanding=True))
 )
@@ -47,7 +49,7 @@ class Owners(OfStore):
         unsure = [thread for thread in threads if thread.lacks_start and not (thread.owner and thread.team)]
         known = self._known([thread.id for thread in unsure])
         for thread in unsure:
-            owner, team, _ = known.get(thread.id, _NOTHING)
+            owner, team, *_ = known.get(thread.id, _NOTHING)
             thread.owner, thread.lacks_start = thread.owner or owner, team is None
             thread.team = thread.team or team or (UNKNOWN_TEAM if team is None and self.has_teams else None)
         return threads
@@ -57,12 +59,15 @@ class Owners(OfStore):
         known, rows = self._known(list(thread_ids)), []
         for thread in threads:
             was = known.pop(thread.id, None)
-            row = {"owner": thread.owner, "team": _team(thread), "customers": _marks(thread, (was or _NOTHING)[2])}
+            *_, customers, prints = was or _NOTHING
+            row = {"owner": thread.owner, "team": _team(thread), "customers": _marks(thread, customers)}
+            row["fingerprints"] = json.dumps(sorted(kept)) if (kept := _loaded(prints) | thread.fingerprints) else None
             if was != tuple(row.values()):
                 rows.append(row | {"store": self.store, "thread_id": thread.id})
         rows += (
-            {"owner": None, "team": None, "customers": known[key][2], "store": self.store, "thread_id": key}
-            for key in self._on_record([key for key in known if known[key][2]])
+            {"owner": None, "team": None, "customers": known[key][2], "fingerprints": known[key][3]}
+            | {"store": self.store, "thread_id": key}
+            for key in self._on_record([key for key in known if any(known[key][2:])])
         )
         if outdated := [*known, *(row["thread_id"] for row in rows)]:
             self.database.change(_FORGET, in_store=self.store, threads=outdated)
@@ -71,6 +76,9 @@ class Owners(OfStore):
         elif rows:
             with self.database.write() as connection:
                 connection.execute(_ADD.source, rows)
+
+    def fingerprints(self, thread_id: str) -> set[tuple[Any, ...]]:
+        return _loaded(self._known([thread_id]).get(thread_id, _NOTHING)[3])
 
     def listed_for_all(self, view: int) -> list[str]:
         """The threads whose team is lost, and which were indexed while the desk had no teams."""
@@ -97,6 +105,10 @@ def _marks(thread: Thread, earlier: str | None) -> str:
     asked = customers_in([pause.value for pause in thread.pauses])
     named = {*customers_at_top(thread.values), *customers_at_top(thread.metadata), *asked}
     return " ".join(sorted({*(earlier or "").split(), *(customer_mark(thread.id, name) for name in named)}))
+
+
+def _loaded(fingerprints: str | None) -> set[tuple[Any, ...]]:
+    return {*map(tuple, json.loads(fingerprints or "[]"))}
 
 
 def _team(thread: Thread) -> str | None:

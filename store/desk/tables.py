@@ -110,6 +110,8 @@ owners = Table(
     *optional(Text, "owner", "team"),
     # A hash of each customer whom its questions or its state have named, by which an erasure finds it.
     *optional(Written, "customers"),
+    # Of the values that a mask hides in it, as a JSON list.
+    *optional(Written, "fingerprints"),
     sqlite_with_rowid=False,
 )
 

@@ -15,7 +15,10 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
 from pausedesk.models.data import MASK
+from pausedesk.models.decisions import Reply
+from pausedesk.models.erasure import Subject
 from pausedesk.store.checkpoints.log import StoredLog
+from pausedesk.store.desk.insights import Period
 from pausedesk_client import AsyncDesk
 from tests.support.acting import ADMIN, listed, pauses
 from tests.support.calling import Api
@@ -119,6 +122,43 @@ def test_a_mask_searches_anew_if_the_checkpoint_that_it_noted_is_pruned(saver, p
     place.app_sql(f"DELETE FROM checkpoints WHERE checkpoint_id = '{noted.config['configurable']['checkpoint_id']}'")
     graph.invoke({"pay": True}, config())
     assert titles(make_desk(foreign=True, mask=["card"])) == {f"Pay to {MASK}?"}
+
+
+def prune(place):
+    for table in ("checkpoint_writes" if place.is_postgres else "writes", "checkpoints"):
+        place.app_sql(f"DELETE FROM {table} WHERE checkpoint_id < (SELECT max(checkpoint_id) FROM checkpoints)")
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("fleeting", FLEETING)
+@pytest.mark.parametrize("is_asked_first", [True, False])
+def test_a_quote_stays_hidden_after_its_value_is_pruned(saver, place, make_desk, fleeting, is_asked_first):
+    talk(graph := asks_at_last(saver), 3, **FLEETING[fleeting])
+    graph.invoke({"pay": is_asked_first}, config())
+    make_desk(foreign=True, mask=["card"]).indexer.catch_up()
+    prune(place)
+    graph.invoke({"pay": True}, config()) if not is_asked_first else None
+    assert titles(make_desk(foreign=True, mask=["card", "pin"])) == {f"Pay to {MASK}?"}
+    assert titles(make_desk(foreign=True, mask=["pin"])) == {f"Pay to {CARD}?"}
+
+
+@pytest.mark.both_databases
+def test_a_deleted_threads_records_stay_masked_until_an_erasure_takes_the_fingerprints(saver, make_desk):
+    talk(graph := asks_at_last(saver), 3, card=CARD)
+    graph.invoke({"pay": True}, config())
+    desk = make_desk(foreign=True, mask=["card"], resume="application")
+    desk.voting.vote(ADMIN, listed(desk)[0].id, Reply(action="value", value={"pay": False}, reason=f"I know {CARD}"))
+    with client_of(desk) as client, client.next_decision(thread_id="t") as decision:
+        graph.invoke(decision.command, config())
+    saver.delete_thread("t")
+    (desk := make_desk(foreign=True, mask=["card"], resume="application")).indexer.refresh(["t"])
+    [row] = desk.record.data_set(ADMIN, Period())
+    assert (row["question"], row["reason"]) == (f"Pay to {MASK}?", f"I know {MASK}")
+    kept = desk.indexer.tables.owners.fingerprints
+    assert len(kept("t")) == 1
+    assert CARD not in str(kept("t"))
+    desk.erasures.erase(ADMIN, Subject(thread_ids=["t"]))
+    assert not kept("t")
 
 
 def test_a_key_that_is_masked_later_is_searched_for_from_the_start(saver, make_desk):

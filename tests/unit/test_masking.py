@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pausedesk.errors import BadInput
 from pausedesk.formats.edits import restore
 from pausedesk.models.data import MASK
+from pausedesk.rules.fingerprints import Fingerprint
 from pausedesk.rules.masking import Mask
 
 mask = Mask(["card"])
@@ -85,3 +86,23 @@ def test_masking_twice_shows_no_more_than_masking_once_with_both_keys(data):
 def test_values_that_overlap_are_both_hidden_and_words_between_two_others_are_not():
     beside = {"card": ["Mr John", "John Smith Ltd", "4242", "back to you"]}
     assert mask("From Mr John Smith Ltd to 4242", beside=beside) == f"From {MASK} to {MASK}"
+
+
+@given(
+    st.text("0123456789aBcéΩ-", min_size=4), st.text("xyz ß", max_size=5), st.sampled_from([str, str.upper, str.lower])
+)
+def test_a_fingerprint_hides_a_whole_quote_as_its_value_would(secret, around, spelled):
+    lost, known = (
+        Mask(["card"], lost=frozenset({(Fingerprint.of("card", secret, "t"), "t")})),
+        mask.knowing({"card": secret}),
+    )
+    text = f"{around}{spelled(secret)}{around}"
+    for value in (text, json.dumps({"said": text}), {f"{around}{secret}!": 1}, around):
+        assert lost(value) == known(value)
+    assert lost(text) == f"{around}{MASK}{around}"
+
+
+def test_a_fingerprint_hides_a_long_number_and_a_choice():
+    lost = Mask(["card"], lost=frozenset({(Fingerprint.of("card", "424242424242", "t"), "t")}))
+    assert lost([424242424242, 424242424243]) == [MASK, 424242424243]
+    assert lost.schema({"enum": ["To 424242424242"]}) == {"enum": [f"To {MASK}"]}

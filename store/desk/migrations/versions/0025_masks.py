@@ -7,3 +7,4 @@ down_revision = "0024"
 
 def upgrade() -> None:
     op.add_column("desk_threads", sa.Column("bookmark", sa.Text))
+    op.add_column("desk_owners", sa.Column("fingerprints", sa.Text))
