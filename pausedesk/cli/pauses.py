@@ -70,9 +70,9 @@ def pending(
         if failed.total and "failed" not in statuses:
             first = failed.items[0]
             say(f"{failed.total} failed or unreadable, listed by --status failed. {first.thread_id}: {first.title}")
-        stopped = PauseQuery(source=source, lanes=("waiting",), statuses=("stopped",), limit=0)
+        stopped = PauseQuery(source=source, lanes=("waiting", "trouble"), statuses=("stopped",), limit=0)
         if "stopped" not in statuses and (total := desk.inbox.page(OPERATOR, stopped).total):
-            say(f"{total} at a breakpoint, listed by --status stopped.")
+            say(f"{total} stopped, as at a breakpoint, listed by --status stopped.")
     raise typer.Exit(1 if failures else 0)
 
 

@@ -53,7 +53,7 @@ def test_pending_lists_only_the_statuses_and_the_number_asked_for(saver, place):
 
     assert threads("--limit", "2") == ["asks-0", "asks-1"]
     assert threads("--status", "Waiting, stopped", "--limit", "0") == ["asks-0", "asks-1", "asks-2", "stops"]
-    assert "1 at a breakpoint, listed by --status stopped" in place.run("pending", foreign=True).stderr
+    assert "1 stopped, as at a breakpoint, listed by" in place.run("pending", foreign=True).stderr
 
 
 @pytest.mark.parametrize(
