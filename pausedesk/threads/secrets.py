@@ -45,7 +45,7 @@ class Secrets:
             start = known.places[-1:]
         else:
             its_keys, *places = (self.bookmark_of(thread.id) or "").split(" ")
-            known = _Learned(frozenset(), start := places if its_keys == keys else [])
+            known, start = _Learned(frozenset(), []), places if its_keys == keys else []
         if not (known.was_done and known.places[-1] == thread.head):
             with self.backend.checkpoints(thread.id) as log:
                 found, holders = _search(mask, log, start)
