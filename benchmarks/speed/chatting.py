@@ -84,14 +84,20 @@ def masking(lab: Lab) -> Iterator[Result]:
             with open_desk(settings) as desk:
                 return float(work(desk, graph))
 
+        first = [measure(name, _index) for name in MASKS]
         listing = in_turns({name: partial(measure, name, _list_another) for name in MASKS}, 7)
         say(graph, "long", "Pay")
         for name in MASKS:
-            measure(name, lambda desk, _: timed(desk.indexer.catch_up))
+            measure(name, _index)
         opening = in_turns({name: partial(measure, name, _open) for name in MASKS}, 7)
     beside = f"a chat of {LONG:,} turns, against no mask"
+    yield Result(f"With a mask, the first reading of {beside}", *first)
     yield Result(f"With a mask, listing another thread's pause beside {beside}", *listing.values(), at_most=2)
     yield Result(f"With a mask, after a restart, opening the request of {beside}", *opening.values(), at_most=3)
+
+
+def _index(desk: Desk, _: Any) -> float:
+    return timed(desk.indexer.catch_up)
 
 
 def _list_another(desk: Desk, graph: Any) -> float:
